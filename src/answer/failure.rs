@@ -1,0 +1,87 @@
+//! Why a member gave no answer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::syntax::text::escape;
+
+const MAX_MESSAGE_LENGTH: usize = 320;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Timeout,
+    /// No connection, or one that broke.
+    Unreachable,
+    /// Its credentials could not be had, or it refused them.
+    Credentials,
+    /// A status other than 200 and 404.
+    Status,
+    Invalid,
+    TooLarge,
+    /// Older than `--max-age`.
+    Stale,
+    /// A limit of ours.
+    Overloaded,
+    /// Its entry cannot be used.
+    Configuration,
+}
+
+impl Cause {
+    pub const ALL: [Self; 9] = [
+        Self::Timeout,
+        Self::Unreachable,
+        Self::Credentials,
+        Self::Status,
+        Self::Invalid,
+        Self::TooLarge,
+        Self::Stale,
+        Self::Overloaded,
+        Self::Configuration,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Unreachable => "unreachable",
+            Self::Credentials => "credentials",
+            Self::Status => "status",
+            Self::Invalid => "invalid",
+            Self::TooLarge => "too_large",
+            Self::Stale => "stale",
+            Self::Overloaded => "overloaded",
+            Self::Configuration => "configuration",
+        }
+    }
+}
+
+/// Its message is short and printable, whatever it was made from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub cause: Cause,
+    message: Arc<str>,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: &str) -> Self {
+        Self { cause, message: escape(message, MAX_MESSAGE_LENGTH).into() }
+    }
+
+    pub fn timeout(after: Duration) -> Self {
+        Self::new(Cause::Timeout, &format!("timed out after {after:?}"))
+    }
+
+    pub fn invalid(why: impl fmt::Display) -> Self {
+        Self::new(Cause::Invalid, &format!("sent an invalid reply: {why}"))
+    }
+
+    pub fn is_timeout(&self) -> bool {
+        self.cause == Cause::Timeout
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,113 @@
+//! What a member says to a question: an [`Answer`] that has been checked, or a [`Failure`]. Nothing here does I/O.
+
+pub mod catalog;
+pub mod custom;
+mod failure;
+mod json;
+pub mod warning;
+
+use http::HeaderName;
+
+pub use failure::{Cause, Failure};
+pub use json::status_message;
+
+use crate::query::{Question, Target};
+use crate::syntax::timestamp::Timestamp;
+
+/// On every reply of ours from a metrics API, so that a hub above knows us for a hub.
+pub const COVERAGE_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-answer");
+
+/// How much of the fleet is in an answer. The worse sorts last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coverage {
+    #[default]
+    Whole,
+    Held,
+    Short,
+}
+
+impl Coverage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Whole => "whole",
+            Self::Held => "held",
+            Self::Short => "short",
+        }
+    }
+
+    /// What is not known to be better counts as short.
+    pub fn from_name(name: &[u8]) -> Self {
+        [Self::Whole, Self::Held]
+            .into_iter()
+            .find(|known| known.name().as_bytes() == name)
+            .unwrap_or(Self::Short)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub items: Items,
+    /// What a member that is itself a hub says of its own members.
+    pub coverage: Coverage,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub enum Items {
+    /// A 404: the member has no such metric or object.
+    #[default]
+    NotFound,
+    Custom(json::List<custom::Item>),
+}
+
+impl Items {
+    /// Reads the body of a 200, into at most about `max_weight` bytes of memory.
+    pub fn parse(question: &Question, body: &[u8], max_weight: usize) -> Result<Self, Failure> {
+        match &question.target {
+            Target::Custom(target) => {
+                custom::parse(target, question.rule_for_hub, body, max_weight).map(Self::Custom)
+            }
+        }
+    }
+
+    pub fn custom(&self) -> &[custom::Item] {
+        match self {
+            Self::Custom(list) => &list.items,
+            Self::NotFound => &[],
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.custom().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn timestamps(&self) -> impl Iterator<Item = Option<Timestamp>> {
+        self.custom().iter().map(|item| item.sample.timestamp)
+    }
+
+    fn weight(&self) -> usize {
+        match self {
+            Self::Custom(list) => list.weight,
+            Self::NotFound => 0,
+        }
+    }
+}
+
+impl Answer {
+    /// Roughly the bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.items.weight() + self.warnings.iter().map(String::len).sum::<usize>()
+    }
+}
+
+/// A value and when it was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub value: crate::syntax::quantity::Quantity,
+    pub timestamp: Option<Timestamp>,
+    pub window_seconds: Option<i64>,
+}

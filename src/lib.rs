@@ -1,0 +1,11 @@
+//! The insides of the `fleet-metrics` binary. This library exists for its tests and benchmarks, and is no public API.
+
+#![doc(hidden)]
+
+pub mod answer;
+pub mod merge;
+pub mod query;
+pub mod syntax;
+
+#[cfg(test)]
+mod testing;

@@ -1,0 +1,69 @@
+//! A query in the form that a member gets it.
+
+use std::hash::{Hash, Hasher};
+
+use super::options::{MERGE_LABEL, ON_FAILURE_LABEL};
+use super::{MergeRule, OnFailure, Query, Target, Via};
+use crate::syntax::selector::{Requirement, Selector};
+
+/// Equal questions get equal answers, so this is the key of shared calls and held answers.
+#[derive(Debug)]
+pub struct Question {
+    pub target: Target,
+    tail: String,
+    pub via: Via,
+    /// Set when the member is itself a hub, which is told how to merge.
+    pub rule_for_hub: Option<MergeRule>,
+}
+
+impl Question {
+    pub fn for_adapter(query: &Query, via: Via) -> Self {
+        Self::new(query, &query.series, via, None)
+    }
+
+    pub fn for_hub(query: &Query, via: Via, rule: MergeRule, on_failure: OnFailure) -> Self {
+        let mut series = query.series.clone();
+        series.insert(Requirement::equals(MERGE_LABEL, rule.name()));
+        series.insert(Requirement::equals(ON_FAILURE_LABEL, on_failure.name()));
+        Self::new(query, &series, via, Some(rule))
+    }
+
+    fn new(query: &Query, series: &Selector, via: Via, rule_for_hub: Option<MergeRule>) -> Self {
+        let selectors = [("labelSelector", &query.labels), ("metricLabelSelector", series)];
+        let given = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
+        let params = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given.map(|(name, selector)| (name, selector.to_string())))
+            .finish();
+        let path = query.target.path();
+        let tail = if params.is_empty() { path } else { format!("{path}?{params}") };
+        Self { target: query.target.clone(), tail, via, rule_for_hub }
+    }
+
+    /// The path below the API's version, and the query string.
+    pub fn tail(&self) -> &str {
+        &self.tail
+    }
+
+    /// Roughly the bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + 2 * self.tail.len() + self.via.header().map_or(0, http::HeaderValue::len)
+    }
+
+    fn key(&self) -> impl Hash + Eq {
+        (self.target.api(), &self.tail, &self.via)
+    }
+}
+
+impl PartialEq for Question {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Question {}
+
+impl Hash for Question {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}

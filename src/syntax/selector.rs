@@ -1,0 +1,272 @@
+//! Label selectors in their text form, as `k8s.io/apimachinery` reads and prints them.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::iter::Peekable;
+use std::str::FromStr;
+
+use super::label;
+use super::text::quoted;
+
+/// Requirements that must all hold, sorted by key. The empty selector matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: Operator,
+    pub values: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Exists,
+    DoesNotExist,
+    Equals,
+    DoubleEquals,
+    NotEquals,
+    In,
+    NotIn,
+    GreaterThan,
+    LessThan,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SelectorError {
+    #[error("expected {expected}, found {}", found.as_deref().map_or("the end".to_owned(), quoted))]
+    Unexpected { expected: &'static str, found: Option<String> },
+    #[error("{} is not a valid label key", quoted(.0))]
+    Key(String),
+    #[error("{} is not a valid label value", quoted(.0))]
+    Value(String),
+    #[error("< and > take an integer, not {}", quoted(.0))]
+    NotAnInteger(String),
+}
+
+impl Selector {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn requirements(&self) -> &[Requirement] {
+        &self.0
+    }
+
+    /// Removes and returns the requirements whose key is `wanted`.
+    pub fn take(&mut self, wanted: impl Fn(&str) -> bool) -> Vec<Requirement> {
+        self.0.extract_if(.., |requirement| wanted(&requirement.key)).collect()
+    }
+
+    pub fn insert(&mut self, requirement: Requirement) {
+        let place = self.0.partition_point(|other| other.key <= requirement.key);
+        self.0.insert(place, requirement);
+    }
+}
+
+impl Requirement {
+    pub fn equals(key: &str, value: &str) -> Self {
+        Self { key: key.to_owned(), operator: Operator::Equals, values: [value.to_owned()].into() }
+    }
+
+    /// The one value that the key must have, if the requirement says just that.
+    pub fn exact_value(&self) -> Option<&str> {
+        let is_positive = matches!(self.operator, Operator::Equals | Operator::DoubleEquals | Operator::In);
+        self.values.first().filter(|_| is_positive && self.values.len() == 1).map(String::as_str)
+    }
+
+    /// Whether it holds where the key has these values. With several, one is enough to select, and to exclude.
+    pub fn matches<'a>(&self, mut present: impl Iterator<Item = &'a str>) -> bool {
+        let integer = |text: &str| text.parse::<i64>().ok();
+        let bound = || self.values.first().and_then(|value| integer(value));
+        match self.operator {
+            Operator::Exists => present.next().is_some(),
+            Operator::DoesNotExist => present.next().is_none(),
+            Operator::Equals | Operator::DoubleEquals | Operator::In => {
+                present.any(|v| self.values.contains(v))
+            }
+            Operator::NotEquals | Operator::NotIn => !present.any(|v| self.values.contains(v)),
+            Operator::GreaterThan => present.filter_map(integer).any(|n| bound().is_some_and(|b| n > b)),
+            Operator::LessThan => present.filter_map(integer).any(|n| bound().is_some_and(|b| n < b)),
+        }
+    }
+}
+
+impl FromStr for Selector {
+    type Err = SelectorError;
+
+    fn from_str(text: &str) -> Result<Self, SelectorError> {
+        let mut parser = Parser(tokens(text).peekable());
+        let mut selector = Self::default();
+        while parser.0.peek().is_some() {
+            if !selector.is_empty() {
+                parser.expect(",", "a comma")?;
+            }
+            selector.insert(parser.requirement()?);
+        }
+        Ok(selector)
+    }
+}
+
+const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
+const SYMBOLS: [char; 7] = ['=', '!', '(', ')', ',', '<', '>'];
+
+fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        text = text.trim_start_matches(SPACES);
+        let length = match text.find(|c| SPACES.contains(&c) || SYMBOLS.contains(&c)) {
+            Some(0) if text.starts_with("==") || text.starts_with("!=") => 2,
+            Some(0) => 1,
+            end => end.unwrap_or(text.len()),
+        };
+        let token;
+        (token, text) = text.split_at(length);
+        (!token.is_empty()).then_some(token)
+    })
+}
+
+struct Parser<I: Iterator>(Peekable<I>);
+
+impl<'a, I: Iterator<Item = &'a str>> Parser<I> {
+    fn requirement(&mut self) -> Result<Requirement, SelectorError> {
+        let negated = self.0.next_if_eq(&"!").is_some();
+        let key = self.word().ok_or_else(|| self.unexpected("a label key"))?.to_owned();
+        if !label::is_key(&key) {
+            return Err(SelectorError::Key(key));
+        }
+        let operator = match self.0.peek().copied() {
+            _ if negated => Operator::DoesNotExist,
+            None | Some(",") => Operator::Exists,
+            Some("=") => Operator::Equals,
+            Some("==") => Operator::DoubleEquals,
+            Some("!=") => Operator::NotEquals,
+            Some("in") => Operator::In,
+            Some("notin") => Operator::NotIn,
+            Some(">") => Operator::GreaterThan,
+            Some("<") => Operator::LessThan,
+            Some(_) => return Err(self.unexpected("one of =, ==, !=, in, notin, <, >")),
+        };
+        Ok(Requirement { key, operator, values: self.operands(operator)? })
+    }
+
+    fn operands(&mut self, operator: Operator) -> Result<BTreeSet<String>, SelectorError> {
+        if matches!(operator, Operator::Exists | Operator::DoesNotExist) {
+            return Ok(BTreeSet::new());
+        }
+        self.0.next();
+        if matches!(operator, Operator::In | Operator::NotIn) {
+            self.expect("(", "an opening parenthesis")?;
+            let mut values = BTreeSet::from([self.value()?]);
+            while self.0.next_if_eq(&",").is_some() {
+                values.insert(self.value()?);
+            }
+            self.expect(")", "a comma or a closing parenthesis")?;
+            return Ok(values);
+        }
+        let value = self.value()?;
+        if matches!(operator, Operator::GreaterThan | Operator::LessThan) && value.parse::<i64>().is_err() {
+            return Err(SelectorError::NotAnInteger(value));
+        }
+        Ok([value].into())
+    }
+
+    /// A value that is left out is the empty one.
+    fn value(&mut self) -> Result<String, SelectorError> {
+        let value = self.word().unwrap_or_default().to_owned();
+        if label::is_value(&value) { Ok(value) } else { Err(SelectorError::Value(value)) }
+    }
+
+    fn word(&mut self) -> Option<&'a str> {
+        self.0.next_if(|token| !token.starts_with(SYMBOLS))
+    }
+
+    fn expect(&mut self, symbol: &'static str, described: &'static str) -> Result<(), SelectorError> {
+        self.0.next_if_eq(&symbol).map(drop).ok_or_else(|| self.unexpected(described))
+    }
+
+    fn unexpected(&mut self, expected: &'static str) -> SelectorError {
+        SelectorError::Unexpected { expected, found: self.0.peek().map(|token| (*token).to_owned()) }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_with_commas(f, &self.0)
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (before, between, after) = match self.operator {
+            Operator::Exists => ("", "", ""),
+            Operator::DoesNotExist => ("!", "", ""),
+            Operator::Equals => ("", "=", ""),
+            Operator::DoubleEquals => ("", "==", ""),
+            Operator::NotEquals => ("", "!=", ""),
+            Operator::In => ("", " in (", ")"),
+            Operator::NotIn => ("", " notin (", ")"),
+            Operator::GreaterThan => ("", ">", ""),
+            Operator::LessThan => ("", "<", ""),
+        };
+        write!(f, "{before}{}{between}", self.key)?;
+        write_with_commas(f, &self.values)?;
+        f.write_str(after)
+    }
+}
+
+fn write_with_commas(
+    f: &mut fmt::Formatter<'_>,
+    items: impl IntoIterator<Item: fmt::Display>,
+) -> fmt::Result {
+    let mut items = items.into_iter().enumerate();
+    items.try_for_each(|(index, item)| write!(f, "{}{item}", if index == 0 { "" } else { "," }))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{rows, seeded};
+
+    #[test]
+    fn parses_and_prints_as_kubernetes_does() {
+        for [input, want] in rows(include_str!("../../tests/data/label-selectors.tsv")) {
+            let got = input.parse::<Selector>().map_or("ERROR".to_owned(), |parsed| parsed.to_string());
+            assert_eq!(got, want, "{input:?}");
+        }
+    }
+
+    #[test]
+    fn each_operator_matches_none_one_or_several_values() {
+        let present: [&[&str]; 3] = [&[], &["2"], &["2", "x"]];
+        for (text, want) in [
+            ("a", [false, true, true]),
+            ("!a", [true, false, false]),
+            ("a=x", [false, false, true]),
+            ("a!=x", [true, true, false]),
+            ("a in (2,3)", [false, true, true]),
+            ("a notin (2,3)", [true, false, false]),
+            ("a>1", [false, true, true]),
+            ("a<2", [false, false, false]),
+        ] {
+            let selector: Selector = text.parse().unwrap();
+            let got = present.map(|values| selector.requirements()[0].matches(values.iter().copied()));
+            assert_eq!(got, want, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_printed_form_reads_back_the_same(
+            parts in prop::collection::vec(
+                "![a-c]|(x\\.y/)?[a-c] ?(|[=!]?= ?[a-z]?|[<>][0-9]| (not)?in ?\\(([a-c]?, ?){0,3}[a-c]?\\))", 0..5)
+        ) {
+            let selector: Selector = parts.join(",").parse().unwrap();
+            prop_assert_eq!(selector.requirements().len(), parts.len());
+            prop_assert_eq!(selector.to_string().parse(), Ok(selector));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Points in time as Kubernetes writes them: RFC 3339, in UTC, in whole seconds.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use k8s_openapi::jiff;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(jiff::Timestamp);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not an RFC 3339 timestamp")]
+pub struct TimestampError;
+
+impl Timestamp {
+    /// 0000-01-01. Earlier years have a sign, which clients cannot read.
+    const EARLIEST_SECOND: i64 = -62_167_219_200;
+
+    pub fn now() -> Self {
+        Self::truncate(jiff::Timestamp::now())
+    }
+
+    fn truncate(exact: jiff::Timestamp) -> Self {
+        Self(jiff::Timestamp::from_second(exact.as_second()).unwrap_or(exact))
+    }
+
+    /// How long after `earlier` this is; zero if it is not after it.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.duration_since(earlier.0).try_into().unwrap_or_default()
+    }
+
+    pub fn age(self) -> Duration {
+        Self::now().since(self)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = TimestampError;
+
+    fn from_str(text: &str) -> Result<Self, TimestampError> {
+        let exact = text.parse::<jiff::Timestamp>().ok();
+        exact.filter(|at| at.as_second() >= Self::EARLIEST_SECOND).map(Self::truncate).ok_or(TimestampError)
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Text;
+
+        impl de::Visitor<'_> for Text {
+            type Value = Timestamp;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an RFC 3339 timestamp")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
+                text.parse().map_err(E::custom)
+            }
+        }
+
+        deserializer.deserialize_str(Text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prints_in_utc_and_whole_seconds() {
+        let parsed: Timestamp = "2026-01-01T02:00:00.75+02:00".parse().unwrap();
+        assert_eq!(parsed.to_string(), "2026-01-01T00:00:00Z");
+        assert_eq!("-000001-01-01T00:00:00Z".parse::<Timestamp>(), Err(TimestampError));
+    }
+}
