@@ -3,7 +3,14 @@
 #![doc(hidden)]
 
 pub mod answer;
+pub mod client;
+pub mod digest;
+pub mod file;
+pub mod fleet;
+pub mod inventory;
+pub mod kubeconfig;
 pub mod merge;
+pub mod pki;
 pub mod query;
 pub mod syntax;
 

@@ -68,7 +68,7 @@ impl Tally {
             let (answer, is_held) = match outcome {
                 Outcome::Answered(answer) => (Some(answer), false),
                 Outcome::Failed(failure, held) => {
-                    let held = held.filter(|_| policy == OnFailure::Hold);
+                    let held = policy.stand_in(held);
                     let held_age = held.as_ref().map(|held| held.age);
                     tally.gaps.push(Gap { member: Arc::clone(&member), failure, held_age });
                     (held.map(|held| held.answer), true)
@@ -98,11 +98,6 @@ impl Tally {
     pub fn coverage(&self) -> Coverage {
         let own = self.gaps.iter().map(|gap| gap.held_age.map_or(Coverage::Short, |_| Coverage::Held));
         own.chain(self.contributions.iter().map(|part| part.answer.coverage)).max().unwrap_or_default()
-    }
-
-    /// Each failed member, and whether it is held.
-    pub fn failed_members(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.gaps.iter().map(|gap| (&*gap.member, gap.held_age.is_some()))
     }
 
     /// Empty only if the answer is whole. Members that are left out come first.

@@ -56,6 +56,11 @@ impl OnFailure {
             Self::Fail => "fail",
         }
     }
+
+    /// What stands in for a failed member, given its last good answer.
+    pub fn stand_in<T>(self, held: Option<T>) -> Option<T> {
+        held.filter(|_| self == Self::Hold)
+    }
 }
 
 impl FromStr for MergeRule {
@@ -142,6 +147,12 @@ pub struct MemberFilter {
 }
 
 impl MemberFilter {
+    /// Whether a member that we know nothing of could be wanted: yes, unless those that are wanted are all known.
+    pub fn may_want_unknown(&self, is_known: impl Fn(&str) -> bool) -> bool {
+        let mut lists = self.by_name.iter().filter(|wanted| wanted.is_list_of_values());
+        !lists.any(|wanted| wanted.values.iter().all(|name| is_known(name)))
+    }
+
     /// Whether a cluster is wanted, given the name and labels of each entry that leads to it.
     pub fn selects<'a>(
         &self,

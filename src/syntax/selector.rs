@@ -71,8 +71,12 @@ impl Requirement {
 
     /// The one value that the key must have, if the requirement says just that.
     pub fn exact_value(&self) -> Option<&str> {
-        let is_positive = matches!(self.operator, Operator::Equals | Operator::DoubleEquals | Operator::In);
-        self.values.first().filter(|_| is_positive && self.values.len() == 1).map(String::as_str)
+        self.values.first().filter(|_| self.is_list_of_values() && self.values.len() == 1).map(String::as_str)
+    }
+
+    /// Whether the key must have one of `values`.
+    pub fn is_list_of_values(&self) -> bool {
+        matches!(self.operator, Operator::Equals | Operator::DoubleEquals | Operator::In)
     }
 
     /// Whether it holds where the key has these values. With several, one is enough to select, and to exclude.

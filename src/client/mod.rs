@@ -1,0 +1,116 @@
+//! An HTTP client for one API server, be it a member or the hub.
+//!
+//! It keeps one HTTP/2 connection, follows no redirect, and sets no deadline of its own: callers do.
+
+mod dial;
+mod endpoint;
+mod exec;
+mod pool;
+mod session;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use http::{HeaderValue, Request, Response, StatusCode, header};
+use hyper::body::Incoming;
+
+pub use endpoint::{Authorization, Endpoint, Identity, Material, Proxy, Secret, Server, Trust};
+pub use exec::ExecPlugin;
+
+use crate::syntax::text::with_causes;
+use session::{Session, Sessions};
+
+const USER_AGENT: &str = concat!("fleet-metrics/", env!("CARGO_PKG_VERSION"));
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClientError {
+    #[error("cannot get credentials: {0}")]
+    Credentials(String),
+    #[error("cannot connect: {0}")]
+    Connect(String),
+    #[error("the connection broke: {0}")]
+    Broken(String),
+    #[error("cannot form the request: {0}")]
+    Request(String),
+}
+
+impl From<hyper::Error> for ClientError {
+    fn from(error: hyper::Error) -> Self {
+        Self::Broken(with_causes(&error))
+    }
+}
+
+#[derive(Clone)]
+pub struct Client(Arc<Sessions>);
+
+impl Client {
+    /// Does no I/O: files are read, plugins run and connections opened on first use.
+    pub fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self(Arc::new(Sessions::new(endpoint)))
+    }
+
+    pub fn endpoint(&self) -> &Arc<Endpoint> {
+        &self.0.endpoint
+    }
+
+    /// Gets credentials ahead of the first request.
+    pub async fn log_in(&self) -> Result<(), ClientError> {
+        self.0.current().await.map(drop)
+    }
+
+    /// Sends a request whose URI is a path below the server's URL. After a 401 it tries newer credentials once.
+    pub async fn send(&self, request: &Request<Bytes>) -> Result<Response<Incoming>, ClientError> {
+        let session = self.0.current().await?;
+        let response = self.send_with(&session, request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Some(renewed) = self.0.after_rejection(&session).await
+        {
+            return self.send_with(&renewed, request).await;
+        }
+        Ok(response)
+    }
+
+    async fn send_with(
+        &self,
+        session: &Session,
+        request: &Request<Bytes>,
+    ) -> Result<Response<Incoming>, ClientError> {
+        let endpoint = self.endpoint();
+        let uri =
+            endpoint.server.join(request.uri()).map_err(|error| ClientError::Request(error.to_string()))?;
+        let prepare = || {
+            let mut prepared = request.clone();
+            *prepared.uri_mut() = uri.clone();
+            let headers = prepared.headers_mut();
+            headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+            headers.extend(session.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
+            for (name, value) in &endpoint.impersonation {
+                headers.append(name, value.clone());
+            }
+            prepared
+        };
+        session.pool.send(prepare).await
+    }
+
+    /// Takes our token out of text from the server, which may echo it.
+    pub fn redact(&self, text: &str) -> String {
+        self.0.redact(text)
+    }
+
+    /// The same connection, for kube's typed calls and watches.
+    pub fn to_kube(&self) -> kube::Client {
+        let client = self.clone();
+        let service = tower::service_fn(move |request| client.clone().send_for_kube(request).boxed());
+        kube::Client::new(service, "default")
+    }
+
+    async fn send_for_kube(
+        self,
+        request: Request<kube::client::Body>,
+    ) -> Result<Response<Incoming>, ClientError> {
+        let (head, body) = request.into_parts();
+        let body = body.collect_bytes().await.map_err(|error| ClientError::Request(error.to_string()))?;
+        self.send(&Request::from_parts(head, body)).await
+    }
+}

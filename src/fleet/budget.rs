@@ -1,0 +1,69 @@
+//! The bound on all members' replies that are in memory at once.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// This much of each reply is not counted, so that no crowd of large replies can shut out the usual small ones.
+const EXEMPT: usize = 64 * 1024;
+
+pub(super) struct Budget {
+    free: AtomicUsize,
+}
+
+/// One reply's part of the budget, given back on drop.
+pub(super) struct Lease {
+    budget: Arc<Budget>,
+    charged: usize,
+}
+
+impl Budget {
+    pub fn new(size: usize) -> Arc<Self> {
+        Arc::new(Self { free: size.into() })
+    }
+
+    pub fn lease(self: &Arc<Self>) -> Lease {
+        Lease { budget: Arc::clone(self), charged: 0 }
+    }
+}
+
+impl Lease {
+    /// A reply may grow only while it leaves as much free as it has, so the largest ones are refused first.
+    pub fn resize(&mut self, size: usize) -> bool {
+        let (before, after) = (self.charged, size.saturating_sub(EXEMPT));
+        let charge =
+            |free: usize| (free + before).checked_sub(after).filter(|left| after < before || *left >= after);
+        let fits = after == before
+            || self.budget.free.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge).is_ok();
+        if fits {
+            self.charged = after;
+        }
+        fits
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn endless_replies_stay_within_the_budget_and_leave_room_for_small_ones() {
+        let budget = Budget::new(64 * MIB);
+        let mut endless: Vec<_> = std::iter::repeat_with(|| budget.lease()).take(20).collect();
+        for size in 1..64 {
+            endless.iter_mut().for_each(|lease| _ = lease.resize(size * MIB));
+        }
+        assert!((32 * MIB..64 * MIB).contains(&endless.iter().map(|lease| lease.charged).sum()));
+        assert!(budget.lease().resize(MIB));
+        assert!(!budget.lease().resize(30 * MIB));
+        drop(endless);
+        assert!(budget.lease().resize(30 * MIB));
+    }
+}

@@ -1,0 +1,78 @@
+//! The members, and asking them.
+//!
+//! The `registry` turns an inventory into a [`Roster`], with what each member's `probe` learns in the background. A
+//! query goes through `fanout` to one `flight` for each cluster, which makes a `call` and records its result.
+
+mod budget;
+mod call;
+mod fanout;
+mod flight;
+mod hang;
+mod health;
+mod held;
+mod member;
+mod probe;
+mod registry;
+mod roster;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+pub use fanout::Gathered;
+pub use health::Condition;
+pub use member::{Facts, Member, Service};
+pub use registry::Registry;
+pub use roster::{Cluster, Entry, Refusal, Roster};
+
+use crate::query::{Api, InstallationId, MergeRule, OnFailure};
+use crate::syntax::pattern::Choice;
+
+#[derive(Debug)]
+pub struct Settings {
+    pub id: InstallationId,
+    pub apis: Vec<Api>,
+    pub member_timeout: Duration,
+    pub discovery_interval: Duration,
+    pub merge: Vec<Choice<MergeRule>>,
+    pub on_failure: Vec<Choice<OnFailure>>,
+    pub hold_for: Duration,
+    pub max_age: Option<Duration>,
+    pub max_reply_size: usize,
+    pub max_buffered_size: usize,
+    pub max_held_size: usize,
+}
+
+pub struct Fleet {
+    pub settings: Settings,
+    roster: watch::Sender<Arc<Roster>>,
+    held: held::HeldAnswers,
+    budget: Arc<budget::Budget>,
+    catalogs: probe::Catalogs,
+}
+
+impl Fleet {
+    /// It has no members until a [`Registry`] runs.
+    pub fn new(settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            roster: watch::Sender::default(),
+            held: held::HeldAnswers::new(settings.hold_for, settings.max_held_size),
+            budget: budget::Budget::new(settings.max_buffered_size),
+            catalogs: probe::Catalogs::default(),
+            settings,
+        })
+    }
+
+    pub fn roster(&self) -> Arc<Roster> {
+        Arc::clone(&self.roster.borrow())
+    }
+
+    pub fn watch_roster(&self) -> watch::Receiver<Arc<Roster>> {
+        self.roster.subscribe()
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held.weight()
+    }
+}

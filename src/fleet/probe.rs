@@ -1,0 +1,238 @@
+//! Learning in the background which cluster a member is, and which APIs, versions and metrics it has.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::info;
+
+use super::call::{self, Reply, within};
+use super::member::{Link, Serving};
+use super::{Facts, Fleet, Service, hang};
+use crate::answer::catalog::Catalog;
+use crate::answer::{Cause, Failure};
+use crate::inventory::MemberSpec;
+use crate::query::{Api, Via};
+
+/// Even a member that queries keep casting doubt on is left alone for this long.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+/// The pause after a failure, and the first one after a change.
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// A large fleet stretches the interval, so that refreshing it stays cheap.
+const INTERVAL_PER_MEMBER: Duration = Duration::from_millis(30);
+const MAX_UID_LENGTH: usize = 128;
+
+/// Members mostly list the same metrics, so equal lists are stored once.
+#[derive(Default)]
+pub(super) struct Catalogs(Mutex<HashSet<Arc<Catalog>>>);
+
+impl Catalogs {
+    fn share(&self, catalog: Catalog) -> Arc<Catalog> {
+        let mut known = self.0.lock();
+        known.get(&catalog).cloned().unwrap_or_else(|| {
+            known.retain(|known| Arc::strong_count(known) > 1);
+            let catalog = Arc::new(catalog);
+            known.insert(Arc::clone(&catalog));
+            catalog
+        })
+    }
+}
+
+/// A change in what is known of the member behind a link.
+pub(super) struct Finding {
+    pub name: Arc<str>,
+    pub link: Arc<Link>,
+    pub change: Change,
+}
+
+pub(super) enum Change {
+    Uid(Arc<str>),
+    Service(Api, Service),
+}
+
+pub(super) struct Probe {
+    fleet: Arc<Fleet>,
+    spec: Arc<MemberSpec>,
+    link: Arc<Link>,
+    via: Via,
+    findings: mpsc::Sender<Finding>,
+    identity: tokio::sync::Mutex<Identity>,
+}
+
+#[derive(Clone, Copy)]
+enum Identity {
+    Untried,
+    /// The try that ended at this time failed in a way that may pass.
+    Unanswered(Instant),
+    /// At this time the member would not say, or had no such namespace.
+    Withheld(Instant),
+    Known,
+}
+
+impl Probe {
+    pub fn new(
+        fleet: Arc<Fleet>,
+        spec: Arc<MemberSpec>,
+        link: Arc<Link>,
+        findings: mpsc::Sender<Finding>,
+    ) -> Self {
+        let via = Via::origin(&fleet.settings.id);
+        Self { fleet, spec, link, via, findings, identity: Identity::Untried.into() }
+    }
+
+    /// Runs until the link is retired. Each API has a loop of its own, so one that hangs delays no other.
+    pub async fn run(self, known: Facts) {
+        let follow_all = async {
+            // A plugin's first run would otherwise use up the member's one try before we are ready.
+            _ = timeout(self.fleet.settings.member_timeout, self.link.client.log_in()).await;
+            let apis = self.fleet.settings.apis.iter();
+            futures::future::join_all(apis.map(|api| self.follow(*api, known.apis[*api].clone()))).await
+        };
+        self.link.retired.run_until_cancelled(follow_all).await;
+    }
+
+    async fn follow(&self, api: Api, mut known: Service) {
+        let limit = self.fleet.settings.member_timeout;
+        let attempt = |limit| within(limit, Box::pin(self.discover(api)));
+        let (mut pause, mut is_hanging) = (RETRY_PAUSE, false);
+        loop {
+            let start = Instant::now();
+            let found =
+                if is_hanging { Box::pin(hang::outlast(limit, attempt)).await } else { attempt(limit).await };
+            is_hanging = found.as_ref().is_err_and(Failure::is_timeout);
+            let outcome = found.as_ref().map(|(service, took)| (*service != Service::NotServing, *took));
+            self.link.member.health.record_discovery(api, outcome);
+            if let Err(failure) = &found {
+                self.link.member.failures(failure.cause).inc();
+            }
+            // The UID goes first, and is tried only when the member is reachable, so a duplicate never counts twice.
+            let is_reachable = !is_hanging && !found.as_ref().is_err_and(|f| f.cause == Cause::Unreachable);
+            let is_identified = is_reachable && Box::pin(self.identify(start)).await;
+
+            let has_failed = found.is_err();
+            let service = match (found, &known) {
+                (Ok((service, _)), _) => service,
+                (Err(failure), Service::Untried | Service::Unknown(_)) => Service::Unknown(failure),
+                (Err(_), last_known) => last_known.clone(),
+            };
+            // A member that has just lost an API may be restarting, and it is left out without a warning.
+            let is_newly_absent = service == Service::NotServing && matches!(known, Service::Serving(_));
+            pause = if has_failed || is_newly_absent {
+                RETRY_PAUSE
+            } else if is_identified && service != Service::NotServing {
+                Duration::MAX
+            } else {
+                2 * pause
+            }
+            .min(self.interval());
+            if service != known {
+                known = service.clone();
+                self.report(Change::Service(api, service)).await;
+            }
+            if !is_hanging {
+                self.rest(api, pause).await;
+            }
+        }
+    }
+
+    fn interval(&self) -> Duration {
+        let members = u32::try_from(self.fleet.roster().clusters.len()).unwrap_or(u32::MAX);
+        self.fleet.settings.discovery_interval.max(INTERVAL_PER_MEMBER * members)
+    }
+
+    /// The jitter spreads a fleet's refreshes over time.
+    async fn rest(&self, api: Api, pause: Duration) {
+        sleep(SHORTEST_PAUSE).await;
+        let rest = pause.mul_f64(1.0 - fastrand::f64() / 2.0).saturating_sub(SHORTEST_PAUSE);
+        _ = timeout(rest, self.link.doubt[api].notified()).await;
+    }
+
+    async fn report(&self, change: Change) {
+        let finding = Finding { name: Arc::clone(&self.spec.name), link: Arc::clone(&self.link), change };
+        // It fails only when the registry has gone, and this task with it.
+        _ = self.findings.send(finding).await;
+    }
+
+    async fn get(&self, path: String) -> Result<Reply, Failure> {
+        call::get(&self.fleet, &self.link.client, path, &self.via).await
+    }
+
+    /// Finds the best version that works. Only a member that denies having any is not serving the API.
+    async fn discover(&self, api: Api) -> Result<(Service, Duration), Failure> {
+        let (start, mut failure) = (Instant::now(), None);
+        for version in api.versions() {
+            let reply = self.get(format!("/apis/{}/{version}", api.group())).await?;
+            let found = match reply.status {
+                StatusCode::OK => self.serving(api, version, reply).await,
+                StatusCode::NOT_FOUND => continue,
+                StatusCode::LOOP_DETECTED => return Ok((Service::NotServing, start.elapsed())),
+                _ => Err(reply.refusal(&self.link.client)),
+            };
+            match found {
+                Ok(serving) => return Ok((Service::Serving(serving), start.elapsed())),
+                Err(this) => _ = failure.get_or_insert(this),
+            }
+        }
+        failure.map_or(Ok((Service::NotServing, start.elapsed())), Err)
+    }
+
+    async fn serving(&self, api: Api, version: &'static str, reply: Reply) -> Result<Serving, Failure> {
+        let (is_hub, spec) = (reply.is_from_hub(), Arc::clone(&self.spec));
+        let parse = move |body: &[u8]| Catalog::parse(api, body, |subject| spec.wants(subject));
+        let (catalog, _) = reply.parse(&self.link.client, parse).await?;
+        Ok(Serving { version, is_hub, catalog: self.fleet.catalogs.share(catalog) })
+    }
+
+    /// Tries for the UID, unless a try has ended `since` then. Returns whether the matter is settled for now.
+    async fn identify(&self, since: Instant) -> bool {
+        let mut identity = self.identity.lock().await;
+        match *identity {
+            Identity::Known => return true,
+            Identity::Withheld(at) if at.elapsed() < 6 * self.interval() => return true,
+            Identity::Unanswered(at) if at >= since => return false,
+            _ => {}
+        }
+        *identity = match within(self.fleet.settings.member_timeout, self.read_uid()).await {
+            Ok(Some(uid)) => {
+                self.report(Change::Uid(uid)).await;
+                Identity::Known
+            }
+            Ok(None) => {
+                if !self.spec.distinct && !matches!(*identity, Identity::Withheld(_)) {
+                    info!(member = %self.spec.name, "no kube-system UID, so only an identical entry counts as its duplicate");
+                }
+                Identity::Withheld(Instant::now())
+            }
+            Err(_) => Identity::Unanswered(Instant::now()),
+        };
+        !matches!(*identity, Identity::Unanswered(_))
+    }
+
+    async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
+        #[derive(Deserialize)]
+        struct Namespace {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            uid: Arc<str>,
+        }
+
+        let reply = self.get("/api/v1/namespaces/kube-system".into()).await?;
+        match reply.status {
+            StatusCode::OK => {
+                let parse = |body: &[u8]| Ok(serde_json::from_slice::<Namespace>(body).ok());
+                let (namespace, _) = reply.parse(&self.link.client, parse).await?;
+                let uid = namespace.map(|namespace| namespace.metadata.uid);
+                Ok(uid.filter(|uid| (1..=MAX_UID_LENGTH).contains(&uid.len())))
+            }
+            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(None),
+            _ => Err(reply.refusal(&self.link.client)),
+        }
+    }
+}

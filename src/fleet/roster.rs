@@ -1,0 +1,87 @@
+//! The fleet at one moment, with its entries grouped by cluster.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::member::Link;
+use super::{Facts, Member};
+use crate::answer::Failure;
+use crate::inventory::{MemberSpec, Unloaded};
+
+#[derive(Default)]
+pub struct Roster {
+    /// The member list is loaded, and each member has had one try.
+    pub is_ready: bool,
+    pub clusters: Vec<Cluster>,
+    pub unloaded: Vec<Unloaded>,
+    pub refused: Vec<Refusal>,
+}
+
+/// What counts once in an answer.
+pub struct Cluster {
+    /// Its first entry's.
+    pub name: Arc<str>,
+    /// In name order.
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub spec: Arc<MemberSpec>,
+    pub member: Arc<Member>,
+    pub facts: Facts,
+    pub(super) link: Result<Arc<Link>, Failure>,
+}
+
+/// An entry whose name another one has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub spec: Arc<MemberSpec>,
+    pub taken_by: String,
+}
+
+impl Roster {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.clusters.iter().flat_map(|cluster| &cluster.entries)
+    }
+
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries().find(|entry| *entry.spec.name == *name)
+    }
+}
+
+impl Entry {
+    pub fn is_up(&self) -> bool {
+        self.link.is_ok() && self.member.health.summary().condition != super::Condition::Failed
+    }
+}
+
+/// Groups entries, which come in name order, by UID; failing that, by server and credentials.
+pub(super) fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec<Cluster> {
+    #[derive(PartialEq, Eq, Hash)]
+    enum Key<'a, D> {
+        Uid(&'a str),
+        Destination(D),
+        Alone(&'a str),
+    }
+
+    let destination =
+        |entry: &'a Entry| entry.spec.endpoint.as_ref().ok().map(|endpoint| endpoint.destination());
+    let uid_at: HashMap<_, _> =
+        entries.clone().filter_map(|entry| destination(entry).zip(entry.facts.uid.as_deref())).collect();
+    let (mut clusters, mut places) = (Vec::new(), HashMap::new());
+    for entry in entries {
+        let key = match destination(entry).filter(|_| !entry.spec.distinct) {
+            Some(at) => {
+                entry.facts.uid.as_deref().or(uid_at.get(&at).copied()).map_or(Key::Destination(at), Key::Uid)
+            }
+            None => Key::Alone(&entry.spec.name),
+        };
+        let place = *places.entry(key).or_insert_with(|| {
+            clusters.push(Cluster { name: Arc::clone(&entry.spec.name), entries: Vec::with_capacity(1) });
+            clusters.len() - 1
+        });
+        clusters[place].entries.push(entry.clone());
+    }
+    clusters
+}

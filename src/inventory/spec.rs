@@ -1,0 +1,126 @@
+//! The description of a member.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, anyhow, bail, ensure};
+
+use crate::answer::{Cause, Failure};
+use crate::client::Endpoint;
+use crate::digest::Digest;
+use crate::kubeconfig::{Context, Node};
+use crate::syntax::label;
+use crate::syntax::pattern::Pattern;
+use crate::syntax::text::{printable, quoted};
+
+const EXTENSION: &str = "fleetmetrics.dev";
+const EXTENSION_KEYS: [&str; 4] = ["name", "labels", "metrics", "distinct"];
+const NAME_HASH_BYTES: usize = 4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MemberSpec {
+    /// A valid label value.
+    pub name: Arc<str>,
+    /// Where it is written down. It tells apart two entries that want one name.
+    pub origin: String,
+    pub labels: BTreeMap<String, String>,
+    /// What it is asked for; everything, if there are none.
+    pub metrics: Vec<Pattern>,
+    /// Never a duplicate of another entry.
+    pub distinct: bool,
+    /// An entry that cannot be used still stands for a cluster, which is then missing from answers.
+    pub endpoint: Result<Arc<Endpoint>, Failure>,
+}
+
+impl MemberSpec {
+    /// It reads the files that the context names.
+    pub(super) fn from_context(context: Context<'_>, file: &Path) -> Self {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let mut spec = Self {
+            name: member_name(if matches!(&*context.name, "default" | "") { &stem } else { &context.name }),
+            origin: printable(&format!("{}, context {}", file.display(), context.name)),
+            labels: BTreeMap::new(),
+            metrics: Vec::new(),
+            distinct: false,
+            endpoint: Err(unusable(&anyhow!("not read yet"))),
+        };
+        let extended = context.settings.extension(EXTENSION).and_then(|extension| spec.extend(extension));
+        let endpoint = extended.context("extension fleetmetrics.dev").and(context.endpoint);
+        let checked = endpoint.and_then(|endpoint| endpoint.check().map(|()| Arc::new(endpoint)));
+        Self { endpoint: checked.map_err(|error| unusable(&error)), ..spec }
+    }
+
+    fn extend(&mut self, extension: Node<'_>) -> anyhow::Result<()> {
+        ensure!(!extension.is_set() || extension.value().is_object(), "must be a map");
+        if let Some(name) = extension.text("name")? {
+            self.name = member_name(&name);
+        }
+        // A misspelt `metrics` would otherwise have two providers both counted.
+        if let Some(key) = extension.keys().find(|key| !EXTENSION_KEYS.contains(key)) {
+            bail!("{} is not one of {}", quoted(key), EXTENSION_KEYS.join(", "));
+        }
+        let labels = extension.section("labels")?;
+        for key in labels.keys() {
+            let value = labels.text(key)?.unwrap_or_default();
+            ensure!(label::is_key(key) && label::is_value(&value), "the label {} is invalid", quoted(key));
+            self.labels.insert(key.to_owned(), value);
+        }
+        let patterns = extension.texts("metrics")?.into_iter().map(|text| text.parse());
+        self.metrics = patterns.collect::<Result<_, String>>().map_err(anyhow::Error::msg)?;
+        self.distinct = extension.flag("distinct")?;
+        Ok(())
+    }
+
+    pub fn wants(&self, subject: &str) -> bool {
+        self.metrics.is_empty() || self.metrics.iter().any(|pattern| pattern.matches(subject))
+    }
+}
+
+fn unusable(error: &anyhow::Error) -> Failure {
+    Failure::new(Cause::Configuration, &format!("its entry is unusable: {error:#}"))
+}
+
+/// Selectors hold member names, so one that is no label value is made into one. It depends on nothing else.
+pub fn member_name(original: &str) -> Arc<str> {
+    if !original.is_empty() && label::is_value(original) {
+        return original.into();
+    }
+    let legal: String = original.chars().map(|c| if label::is_value_char(c) { c } else { '-' }).collect();
+    let hash = Digest::of(original).short(NAME_HASH_BYTES);
+    // The end is kept, since that is where an ARN has the cluster's name.
+    let excess = legal.len().saturating_sub(label::MAX_VALUE_LENGTH - hash.len() - 1);
+    match label::trim_edges(&legal[excess..]) {
+        "" => hash.into(),
+        readable => format!("{readable}-{hash}").into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    /// Users write these names into HPAs, so they may never change.
+    #[test]
+    fn names_are_stable() {
+        assert_eq!(&*member_name("gke_shop_eu_1"), "gke_shop_eu_1");
+        assert_eq!(
+            &*member_name("arn:aws:eks:eu-west-1:1:cluster/shop"),
+            "arn-aws-eks-eu-west-1-1-cluster-shop-e04845b6"
+        );
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_text_gives_a_label_value_of_its_own(original in "\\PC{0,90}") {
+            let name = member_name(&original);
+            prop_assert!(!name.is_empty() && label::is_value(&name));
+            prop_assert_ne!(name, member_name(&format!("/{original}")));
+        }
+    }
+}

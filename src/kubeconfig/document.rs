@@ -1,0 +1,37 @@
+//! From a file's bytes to its first YAML or JSON document.
+
+use anyhow::{Context, anyhow, ensure};
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Options};
+
+pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Value> {
+    let text = decode(bytes).context("the text is neither UTF-8 nor UTF-16")?;
+    let document = serde_json::from_str(&text).or_else(|_| parse_yaml(&text))?;
+    ensure!(matches!(document, Value::Object(_) | Value::Null), "not a kubeconfig: it has no fields");
+    Ok(document)
+}
+
+/// PowerShell's `>` writes UTF-16, and Windows editors add a byte order mark.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        char::decode_utf16(units.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    };
+    match bytes {
+        [0xFF, 0xFE, units @ ..] => utf16(units, u16::from_le_bytes),
+        [0xFE, 0xFF, units @ ..] => utf16(units, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, text @ ..] | text => String::from_utf8(text.to_vec()).ok(),
+    }
+}
+
+fn parse_yaml(text: &str) -> anyhow::Result<Value> {
+    let mut options = Options::default();
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    // A name such as `no`, `007` or `1_0` must stay as it was written.
+    options.strict_booleans = true;
+    options.leading_zero_numbers_as_strings = true;
+    options.underscored_numbers_as_strings = true;
+    // A snippet would put the neighbouring lines, tokens and all, in the log.
+    options.with_snippet = false;
+    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
+    first.unwrap_or(Ok(Value::Null)).map_err(|error| anyhow!("invalid YAML: {error}"))
+}

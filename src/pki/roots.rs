@@ -1,0 +1,145 @@
+//! Whether a certificate chain leads to a trusted root.
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::ensure;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
+use rustls::{CertificateError, Error, RootCertStore};
+use x509_parser::oid_registry as oids;
+use x509_parser::prelude::{ASN1Time, X509Certificate, X509Version};
+
+use super::{PROVIDER, certificates, parse};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Server,
+    Client,
+}
+
+#[derive(Debug)]
+pub struct Roots {
+    store: Arc<RootCertStore>,
+    certificates: Vec<CertificateDer<'static>>,
+}
+
+impl Roots {
+    pub fn from_pem(pem: &[u8]) -> anyhow::Result<Self> {
+        let roots = Self::new(certificates(pem)?);
+        ensure!(!roots.store.is_empty(), "the CA certificate is malformed");
+        Ok(roots)
+    }
+
+    /// The operating system's roots. The first call reads files.
+    pub fn system() -> Arc<Self> {
+        static SYSTEM: LazyLock<Arc<Roots>> =
+            LazyLock::new(|| Arc::new(Roots::new(rustls_native_certs::load_native_certs().certs)));
+        Arc::clone(&SYSTEM)
+    }
+
+    fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(certificates.iter().cloned());
+        Self { store: Arc::new(store), certificates }
+    }
+
+    pub fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.certificates
+    }
+
+    /// Checks the chain, its dates and its purpose, but not whom it names.
+    pub fn verify(
+        &self,
+        purpose: Purpose,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let verified = match purpose {
+            Purpose::Server => ParsedCertificate::try_from(leaf).and_then(|leaf| {
+                let algorithms = PROVIDER.signature_verification_algorithms.all;
+                verify_server_cert_signed_by_trust_anchor(&leaf, &self.store, intermediates, now, algorithms)
+            }),
+            Purpose::Client => {
+                WebPkiClientVerifier::builder_with_provider(self.store.clone(), PROVIDER.clone())
+                    .build()
+                    .map_err(|_| Error::from(CertificateError::UnknownIssuer))
+                    .and_then(|verifier| verifier.verify_client_cert(leaf, intermediates, now).map(drop))
+            }
+        };
+        verified.or_else(|error| if self.go_would_accept(purpose, leaf, now) { Ok(()) } else { Err(error) })
+    }
+
+    /// Go also takes a leaf that is itself in the bundle, is X.509 v1, or is flagged as a CA; plain `openssl`
+    /// commands make all three. We follow it where no chain needs building: the issuer is one of the roots.
+    fn go_would_accept(&self, purpose: Purpose, der: &CertificateDer<'_>, now: UnixTime) -> bool {
+        let Ok(now) = ASN1Time::from_timestamp(now.as_secs().cast_signed()) else { return false };
+        let Some(leaf) = parse(der).filter(|leaf| is_fit(leaf, purpose, now)) else { return false };
+        let is_unusual = leaf.version() == X509Version::V1 || leaf.is_ca();
+        let mut roots = self.certificates.iter().filter_map(parse);
+        self.certificates.iter().any(|root| root == der)
+            || is_unusual && roots.any(|root| issued(&root, &leaf, now))
+    }
+}
+
+fn is_fit(leaf: &X509Certificate<'_>, purpose: Purpose, now: ASN1Time) -> bool {
+    let understood = [
+        oids::OID_X509_EXT_BASIC_CONSTRAINTS,
+        oids::OID_X509_EXT_KEY_USAGE,
+        oids::OID_X509_EXT_EXTENDED_KEY_USAGE,
+        oids::OID_X509_EXT_SUBJECT_ALT_NAME,
+    ];
+    let has_purpose = leaf.extended_key_usage().is_ok_and(|usage| {
+        usage.is_none_or(|usage| match purpose {
+            Purpose::Server => usage.value.any || usage.value.server_auth,
+            Purpose::Client => usage.value.any || usage.value.client_auth,
+        })
+    });
+    has_purpose
+        && leaf.validity().is_valid_at(now)
+        && leaf
+            .extensions()
+            .iter()
+            .all(|extension| !extension.critical || understood.contains(&extension.oid))
+}
+
+fn issued(root: &X509Certificate<'_>, leaf: &X509Certificate<'_>, now: ASN1Time) -> bool {
+    let is_sha1 =
+        [oids::OID_PKCS1_SHA1WITHRSA, oids::OID_SHA1_WITH_RSA].contains(&leaf.signature_algorithm.algorithm);
+    (root.is_ca() || root.version() == X509Version::V1)
+        && root.validity().is_valid_at(now)
+        && matches!(root.name_constraints(), Ok(None))
+        && root.subject().as_raw() == leaf.issuer().as_raw()
+        && !is_sha1
+        && leaf.verify_signature(Some(root.public_key())).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose, IsCa};
+
+    use super::*;
+    use crate::pki::Authority;
+
+    #[test]
+    fn a_leaf_flagged_as_a_ca_needs_the_right_issuer_purpose_and_date() {
+        let day = Duration::from_hours(24);
+        let [ours, namesake] = [(); 2].map(|()| Authority::new("ca", day).unwrap());
+        let roots = Roots::from_pem(ours.pair().certificate.as_bytes()).unwrap();
+        let leaf = |authority: &Authority| {
+            let mut params = crate::pki::issue::params("leaf", day);
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+            certificates(authority.issue(&params).unwrap().certificate.as_bytes()).unwrap().remove(0)
+        };
+        let now = UnixTime::now();
+        let later = UnixTime::since_unix_epoch(Duration::from_secs(now.as_secs()) + 2 * day);
+        assert_eq!(roots.verify(Purpose::Client, &leaf(&ours), &[], now), Ok(()));
+        assert!(roots.verify(Purpose::Server, &leaf(&ours), &[], now).is_err());
+        assert!(roots.verify(Purpose::Client, &leaf(&ours), &[], later).is_err());
+        assert!(roots.verify(Purpose::Client, &leaf(&namesake), &[], now).is_err());
+    }
+}
