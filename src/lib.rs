@@ -1,18 +1,28 @@
 //! The insides of the `fleet-metrics` binary. This library exists for its tests and benchmarks, and is no public API.
+//!
+//! `docs/architecture.md` says what each module does, and in which order to read them.
 
 #![doc(hidden)]
 
 pub mod answer;
+mod auth;
+pub mod cli;
 pub mod client;
-pub mod digest;
-pub mod file;
-pub mod fleet;
-pub mod inventory;
-pub mod kubeconfig;
+mod digest;
+mod file;
+mod fleet;
+mod hub;
+mod inventory;
+mod kubeconfig;
 pub mod merge;
 pub mod pki;
 pub mod query;
+mod reload;
+pub mod server;
+pub mod sim;
 pub mod syntax;
+mod tasks;
+mod telemetry;
 
 #[cfg(test)]
 mod testing;

@@ -70,7 +70,7 @@ impl Material {
         Self::Inline(Secret(bytes.into()))
     }
 
-    pub(super) fn read(&self) -> anyhow::Result<Vec<u8>> {
+    pub fn read(&self) -> anyhow::Result<Vec<u8>> {
         match self {
             Self::Inline(secret) => Ok(secret.0.clone()),
             Self::File(path) => file::read(path),

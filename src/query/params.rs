@@ -19,7 +19,15 @@ impl Params {
 
     /// The first value, as in Go.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        self.all(name).next()
+    }
+
+    pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn wants_watch(&self) -> bool {
+        self.get("watch").is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
     /// How long the caller will wait, if it says.

@@ -1,0 +1,102 @@
+//! The flags that say who the members are, and how their answers are treated.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use tracing::warn;
+
+use crate::cli::values::{positive_duration, size};
+use crate::fleet::Settings;
+use crate::inventory::Files;
+use crate::query::{Api, InstallationId, MergeRule, OnFailure};
+use crate::syntax::duration;
+use crate::syntax::pattern::Choice;
+
+const DEFAULT_DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
+/// A request may take a minute, and must outlast its members' time-out.
+const LONGEST_MEMBER_TIMEOUT: Duration = Duration::from_secs(55);
+const LEAST_DEFAULT_BUFFER: usize = 128 << 20;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Members")]
+pub(in crate::cli) struct Flags {
+    /// A kubeconfig, or a directory of them, reloaded on change. Every context is a member; repeatable
+    #[arg(long, value_name = "PATH")]
+    member_kubeconfig: Vec<PathBuf>,
+    /// The time for one member's whole reply
+    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = positive_duration)]
+    member_timeout: Duration,
+    /// sum (the default), avg, max, min or none. PATTERN is a glob over RESOURCE/METRIC, and the first match wins;
+    /// repeatable
+    #[arg(long, value_name = "[PATTERN=]RULE")]
+    merge: Vec<Choice<MergeRule>>,
+    /// What becomes of a member that fails: hold (the default), skip or fail; repeatable, like --merge
+    #[arg(long, value_name = "[PATTERN=]POLICY")]
+    on_failure: Vec<Choice<OnFailure>>,
+    /// How long a member's last good answer may stand in for it
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    hold_for: Duration,
+    /// A value with an older timestamp is that member's failure [default: off]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    max_age: Option<Duration>,
+    /// How often members' versions and lists of metrics are read again [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    discovery_interval: Option<Duration>,
+    /// The largest reply that a member may send
+    #[arg(long, value_name = "SIZE", default_value = "32Mi", value_parser = size, help_heading = "Limits")]
+    max_member_reply_size: usize,
+    /// Memory for all members' replies at once [default: 128Mi, or four of the largest reply if that is more]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_buffered_replies_size: Option<usize>,
+    /// Memory for held answers. Past it, those used longest ago go
+    #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size, help_heading = "Limits")]
+    max_held_size: usize,
+}
+
+impl Flags {
+    pub fn check(&self) -> anyhow::Result<()> {
+        let Self { member_timeout, max_member_reply_size: reply, .. } = *self;
+        ensure!(
+            member_timeout <= LONGEST_MEMBER_TIMEOUT,
+            "--member-timeout is {member_timeout:?}, but can be at most {LONGEST_MEMBER_TIMEOUT:?}: a request has a minute"
+        );
+        let buffered = self.max_buffered_size();
+        ensure!(
+            buffered >= 2 * reply,
+            "--max-buffered-replies-size ({buffered}) must be at least twice --max-member-reply-size ({reply})"
+        );
+        Ok(())
+    }
+
+    fn max_buffered_size(&self) -> usize {
+        self.max_buffered_replies_size.unwrap_or(LEAST_DEFAULT_BUFFER.max(4 * self.max_member_reply_size))
+    }
+
+    pub fn open_files(&self) -> anyhow::Result<Files> {
+        let files = Files::open(&self.member_kubeconfig)?;
+        if files.inventory().members.is_empty() {
+            warn!("there are no members: --member-kubeconfig adds them");
+        }
+        Ok(files)
+    }
+
+    pub fn settings(&self, id: InstallationId) -> Settings {
+        // To Go programs, a duration of zero is one that is not set.
+        let set = |duration: Option<Duration>| duration.filter(|duration| !duration.is_zero());
+        Settings {
+            id,
+            apis: Api::ALL.into(),
+            member_timeout: self.member_timeout,
+            discovery_interval: set(self.discovery_interval).unwrap_or(DEFAULT_DISCOVERY_INTERVAL),
+            merge: self.merge.clone(),
+            on_failure: self.on_failure.clone(),
+            hold_for: self.hold_for,
+            max_age: set(self.max_age),
+            max_reply_size: self.max_member_reply_size,
+            max_buffered_size: self.max_buffered_size(),
+            max_held_size: self.max_held_size,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Answering a query: parse, fan out, merge, reply.
+
+use std::time::Duration;
+
+use axum::response::Response;
+use bytes::Bytes;
+use http::{HeaderValue, StatusCode, header};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+
+use super::accept::negotiate;
+use super::gate::Admitted;
+use super::{ApiError, Server, reply};
+use crate::answer::{COVERAGE_HEADER, warning};
+use crate::merge;
+use crate::query::{Api, Query, Via};
+
+/// At most this much of the caller's time is kept back for merging and for the way home.
+const LONGEST_RESERVE: Duration = Duration::from_secs(1);
+/// A larger merge runs off the runtime's threads, where it cannot delay discovery.
+const INLINE_MERGE_ITEMS: usize = 20_000;
+
+impl Server {
+    pub(super) async fn answer(
+        &self,
+        api: Api,
+        version: &'static str,
+        route: &[&str],
+        via: Via,
+        request: Admitted<'_>,
+    ) -> Result<Response, ApiError> {
+        let query = Query::parse(api, route, &request.params)?;
+        let content_type = negotiate(request.headers, &[])?;
+        if !self.fleet.roster().is_ready {
+            let message = "the server is starting, and has not yet tried every member";
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message));
+        }
+        let remaining = request.deadline.saturating_duration_since(Instant::now());
+        let gathered = self.fleet.gather(&query, via, remaining - LONGEST_RESERVE.min(remaining / 6)).await;
+
+        let (coverage, warnings) = (gathered.tally.coverage(), gathered.tally.warnings());
+        let is_small = gathered.tally.item_count() <= INLINE_MERGE_ITEMS;
+        let merge = move || merge::reply(&gathered.tally, &query.target, gathered.rule, version);
+        let json = if is_small { merge() } else { tokio::task::spawn_blocking(merge).await? }?;
+
+        self.metrics.answers(api, coverage).inc();
+        let mut response = reply(content_type, Bytes::from_owner(InFlight { json, _slot: request.slot }));
+        let headers = response.headers_mut();
+        headers.insert(COVERAGE_HEADER, HeaderValue::from_static(coverage.name()));
+        for text in warnings {
+            headers.append(header::WARNING, warning::to_header(&text));
+        }
+        Ok(response)
+    }
+}
+
+/// A request is in flight until its reply has been sent, so that slow readers cannot pile up replies.
+struct InFlight {
+    json: Vec<u8>,
+    _slot: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for InFlight {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}

@@ -1,0 +1,67 @@
+//! The union of members' lists of metrics.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::render::{Group, Resource};
+use crate::answer::catalog::Catalog;
+use crate::fleet::{Roster, Service};
+use crate::query::{Api, PerApi};
+
+/// The hub holds all of discovery in memory, and hands it to every client.
+const MAX_ENTRIES: usize = 50_000;
+/// Older clients take an empty list for a failure. The slash keeps the hub's controllers away from it.
+const CUSTOM_PLACEHOLDER: &str = "placeholders.fleetmetrics.dev/none";
+const CLUSTER_SCOPED: [&str; 3] = ["namespaces", "nodes", "persistentvolumes"];
+
+/// The different lists that members have, shortest first, so that a huge one is the one to be cut.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Catalogs(PerApi<Vec<Arc<Catalog>>>);
+
+impl Catalogs {
+    pub fn of(roster: &Roster) -> Self {
+        Self(PerApi::from_fn(|api| {
+            let mut seen = HashSet::new();
+            let served = roster.entries().filter_map(|entry| match &entry.facts.apis[api] {
+                Service::Serving(serving) => Some(&serving.catalog),
+                _ => None,
+            });
+            let mut catalogs: Vec<_> =
+                served.filter(|catalog| seen.insert(Arc::as_ptr(catalog))).cloned().collect();
+            catalogs.sort_by_key(|catalog| catalog.entries().len());
+            catalogs
+        }))
+    }
+
+    pub fn group(&self, api: Api) -> Group<'_> {
+        let resources = match api {
+            Api::Custom => self.custom(),
+        };
+        Group { name: api.group(), versions: api.versions(), resources }
+    }
+
+    /// Sorted, and never empty.
+    fn names(&self, api: Api, placeholder: &'static str) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        for entry in self.0[api].iter().flat_map(|catalog| catalog.entries()) {
+            if names.len() < MAX_ENTRIES && *entry.name != *placeholder {
+                names.insert(&*entry.name);
+            }
+        }
+        if names.is_empty() { [placeholder].into() } else { names }
+    }
+
+    /// The hub refuses a list in which one resource has two scopes, so members' disagreements are settled here.
+    fn custom(&self) -> Vec<Resource<'_>> {
+        fn resource(name: &str) -> &str {
+            name.split('/').next().unwrap_or_default()
+        }
+        let entries = self.0[Api::Custom].iter().flat_map(|catalog| catalog.entries());
+        let namespaced = entries.filter(|entry| entry.namespaced).map(|entry| resource(&entry.name));
+        let namespaced: HashSet<_> = namespaced.filter(|name| !CLUSTER_SCOPED.contains(name)).collect();
+        let names = self.names(Api::Custom, CUSTOM_PLACEHOLDER).into_iter();
+        names
+            .map(|name| Resource::new(name, namespaced.contains(resource(name)), "MetricValueList", &["get"]))
+            .collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! The HTTPS server. A request goes from the `listener` through the `gate` to the `routes`, and a query on to `answer`.
+
+mod accept;
+mod answer;
+mod discovery;
+mod gate;
+pub mod listener;
+mod openapi;
+mod probes;
+mod routes;
+mod status;
+pub mod tls;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwap;
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::routing::get;
+use http::{HeaderValue, Response, header};
+use tokio::sync::Semaphore;
+
+pub use status::ApiError;
+
+use crate::auth::{Authenticator, Authorizer};
+use crate::fleet::Fleet;
+use crate::telemetry::{self, Metrics};
+
+const JSON: &str = "application/json";
+
+pub struct Server {
+    fleet: Arc<Fleet>,
+    authenticator: Authenticator,
+    authorizer: Authorizer,
+    metrics: Metrics,
+    discovery: ArcSwap<discovery::Documents>,
+    openapi: openapi::Documents,
+    max_in_flight: usize,
+    free_slots: Arc<Semaphore>,
+    is_stopping: AtomicBool,
+}
+
+impl Server {
+    pub fn new(
+        fleet: Arc<Fleet>,
+        authenticator: Authenticator,
+        authorizer: Authorizer,
+        metrics: Metrics,
+        max_in_flight: usize,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            discovery: ArcSwap::from_pointee(discovery::Documents::before_members(&fleet.settings.apis)),
+            openapi: openapi::Documents::new(&fleet.settings.apis),
+            fleet,
+            authenticator,
+            authorizer,
+            metrics,
+            max_in_flight,
+            free_slots: Arc::new(Semaphore::new(max_in_flight)),
+            is_stopping: AtomicBool::new(false),
+        })
+    }
+
+    /// Paths are decoded before they are split, as in Go, which a path router cannot do. So one handler takes all.
+    pub fn api(self: &Arc<Self>) -> Router {
+        Router::new().fallback(gate::handle).with_state(Arc::clone(self))
+    }
+
+    /// For `--metrics-bind-address`, which asks for no credentials.
+    pub fn metrics_only(self: &Arc<Self>) -> Router {
+        let scrape = |State(server): State<Arc<Self>>| async move { server.scrape().await };
+        Router::new().route("/metrics", get(scrape)).with_state(Arc::clone(self))
+    }
+
+    /// Rebuilds the discovery documents as members' lists change, for ever.
+    pub async fn refresh_discovery(self: Arc<Self>) -> anyhow::Result<()> {
+        discovery::follow(&self.fleet, &self.discovery).await
+    }
+
+    /// The member list is loaded, and each member has had one try.
+    pub fn is_ready(&self) -> bool {
+        self.discovery.load().has_members
+    }
+
+    /// Fails readiness from now on.
+    pub fn begin_stopping(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.free_slots.available_permits() == self.max_in_flight
+    }
+
+    async fn scrape(self: Arc<Self>) -> Result<Response<Body>, ApiError> {
+        let text = tokio::task::spawn_blocking(move || self.metrics.render()).await?;
+        Ok(reply(telemetry::CONTENT_TYPE, text))
+    }
+}
+
+fn reply(content_type: &'static str, body: impl Into<Body>) -> Response<Body> {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
