@@ -1,0 +1,52 @@
+# All that the server may do on the hub.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: fleet-metrics
+  namespace: fleet-metrics
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-metrics
+rules:
+# To ask who a caller is, and what it may do.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+# This namespace's UID identifies the installation, which is how it notices a loop.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleet-metrics
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: fleet-metrics
+subjects:
+- kind: ServiceAccount
+  name: fleet-metrics
+  namespace: fleet-metrics
+---
+# To read the CAs of the hub's front proxy and clients.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fleet-metrics-authentication-reader
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: fleet-metrics
+  namespace: fleet-metrics
