@@ -68,6 +68,7 @@ impl Failure {
     }
 
     pub fn timeout(after: Duration) -> Self {
+        let after = Duration::new(after.as_secs(), after.subsec_millis() * 1_000_000);
         Self::new(Cause::Timeout, &format!("timed out after {after:?}"))
     }
 

@@ -149,7 +149,7 @@ where
             (R::kind(&()), std::mem::replace(&mut *self.is_failing.lock(), error.is_some()));
         match error {
             Some(error) if !was_failing => {
-                warn!(%kind, %error, "reviews fail, so callers that need one are refused")
+                warn!(%kind, %error, "reviews fail, so callers that need one are refused");
             }
             None if was_failing => info!(%kind, "reviews work again"),
             _ => {}

@@ -36,9 +36,9 @@ pub fn main() -> ExitCode {
     let Err(error) = run(Command::parse()) else { return ExitCode::SUCCESS };
     if tracing::dispatcher::has_been_set() {
         tracing::error!("{error:#}");
-    } else if !error
+    } else if error
         .downcast_ref::<std::io::Error>()
-        .is_some_and(|e| e.kind() == std::io::ErrorKind::BrokenPipe)
+        .is_none_or(|e| e.kind() != std::io::ErrorKind::BrokenPipe)
     {
         _ = writeln!(std::io::stderr(), "error: {error:#}");
     }

@@ -58,7 +58,9 @@ mod tests {
         let budget = Budget::new(64 * MIB);
         let mut endless: Vec<_> = std::iter::repeat_with(|| budget.lease()).take(20).collect();
         for size in 1..64 {
-            endless.iter_mut().for_each(|lease| _ = lease.resize(size * MIB));
+            for lease in &mut endless {
+                lease.resize(size * MIB);
+            }
         }
         assert!((32 * MIB..64 * MIB).contains(&endless.iter().map(|lease| lease.charged).sum()));
         assert!(budget.lease().resize(MIB));

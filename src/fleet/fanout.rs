@@ -49,7 +49,8 @@ impl Fleet {
         let (roster, filter) = (self.roster(), &query.options.members);
         let is_asked = |cluster: &&Cluster| {
             round.entries(cluster).next().is_some()
-                && filter.selects(cluster.entries.iter().map(|entry| (&*entry.spec.name, &entry.spec.labels)))
+                && filter
+                    .selects(&cluster.entries.iter().map(|entry| (&*entry.spec.name, &entry.spec.labels)))
         };
         let clusters: Vec<&Cluster> = roster.clusters.iter().filter(is_asked).collect();
 

@@ -19,8 +19,7 @@ fn question() -> Question {
 }
 
 fn answer(items: Vec<Value>) -> Arc<Answer> {
-    let list =
-        json!({"kind": "MetricValueList", "apiVersion": "custom.metrics.k8s.io/v1beta1", "items": items});
+    let list = json!({"kind": "MetricValueList", "apiVersion": "custom.metrics.k8s.io/v1beta1", "items": Value::from(items)});
     let items = Items::parse(&question(), list.to_string().as_bytes(), usize::MAX).unwrap();
     Arc::new(Answer { items, ..Answer::default() })
 }

@@ -156,7 +156,7 @@ impl MemberFilter {
     /// Whether a cluster is wanted, given the name and labels of each entry that leads to it.
     pub fn selects<'a>(
         &self,
-        entries: impl Iterator<Item = (&'a str, &'a BTreeMap<String, String>)> + Clone,
+        entries: &(impl Iterator<Item = (&'a str, &'a BTreeMap<String, String>)> + Clone),
     ) -> bool {
         self.by_name.iter().all(|wanted| wanted.matches(entries.clone().map(|(name, _)| name)))
             && self.by_label.iter().all(|wanted| {
@@ -191,7 +191,7 @@ mod tests {
         ] {
             let options = Options::take_from(&mut selector.parse().unwrap()).unwrap();
             assert_eq!(
-                options.members.selects([("east", &labels), ("alias", &none)].into_iter()),
+                options.members.selects(&[("east", &labels), ("alias", &none)].into_iter()),
                 want,
                 "{selector}"
             );

@@ -36,7 +36,10 @@ impl Server {
             return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }
         let remaining = request.deadline.saturating_duration_since(Instant::now());
-        let gathered = self.fleet.gather(&query, via, remaining - LONGEST_RESERVE.min(remaining / 6)).await;
+        let gathered = self
+            .fleet
+            .gather(&query, via, remaining.saturating_sub(LONGEST_RESERVE.min(remaining / 6)))
+            .await;
 
         let (coverage, warnings) = (gathered.tally.coverage(), gathered.tally.warnings());
         let is_small = gathered.tally.item_count() <= INLINE_MERGE_ITEMS;

@@ -52,6 +52,11 @@ impl Adapter {
         self.custom.entry(metric.into()).or_default().insert(object.into(), value.into());
     }
 
+    /// The APIs that it serves.
+    pub fn group_versions(&self) -> Vec<(&'static str, &'static str)> {
+        self.custom_versions.iter().map(|version| (CUSTOM, *version)).collect()
+    }
+
     pub(super) fn answer(&self, request: &Parts) -> Result<Value, ApiError> {
         let sent = request.headers.get(header::AUTHORIZATION);
         if self.token.as_ref().is_some_and(|token| sent.is_none_or(|sent| *sent != format!("Bearer {token}")))

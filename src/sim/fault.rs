@@ -43,7 +43,7 @@ impl Fault {
     }
 
     pub(super) async fn spoil(self, sound: Result<Value, ApiError>) -> Response {
-        let mut json = Bytes::from(sound.as_ref().map(Value::to_string).unwrap_or_else(|_| "{}".repeat(100)));
+        let mut json = Bytes::from(sound.as_ref().map_or_else(|_| "{}".repeat(100), Value::to_string));
         let chunks = match self {
             Self::Status(code, message) => return ApiError::new(code, message).into_response(),
             Self::Body(body) => return body.into_response(),

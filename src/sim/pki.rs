@@ -36,6 +36,8 @@ impl LocalPki {
         for (pair, name) in [(pki.authority.pair(), "ca"), (&pki.serving, "server"), (&pki.admin, "admin")] {
             pair.write(&pki.path(name))?;
         }
+        // A file of its own, so that it can change while members are still trusted.
+        std::fs::copy(pki.path("ca.crt"), pki.path("client-ca.crt"))?;
         Ok(pki)
     }
 
@@ -48,7 +50,7 @@ impl LocalPki {
         let files = [
             ("tls-cert-file", "server.crt"),
             ("tls-private-key-file", "server.key"),
-            ("client-ca-file", "ca.crt"),
+            ("client-ca-file", "client-ca.crt"),
         ];
         let files = files.map(|(flag, name)| format!("--{flag}={}", self.path(name).display()));
         files.into_iter().chain(["--bind-address=127.0.0.1".into(), "--secure-port=0".into()]).collect()

@@ -1,0 +1,7 @@
+//! End-to-end tests on real etcd, kube-apiserver, kube-controller-manager and kubectl. `tests/run` installs those.
+
+mod access;
+mod autoscaling;
+mod control_plane;
+mod hubs;
+mod install;

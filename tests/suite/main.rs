@@ -1,0 +1,16 @@
+//! Tests of the built binary. Those in `cluster` need real Kubernetes programs, and are ignored unless asked for.
+
+// A test reports by panicking.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod access;
+mod chaos;
+mod cluster;
+mod commands;
+mod credentials;
+mod failures;
+mod limits;
+mod members;
+mod operations;
+mod protocol;
+mod support;

@@ -1,0 +1,166 @@
+//! Who the members are: names, labels, duplicates, reloads, and hubs as members.
+
+use std::time::Duration;
+
+use fleet_metrics::sim::{Adapter, Fault, kubeconfig};
+use serde_json::json;
+
+use crate::support::{JOBS, Lab, Pair, Subject, V2, extended, jobs, queue, replace};
+
+#[tokio::test]
+async fn the_extension_gives_a_name_labels_and_the_metrics_to_ask_for() {
+    let lab = Lab::new();
+    let members = ["1", "2", "4"].map(|value| lab.member(queue(value).with("pods/rps", "a", value)));
+    let contexts = [
+        extended(
+            lab.context("a", &members[0]),
+            &json!({"name": "paris", "labels": {"topology.kubernetes.io/region": "eu"}}),
+        ),
+        extended(lab.context("default", &members[1]), &json!({"labels": {"region": "us"}})),
+        extended(lab.context("c", &members[2]), &json!({"metrics": ["pods/r[a-z]s"]})),
+    ];
+    let server = lab.serve(&contexts, &[]).await;
+    server.get(JOBS).await.assert_whole("3");
+    assert!(members[2].seen("queue_depth").is_empty());
+    server.get(&format!("{V2}/namespaces/x/pods/a/rps")).await.assert_whole("7");
+    for (selector, want) in [
+        ("fleetmetrics.dev/member=paris", "1"),
+        ("fleetmetrics.dev/member in (members,nobody)", "2"),
+        ("member.fleetmetrics.dev/region=eu", "1"),
+        ("member.fleetmetrics.dev/region!=eu", "2"),
+    ] {
+        server.get(&jobs(selector)).await.assert_whole(want);
+    }
+}
+
+#[tokio::test]
+async fn two_entries_for_a_cluster_count_once_through_whichever_works() {
+    let lab = Lab::new();
+    let cluster = queue("40");
+    let (front, back) = (lab.member(cluster.clone()), lab.member(cluster));
+    let server = lab.serve(&[lab.context("west-b", &back), lab.context("west-a", &front)], &[]).await;
+    let unmerged = server.get(&jobs("fleetmetrics.dev/merge=none,fleetmetrics.dev/member=west-b")).await;
+    unmerged.assert_whole("40");
+    assert_eq!(unmerged.items()[0]["metric"]["selector"]["matchLabels"]["fleetmetrics.dev/member"], "west-a");
+    assert_eq!(front.seen("queue_depth").len() + back.seen("queue_depth").len(), 1);
+    drop(front);
+    server.get(JOBS).await.assert_whole("40");
+    back.fail("", Fault::unavailable());
+    server.get(JOBS).await.assert_warned("40", &["member west-a is held"]);
+}
+
+#[tokio::test]
+async fn without_a_uid_only_the_same_server_and_credentials_make_a_duplicate() {
+    let lab = Lab::new();
+    let gateway = lab.member(Adapter { uid: None, ..queue("1") });
+    let mut other_user = lab.context("c", &gateway);
+    other_user["user"]["token"] = "another".into();
+    let distinct = extended(lab.context("d", &gateway), &json!({"distinct": true}));
+    let server =
+        lab.serve(&[lab.context("a", &gateway), lab.context("b", &gateway), other_user, distinct], &[]).await;
+    server.get(JOBS).await.assert_whole("3");
+}
+
+#[tokio::test]
+async fn a_duplicate_does_not_count_while_its_uid_is_being_read() {
+    let Pair { lab, server, east, west } = &Pair::start(&["--member-timeout=30s"]).await;
+    let mut twin = Adapter::default();
+    west.edit(|adapter| twin = adapter.clone());
+    let twin = lab.member(twin);
+    twin.fail("kube-system", Fault::Delay(Duration::from_secs(2)));
+    lab.set_members(&[lab.context("east", east), lab.context("west", west), lab.context("twin", &twin)]);
+    let look = async || {
+        assert_eq!(server.get(JOBS).await.values(), "70");
+        server.metric("fleet_metrics_members{state=\"duplicate\"}").await
+    };
+    crate::support::until("the duplicate", look, |count| *count == Some(1.0)).await;
+    server.get(JOBS).await.assert_whole("70");
+}
+
+#[tokio::test]
+async fn files_come_and_go_and_what_never_loaded_is_named() {
+    let lab = Lab::new();
+    let members = ["1", "2", "4"].map(|value| lab.member(queue(value)));
+    let directory = lab.pki.path("fleet");
+    std::fs::create_dir(&directory).unwrap();
+    let write = |file: &str, name, index: usize| {
+        replace(&directory.join(file), kubeconfig(&[lab.context(name, &members[index])]));
+    };
+    write("m.yaml", "east", 0);
+    replace(&directory.join("z.yaml"), "clusters: [");
+    let server =
+        Subject::start(&lab.pki, &["--member-kubeconfig", directory.to_str().unwrap()]).await.ready().await;
+    server.get(JOBS).await.assert_warned("1", &["z.yaml is left out: the file never loaded"]);
+    server.get(&jobs("fleetmetrics.dev/member=east")).await.assert_whole("1");
+    write("z.yaml", "west", 1);
+    server.until_whole(JOBS, "3").await;
+
+    write("a.yaml", "east", 2);
+    server.until_logged("its name is taken").await;
+    replace(&directory.join("z.yaml"), "");
+    server.until_logged("it has no contexts").await;
+    server.get(JOBS).await.assert_whole("3");
+    std::fs::remove_file(directory.join("m.yaml")).unwrap();
+    server.until_whole(JOBS, "6").await;
+}
+
+#[tokio::test]
+async fn new_credentials_keep_a_members_held_answers() {
+    let Pair { lab, server, east, west } = &Pair::start(&[]).await;
+    west.fail("", Fault::unavailable());
+    let mut rotated = lab.context("west", west);
+    rotated["user"]["token"] = "rotated".into();
+    lab.set_members(&[lab.context("east", east), rotated]);
+    let is_rotated = || west.seen("queue_depth").last().unwrap().headers["authorization"] == "Bearer rotated";
+    server.until(JOBS, |_| is_rotated()).await.assert_warned("70", &["west is held"]);
+}
+
+#[tokio::test]
+async fn a_member_that_was_never_reached_has_failed_and_readiness_waits_for_its_try() {
+    let lab = Lab::new();
+    let (east, west) = (lab.member(queue("30")), lab.member(queue("40")));
+    west.fail("", Fault::Hang);
+    let members = lab.set_members(&[lab.context("east", &east), lab.context("west", &west)]);
+    let patient = Subject::start(&lab.pki, &[&members, "--member-timeout=50s"]).await;
+    assert!(patient.get("/readyz").await.text.contains("[-]members failed"));
+    assert_eq!((patient.get("/livez").await.code, patient.get(V2).await.code), (200, 200));
+    patient.get(JOBS).await.assert_status(503, "starting");
+
+    let server = Subject::start(&lab.pki, &[&members, "--member-timeout=1s"]).await.ready().await;
+    server.get(JOBS).await.assert_warned("30", &["west is left out: timed out"]);
+    west.heal();
+    server.until_whole(JOBS, "70").await;
+}
+
+#[tokio::test]
+async fn a_hub_below_gets_our_rule_and_policy_and_its_warnings_are_relayed() {
+    let Pair { lab, server: inner, west, .. } = &Pair::start(&["--member-timeout=30s"]).await;
+    let (north, file) = (lab.member(queue("35")), lab.pki.path("outer"));
+    replace(&file, kubeconfig(&[lab.pki.admin_context("inner", &inner.url()), lab.context("north", &north)]));
+    let outer =
+        Subject::start(&lab.pki, &["--member-kubeconfig", file.to_str().unwrap()]).await.ready().await;
+    for (rule, want) in [("sum", "105"), ("max", "40"), ("none", "30 40 35")] {
+        outer.get(&jobs(&format!("fleetmetrics.dev/merge={rule}"))).await.assert_whole(want);
+    }
+    // The inner hub would wait 30 s, but for the shorter time-out that it is sent.
+    west.fail("queue_depth", Fault::Hang);
+    outer.get(JOBS).await.assert_warned("105", &["member inner reports: member west is held"]);
+    let unmerged = outer.get(&jobs("fleetmetrics.dev/merge=none")).await;
+    let labels = json!({"fleetmetrics.dev/member": "inner", "fleetmetrics.dev/origin": "west", "fleetmetrics.dev/state": "held"});
+    assert_eq!(unmerged.items()[1]["metric"]["selector"]["matchLabels"], labels);
+    outer.get(&jobs("fleetmetrics.dev/on-failure=fail")).await.assert_status(503, "member west: timed out");
+}
+
+#[tokio::test]
+async fn hubs_in_a_ring_count_each_cluster_once() {
+    let Pair { lab, server: first, east, west } = &Pair::start(&[]).await;
+    let (north, file) = (lab.member(queue("5")), lab.pki.path("second"));
+    replace(&file, kubeconfig(&[lab.pki.admin_context("first", &first.url()), lab.context("north", &north)]));
+    let second =
+        Subject::start(&lab.pki, &["--member-kubeconfig", file.to_str().unwrap()]).await.ready().await;
+    let hubs =
+        [("second", &second), ("itself", first)].map(|(name, hub)| lab.pki.admin_context(name, &hub.url()));
+    lab.set_members(&[&[lab.context("east", east), lab.context("west", west)], &hubs[..]].concat());
+    first.until_whole(JOBS, "75").await;
+    second.get(JOBS).await.assert_whole("75");
+}
