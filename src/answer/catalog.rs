@@ -1,5 +1,7 @@
 //! A member's list of metrics, from its discovery document.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 
 use super::Failure;
@@ -12,7 +14,7 @@ const MAX_NAME_LENGTH: usize = 320;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Entry {
-    /// `RESOURCE/METRIC`.
+    /// `RESOURCE/METRIC`, or an external metric.
     pub name: Box<str>,
     pub namespaced: bool,
 }
@@ -34,7 +36,9 @@ impl Catalog {
         let mut entries = Vec::new();
         let expected = Expected { kind: "APIResourceList", api_version: &|_| true, entries: "resources" };
         json::read_list(body, &expected, |entry: WireEntry<'_>| {
-            if entries.len() < MAX_ENTRIES && is_queryable(api, &entry.name) && wanted(&entry.name) {
+            if entries.len() < MAX_ENTRIES
+                && subject(api, &entry.name).is_some_and(|subject| wanted(&subject))
+            {
                 entries
                     .push(Entry { name: (*entry.name).into(), namespaced: entry.namespaced == Some(true) });
             }
@@ -51,11 +55,16 @@ impl Catalog {
     }
 }
 
-fn is_queryable(api: Api, name: &str) -> bool {
-    name.len() <= MAX_NAME_LENGTH
-        && match api {
-            Api::Custom => {
-                name.split_once('/').is_some_and(|(a, b)| is_safe_segment(a) && is_safe_segment(b))
-            }
-        }
+/// What a query for this entry would have as its subject, if there can be such a query.
+fn subject(api: Api, name: &str) -> Option<Cow<'_, str>> {
+    match api {
+        _ if name.len() > MAX_NAME_LENGTH => None,
+        Api::Custom => name
+            .split_once('/')
+            .filter(|(a, b)| is_safe_segment(a) && is_safe_segment(b))
+            .map(|_| name.into()),
+        Api::External => is_safe_segment(name).then(|| format!("external/{name}").into()),
+        // Its two resources are always listed.
+        Api::Resource => None,
+    }
 }

@@ -13,6 +13,8 @@ use super::Failure;
 use crate::syntax::quantity::Quantity;
 use crate::syntax::text::quoted;
 
+const MAX_ITEM_SIZE: usize = 512 * 1024;
+
 /// A string that borrows from the reply where it can. As in Go, `null` is the empty string.
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub(super) struct Text<'a>(#[serde(borrow)] Option<Borrowed<'a>>);
@@ -28,17 +30,33 @@ impl Deref for Text<'_> {
     }
 }
 
-/// A member's value: a string or a bare number, with `null` for zero.
-pub(super) fn quantity(raw: &RawValue) -> Result<Quantity, String> {
-    let text = match raw.get() {
+/// A member's value is a string or a bare number, with `null` for zero.
+pub(super) fn quantity_text(raw: &RawValue) -> &str {
+    match raw.get() {
         "null" => "0",
         json => json.trim_matches('"').trim(),
-    };
+    }
+}
+
+pub(super) fn quantity(raw: &RawValue) -> Result<Quantity, String> {
+    let text = quantity_text(raw);
     match text.parse::<Quantity>() {
         Ok(value) if value.is_disguised_nan() => Err(format!("the value {text} is a NaN in disguise")),
         Ok(value) => Ok(value),
         Err(error) => Err(format!("the value {} is {error}", quoted(text))),
     }
+}
+
+/// Reads one item whose parts are all kept. A few bytes of JSON can stand for many of memory, so its size is bounded.
+pub(super) fn item<'de, T: Deserialize<'de>>(json: &'de str) -> Result<T, String> {
+    if json.len() > MAX_ITEM_SIZE {
+        return Err(format!("an item is larger than {MAX_ITEM_SIZE} bytes"));
+    }
+    serde_json::from_str(json).map_err(|error| format!("an item is malformed: {error}"))
+}
+
+pub(super) fn text(body: &[u8]) -> Result<&str, Failure> {
+    str::from_utf8(body).map_err(|_| Failure::invalid("it is not UTF-8"))
 }
 
 /// The message of a `Status`, if the body is one.
@@ -87,8 +105,7 @@ pub(super) fn read_list<'de, T: Deserialize<'de>>(
     expected: &Expected<'_>,
     each: impl FnMut(T) -> Result<(), String>,
 ) -> Result<(), Failure> {
-    let text = str::from_utf8(body).map_err(|_| Failure::invalid("it is not UTF-8"))?;
-    let mut deserializer = serde_json::Deserializer::from_str(text);
+    let mut deserializer = serde_json::Deserializer::from_str(text(body)?);
     let visitor = ListVisitor { expected, entries: Some(Entries { each, entry: PhantomData }) };
     deserializer.deserialize_map(visitor).and_then(|()| deserializer.end()).map_err(Failure::invalid)
 }

@@ -2,14 +2,18 @@
 
 pub mod catalog;
 pub mod custom;
+pub mod external;
 mod failure;
 mod json;
+mod labels;
+pub mod resource;
 pub mod warning;
 
 use http::HeaderName;
 
 pub use failure::{Cause, Failure};
 pub use json::status_message;
+pub use labels::Labels;
 
 use crate::query::{Question, Target};
 use crate::syntax::timestamp::Timestamp;
@@ -17,8 +21,12 @@ use crate::syntax::timestamp::Timestamp;
 /// On every reply of ours from a metrics API, so that a hub above knows us for a hub.
 pub const COVERAGE_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-answer");
 
+/// On our answers: the merge rule that was applied.
+pub const RULE_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-merge");
+
 /// How much of the fleet is in an answer. The worse sorts last.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Coverage {
     #[default]
     Whole,
@@ -58,6 +66,8 @@ pub enum Items {
     #[default]
     NotFound,
     Custom(json::List<custom::Item>),
+    External(json::List<external::Item>),
+    Resource(json::List<resource::Item>),
 }
 
 impl Items {
@@ -67,32 +77,42 @@ impl Items {
             Target::Custom(target) => {
                 custom::parse(target, question.rule_for_hub, body, max_weight).map(Self::Custom)
             }
+            Target::External(target) => external::parse(target, body, max_weight).map(Self::External),
+            Target::Resource(target) => resource::parse(target, body, max_weight).map(Self::Resource),
         }
     }
 
     pub fn custom(&self) -> &[custom::Item] {
-        match self {
-            Self::Custom(list) => &list.items,
-            Self::NotFound => &[],
-        }
+        if let Self::Custom(list) = self { &list.items } else { &[] }
     }
 
-    pub fn len(&self) -> usize {
-        self.custom().len()
+    pub fn external(&self) -> &[external::Item] {
+        if let Self::External(list) = self { &list.items } else { &[] }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
+    pub fn resource(&self) -> &[resource::Item] {
+        if let Self::Resource(list) = self { &list.items } else { &[] }
+    }
+
+    pub fn count(&self) -> usize {
+        self.custom().len() + self.external().len() + self.resource().len()
     }
 
     pub fn timestamps(&self) -> impl Iterator<Item = Option<Timestamp>> {
-        self.custom().iter().map(|item| item.sample.timestamp)
+        let samples = self
+            .custom()
+            .iter()
+            .map(|item| item.sample)
+            .chain(self.external().iter().map(|item| item.sample));
+        samples.map(|sample| sample.timestamp).chain(self.resource().iter().map(|item| item.timestamp))
     }
 
     fn weight(&self) -> usize {
         match self {
-            Self::Custom(list) => list.weight,
             Self::NotFound => 0,
+            Self::Custom(list) => list.weight,
+            Self::External(list) => list.weight,
+            Self::Resource(list) => list.weight,
         }
     }
 }

@@ -1,9 +1,13 @@
 //! What a request asks for, in the terms that RBAC uses.
 
 use http::Method;
-use k8s_openapi::api::authorization::v1::{NonResourceAttributes, ResourceAttributes};
+use k8s_openapi::api::authorization::v1::{
+    FieldSelectorAttributes, LabelSelectorAttributes, NonResourceAttributes, ResourceAttributes,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldSelectorRequirement, LabelSelectorRequirement};
 
-use crate::query::{Params, Segments};
+use crate::query::{Params, Segments, is_safe_segment};
+use crate::syntax::selector::{Operator, Requirement, Selector};
 use crate::syntax::text::quoted;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +43,7 @@ impl Attributes {
             Method::DELETE => "deletecollection",
             _ => "",
         };
-        Self::Resource(Box::new(ResourceAttributes {
+        let mut asked = ResourceAttributes {
             verb: Some(verb.into()),
             group: Some((*group).into()),
             version: Some((*version).into()),
@@ -48,7 +52,11 @@ impl Attributes {
             name: part(1),
             subresource: part(2),
             ..ResourceAttributes::default()
-        }))
+        };
+        if matches!(verb, "list" | "watch") {
+            add_selectors(&mut asked, params);
+        }
+        Self::Resource(Box::new(asked))
     }
 
     fn non_resource(method: &Method, path: &Segments) -> Self {
@@ -79,11 +87,55 @@ impl Attributes {
     }
 }
 
+/// An authorizer may allow a list only with certain selectors. One that does not parse is refused later.
+fn add_selectors(asked: &mut ResourceAttributes, params: &Params) {
+    let fields = params.fields().unwrap_or_default();
+    asked.name = fields.exact_name().filter(|name| is_safe_segment(name)).map(str::to_owned);
+    let fields =
+        requirements(&fields.0, |key, operator, values| FieldSelectorRequirement { key, operator, values });
+    asked.field_selector =
+        fields.map(|all| FieldSelectorAttributes { raw_selector: None, requirements: Some(all) });
+    let labels = params.selector("labelSelector").unwrap_or_default();
+    let labels =
+        requirements(&labels, |key, operator, values| LabelSelectorRequirement { key, operator, values });
+    asked.label_selector =
+        labels.map(|all| LabelSelectorAttributes { raw_selector: None, requirements: Some(all) });
+}
+
+/// A review cannot express `<` and `>`. Leaving them out only widens what is asked for.
+fn requirements<T>(selector: &Selector, new: fn(String, String, Option<Vec<String>>) -> T) -> Option<Vec<T>> {
+    let expressible = selector.requirements().iter().filter_map(|Requirement { key, operator, values }| {
+        let operator = match operator {
+            Operator::Equals | Operator::DoubleEquals | Operator::In => "In",
+            Operator::NotEquals | Operator::NotIn => "NotIn",
+            Operator::Exists => "Exists",
+            Operator::DoesNotExist => "DoesNotExist",
+            Operator::GreaterThan | Operator::LessThan => return None,
+        };
+        Some(new(
+            key.clone(),
+            operator.into(),
+            (!values.is_empty()).then(|| values.iter().cloned().collect()),
+        ))
+    });
+    Some(expressible.collect::<Vec<_>>()).filter(|all| !all.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_list_carries_its_selectors_and_the_one_name_that_they_allow() {
+        let params = Params::decode("labelSelector=a%3Db,c>1&fieldSelector=metadata.name%3Dweb");
+        let got = Attributes::of(&Method::GET, &Segments::decode("/apis/g/v/pods").unwrap(), &params);
+        let want = json!({"verb": "list", "group": "g", "version": "v", "resource": "pods", "name": "web",
+            "labelSelector": {"requirements": [{"key": "a", "operator": "In", "values": ["b"]}]},
+            "fieldSelector": {"requirements": [{"key": "metadata.name", "operator": "In", "values": ["web"]}]}});
+        assert_eq!(got, Attributes::Resource(serde_json::from_value(want).unwrap()));
+    }
 
     #[test]
     fn each_route_has_the_attributes_that_go_gives_it() {

@@ -11,9 +11,11 @@ use hyper::body::{Body, Incoming};
 use super::Fleet;
 use super::budget::Lease;
 use super::member::Link;
-use crate::answer::{Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, status_message, warning};
+use crate::answer::{
+    Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, external, status_message, warning,
+};
 use crate::client::{Client, ClientError};
-use crate::query::{Question, VIA_HEADER, Via};
+use crate::query::{Api, Question, VIA_HEADER, Via};
 use crate::syntax::duration;
 
 const MAX_ERROR_BODY: usize = 16 * 1024;
@@ -107,6 +109,10 @@ impl Reply {
         Ok(())
     }
 
+    fn into_not_found(self) -> Delivery {
+        Delivery { answer: Arc::default(), _lease: self.lease }
+    }
+
     pub fn is_from_hub(&self) -> bool {
         self.headers.contains_key(COVERAGE_HEADER)
     }
@@ -148,7 +154,13 @@ impl Call {
         let doubt = &link.doubt[question.target.api()];
         let reply = get(fleet, &link.client, self.path(), &question.via).await?;
         match reply.status {
-            StatusCode::LOOP_DETECTED => return Ok(Delivery { answer: Arc::default(), _lease: reply.lease }),
+            StatusCode::INTERNAL_SERVER_ERROR
+                if question.target.api() == Api::External
+                    && external::is_absent_scaled_object(&reply.body) =>
+            {
+                return Ok(reply.into_not_found());
+            }
+            StatusCode::LOOP_DETECTED => return Ok(reply.into_not_found()),
             StatusCode::OK | StatusCode::NOT_FOUND => {}
             _ => return Err(reply.refusal(&link.client)),
         }
@@ -161,7 +173,7 @@ impl Call {
             if status_message(&reply.body).is_none_or(|message| message == NO_SUCH_API) {
                 doubt.notify_one();
             }
-            return Ok(Delivery { answer: Arc::default(), _lease: reply.lease });
+            return Ok(reply.into_not_found());
         }
         let mut answer = Answer::default();
         if let Some(coverage) = reply.headers.get(COVERAGE_HEADER) {

@@ -14,6 +14,7 @@ use crate::answer::catalog::Catalog;
 use crate::answer::{Cause, Failure};
 use crate::client::Client;
 use crate::query::PerApi;
+use crate::syntax::timestamp::Timestamp;
 
 const LATENCY_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 
@@ -31,6 +32,7 @@ impl MemberId {
 /// The part that lasts as long as a name stays with a server.
 pub struct Member {
     pub(super) id: MemberId,
+    pub joined: Timestamp,
     pub health: Health,
     pub latency: Histogram,
     failures: [Counter; Cause::ALL.len()],
@@ -43,6 +45,7 @@ impl Member {
     pub(super) fn new(name: Arc<str>) -> Self {
         Self {
             id: MemberId::next(),
+            joined: Timestamp::now(),
             health: Health::new(name),
             latency: Histogram::new(LATENCY_BUCKETS),
             failures: Default::default(),

@@ -19,6 +19,7 @@ use crate::answer::{Cause, Failure};
 use crate::kubeconfig::Kubeconfig;
 use crate::syntax::text::printable;
 
+pub(super) const SOURCE: &str = "kubeconfig";
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A change must last this long, so that a file in the middle of being saved does not take members away.
 const SETTLE_TIME: Duration = Duration::from_millis(150);
@@ -147,7 +148,12 @@ impl MemberFile {
                     let name = member_name(&path.file_name().unwrap_or_default().to_string_lossy());
                     let failure =
                         Failure::new(Cause::Configuration, &format!("the file never loaded: {cause}"));
-                    self.unloaded = Some(Unloaded { name, failure });
+                    self.unloaded = Some(Unloaded {
+                        name,
+                        source: SOURCE,
+                        origin: printable(&path.to_string_lossy()),
+                        failure,
+                    });
                 }
                 vec![cause]
             }

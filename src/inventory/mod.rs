@@ -22,5 +22,7 @@ pub struct Inventory {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unloaded {
     pub name: Arc<str>,
+    pub source: &'static str,
+    pub origin: String,
     pub failure: Failure,
 }

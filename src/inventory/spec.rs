@@ -22,6 +22,8 @@ const NAME_HASH_BYTES: usize = 4;
 pub struct MemberSpec {
     /// A valid label value.
     pub name: Arc<str>,
+    /// The kind of source that lists it.
+    pub source: &'static str,
     /// Where it is written down. It tells apart two entries that want one name.
     pub origin: String,
     pub labels: BTreeMap<String, String>,
@@ -39,6 +41,7 @@ impl MemberSpec {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy();
         let mut spec = Self {
             name: member_name(if matches!(&*context.name, "default" | "") { &stem } else { &context.name }),
+            source: super::files::SOURCE,
             origin: printable(&format!("{}, context {}", file.display(), context.name)),
             labels: BTreeMap::new(),
             metrics: Vec::new(),

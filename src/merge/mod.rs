@@ -2,12 +2,15 @@
 
 mod combine;
 mod custom;
+mod external;
 mod policy;
+mod resource;
 
-pub use policy::{Contribution, Held, Outcome, Report, Tally};
+pub use policy::{Contribution, Held, Outcome, Report, Tally, read_warning};
 
-use crate::query::{MergeRule, Target};
+use crate::query::{Api, MergeRule, Target};
 use crate::syntax::quantity::QuantityError;
+use crate::syntax::table::Table;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MergeError {
@@ -16,6 +19,9 @@ pub enum MergeError {
     /// Names the members that failed, and why.
     #[error("{0}")]
     Unavailable(String),
+    /// A pod or node that was asked for by name is in several members.
+    #[error("{0}")]
+    Ambiguous(String),
     #[error("the merged value is {0}")]
     Arithmetic(#[from] QuantityError),
     #[error("the reply cannot be encoded: {0}")]
@@ -30,13 +36,27 @@ impl From<serde_json::Error> for MergeError {
 
 /// The JSON reply to a query for `target`, in the API's `version`.
 pub fn reply(tally: &Tally, target: &Target, rule: MergeRule, version: &str) -> Result<Vec<u8>, MergeError> {
-    let contributions = tally.contributions()?;
-    if tally.item_count() == 0 {
-        return Err(MergeError::NotFound(target.not_found_message()));
-    }
+    let contributions = found(tally, target)?;
     match target {
         Target::Custom(_) => custom::reply(contributions, rule, version),
+        Target::External(_) => external::reply(contributions, rule, version),
+        Target::Resource(target) => resource::reply(contributions, target, version),
     }
+}
+
+/// Resource metrics as the rows of a table. The other APIs have no such form.
+pub fn rows(tally: &Tally, target: &Target, version: &str) -> Result<Option<Table>, MergeError> {
+    let Target::Resource(resource) = target else { return Ok(None) };
+    resource::table(found(tally, target)?, resource, version).map(Some)
+}
+
+/// The answers to merge, unless the reply is a 503 or a 404.
+fn found<'a>(tally: &'a Tally, target: &Target) -> Result<&'a [Contribution], MergeError> {
+    let contributions = tally.contributions()?;
+    if tally.item_count() > 0 || target.api() != Api::Custom && tally.has_list() {
+        return Ok(contributions);
+    }
+    Err(MergeError::NotFound(target.not_found_message()))
 }
 
 /// The JSON of a Kubernetes list. `expected_size` saves growing the buffer.

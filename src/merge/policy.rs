@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::MergeError;
-use crate::answer::{Answer, Coverage, Failure};
-use crate::query::{MEMBER_LABEL, OnFailure, STATE_LABEL};
+use crate::answer::{Answer, Coverage, Failure, Items};
+use crate::query::{MEMBER_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL};
 use crate::syntax::duration;
 use crate::syntax::text::list_within;
 
-/// On an item from a hub of hubs: the member of the lowest hub that it came from.
-const ORIGIN_LABEL: &str = "fleetmetrics.dev/origin";
 /// Warnings past this many bytes give way to lists of names, since proxies refuse large headers.
 const DETAILED_WARNINGS_SIZE: usize = 2048;
 const NAME_LIST_SIZE: usize = 512;
@@ -80,7 +78,12 @@ impl Tally {
     }
 
     pub fn item_count(&self) -> usize {
-        self.contributions.iter().map(|part| part.answer.items.len()).sum()
+        self.contributions.iter().map(|part| part.answer.items.count()).sum()
+    }
+
+    /// Whether any member answered with a list, even an empty one, and not a 404.
+    pub(super) fn has_list(&self) -> bool {
+        self.contributions.iter().any(|part| !matches!(part.answer.items, Items::NotFound))
     }
 
     /// The answers to merge, unless the failures rule out a reply.
@@ -123,7 +126,7 @@ impl Tally {
 }
 
 impl Contribution {
-    /// Marks an item as this member's, for `merge=none`. A hub below has marked it before.
+    /// Marks an item that is not merged as this member's. A hub below has marked it before.
     pub(super) fn label(&self, labels: &mut BTreeMap<String, String>) {
         if let Some(below) = labels.insert(MEMBER_LABEL.into(), self.member.to_string()) {
             labels.entry(ORIGIN_LABEL.into()).or_insert(below);
@@ -139,6 +142,13 @@ impl Contribution {
         }
         answer.warnings.iter().map(|warning| format!("member {member} reports: {warning}")).collect()
     }
+}
+
+/// The member that one of our warnings is about, whether it is held, and the cause.
+pub fn read_warning(text: &str) -> Option<(&str, bool, &str)> {
+    let (member, rest) = text.strip_prefix("member ")?.split_once(' ')?;
+    let (state, cause) = rest.strip_prefix("is ")?.split_once(": ")?;
+    Some((member, state.starts_with("held"), cause))
 }
 
 #[derive(Default)]

@@ -2,23 +2,29 @@
 
 use std::ops::{Index, IndexMut};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum Api {
     Custom,
+    External,
+    Resource,
 }
 
 impl Api {
-    pub const ALL: [Self; 1] = [Self::Custom];
+    pub const ALL: [Self; 3] = [Self::Custom, Self::External, Self::Resource];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Custom => "custom",
+            Self::External => "external",
+            Self::Resource => "resource",
         }
     }
 
     pub fn group(self) -> &'static str {
         match self {
             Self::Custom => "custom.metrics.k8s.io",
+            Self::External => "external.metrics.k8s.io",
+            Self::Resource => "metrics.k8s.io",
         }
     }
 
@@ -26,6 +32,17 @@ impl Api {
     pub fn versions(self) -> &'static [&'static str] {
         match self {
             Self::Custom => &["v1beta2", "v1beta1"],
+            Self::External => &["v1beta1"],
+            // They have the same fields, and few members or clients know v1 yet.
+            Self::Resource => &["v1beta1", "v1"],
+        }
+    }
+
+    /// The query parameter that carries our reserved labels.
+    pub fn options_parameter(self) -> &'static str {
+        match self {
+            Self::Custom => "metricLabelSelector",
+            Self::External | Self::Resource => "labelSelector",
         }
     }
 

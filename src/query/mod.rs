@@ -9,11 +9,14 @@ mod target;
 mod via;
 
 pub use api::{Api, PerApi};
-pub use options::{MEMBER_LABEL, MemberFilter, MergeRule, OnFailure, Options, STATE_LABEL};
-pub use params::Params;
+pub use options::{
+    MEMBER_LABEL, MERGE_LABEL, MemberFilter, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Options,
+    STATE_LABEL,
+};
+pub use params::{FieldSelector, Params};
 pub use path::{Segments, is_safe_segment};
 pub use question::Question;
-pub use target::{CustomTarget, Target};
+pub use target::{CustomTarget, ExternalTarget, Measured, ResourceTarget, Target};
 pub use via::{InstallationId, VIA_HEADER, Via, ViaError};
 
 use crate::syntax::selector::Selector;
@@ -24,37 +27,43 @@ pub enum QueryError {
     NoSuchRoute,
     #[error("{0}")]
     Invalid(String),
+    #[error("this cannot be watched")]
+    NoWatch,
 }
 
 #[derive(Clone, Debug)]
 pub struct Query {
     pub target: Target,
-    /// Selects objects.
-    labels: Selector,
-    /// Selects series, and holds none of our reserved labels.
-    series: Selector,
+    /// What came in the API's options parameter, less our reserved labels.
+    selector: Selector,
+    /// Custom metrics have a second selector, for objects.
+    objects: Selector,
     pub options: Options,
 }
 
 impl Query {
     /// Reads a request to `api`, whose path below the version is `route`.
     pub fn parse(api: Api, route: &[&str], params: &Params) -> Result<Self, QueryError> {
-        let target = Target::parse(api, route)?;
-        let mut labels = params.selector("labelSelector")?;
-        let mut series = params.selector("metricLabelSelector")?;
-        let options = Options::take_from(&mut series)?;
-        if let Some(reserved) = labels.take(Options::is_reserved).first() {
-            let key = &reserved.key;
-            return Err(QueryError::Invalid(format!(
-                "{key} belongs in metricLabelSelector, not labelSelector"
-            )));
+        let target = Target::parse(api, route, params.fields()?)?;
+        let mut selector = params.selector(api.options_parameter())?;
+        let options = Options::take_from(&mut selector)?;
+        let mut objects = Selector::default();
+        match &target {
+            Target::Custom(custom) => {
+                objects = params.selector("labelSelector")?;
+                if let Some(reserved) = objects.take(Options::is_reserved).first() {
+                    let message =
+                        format!("{} belongs in metricLabelSelector, not labelSelector", reserved.key);
+                    return Err(QueryError::Invalid(message));
+                }
+                if custom.name.is_some() {
+                    objects = Selector::default();
+                }
+            }
+            Target::Resource(ResourceTarget { name: Some(_), .. }) => selector = Selector::default(),
+            Target::Resource(_) | Target::External(_) => params.refuse_watch()?,
         }
-        let Target::Custom(custom) = &target;
-        params.fields()?.check_against(custom.name.as_deref().unwrap_or("*"))?;
-        if custom.name.is_some() {
-            labels = Selector::default();
-        }
-        Ok(Self { target, labels, series, options })
+        Ok(Self { target, selector, objects, options })
     }
 
     /// Reads a path and query string below an API's version, such as `nodes/*/heat?labelSelector=gpu`.
@@ -97,6 +106,39 @@ mod tests {
             ),
         ] {
             assert_eq!(forwarded(url).as_deref(), Ok(want));
+        }
+    }
+
+    #[test]
+    fn the_other_apis_take_options_from_the_label_selector_and_forward_the_rest() {
+        let option = "labelSelector=a,fleetmetrics.dev/member%3Deast";
+        for (api, path, params, want) in [
+            (
+                Api::External,
+                "/namespaces/a/Q%7Cb:c@d",
+                "&fieldSelector=metadata.name%3Dx",
+                "?labelSelector=a",
+            ),
+            (
+                Api::Resource,
+                "/pods",
+                "&fieldSelector=metadata.name!%3Dx",
+                "?labelSelector=a&fieldSelector=metadata.name%21%3Dx",
+            ),
+            (Api::Resource, "/namespaces/a/pods", "", "?labelSelector=a"),
+            (Api::Resource, "/namespaces/a/pods/web", "", ""),
+            (Api::Resource, "/nodes/n", "", ""),
+        ] {
+            let query = Query::from_url(api, &format!("{path}?{option}{params}")).unwrap();
+            assert_eq!(Question::for_adapter(&query, Via::default()).tail(), format!("{path}{want}"));
+        }
+        for (api, url, want) in [
+            (Api::External, "queue", QueryError::NoSuchRoute),
+            (Api::Resource, "pods/web", QueryError::NoSuchRoute),
+            (Api::Resource, "namespaces/a/nodes", QueryError::NoSuchRoute),
+            (Api::Resource, "nodes?watch=true", QueryError::NoWatch),
+        ] {
+            assert_eq!(Query::from_url(api, url).unwrap_err(), want, "{url}");
         }
     }
 

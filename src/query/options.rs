@@ -7,11 +7,13 @@ use super::QueryError;
 use crate::syntax::selector::{Requirement, Selector};
 use crate::syntax::text::quoted;
 
-pub(super) const MERGE_LABEL: &str = "fleetmetrics.dev/merge";
-pub(super) const ON_FAILURE_LABEL: &str = "fleetmetrics.dev/on-failure";
+pub const MERGE_LABEL: &str = "fleetmetrics.dev/merge";
+pub const ON_FAILURE_LABEL: &str = "fleetmetrics.dev/on-failure";
 pub const MEMBER_LABEL: &str = "fleetmetrics.dev/member";
 /// Only in replies.
 pub const STATE_LABEL: &str = "fleetmetrics.dev/state";
+/// Only in replies, on an item from a hub of hubs: the member of the lowest hub that it came from.
+pub const ORIGIN_LABEL: &str = "fleetmetrics.dev/origin";
 const MEMBER_LABEL_PREFIX: &str = "member.fleetmetrics.dev/";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -97,7 +99,7 @@ pub struct Options {
 
 impl Options {
     /// The whole domain is ours, so that a misspelt option is refused and not sent to members.
-    pub(super) fn is_reserved(key: &str) -> bool {
+    pub fn is_reserved(key: &str) -> bool {
         key.starts_with("fleetmetrics.dev/") || key.contains(".fleetmetrics.dev/")
     }
 

@@ -30,6 +30,10 @@ impl Params {
         self.get("watch").is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
+    pub fn refuse_watch(&self) -> Result<(), QueryError> {
+        if self.wants_watch() { Err(QueryError::NoWatch) } else { Ok(()) }
+    }
+
     /// How long the caller will wait, if it says.
     pub fn timeout(&self) -> Result<Option<Duration>, QueryError> {
         let Some(text) = self.get("timeout").filter(|text| !text.is_empty()) else { return Ok(None) };
@@ -64,15 +68,23 @@ fn invalid(name: &str, text: &str, error: impl std::fmt::Display) -> QueryError 
 }
 
 /// Requirements on `metadata.name` and `metadata.namespace`, the only fields that metrics have.
-#[derive(Clone, Debug, Default)]
-pub struct FieldSelector(Vec<Requirement>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FieldSelector(pub Selector);
 
 const NAME_FIELD: &str = "metadata.name";
 const NAMESPACE_FIELD: &str = "metadata.namespace";
 
 impl FieldSelector {
+    pub fn matches(&self, namespace: &str, name: &str) -> bool {
+        self.0.matches(|field| Some(if field == NAME_FIELD { name } else { namespace }))
+    }
+
     pub fn exact_name(&self) -> Option<&str> {
-        self.0.iter().filter(|requirement| requirement.key == NAME_FIELD).find_map(Requirement::exact_value)
+        self.0
+            .requirements()
+            .iter()
+            .filter(|requirement| requirement.key == NAME_FIELD)
+            .find_map(Requirement::exact_value)
     }
 
     /// A route that names its object allows only a selector that says the same.

@@ -18,19 +18,23 @@ pub struct Question {
 
 impl Question {
     pub fn for_adapter(query: &Query, via: Via) -> Self {
-        Self::new(query, &query.series, via, None)
+        Self::new(query, &query.selector, via, None)
     }
 
     pub fn for_hub(query: &Query, via: Via, rule: MergeRule, on_failure: OnFailure) -> Self {
-        let mut series = query.series.clone();
-        series.insert(Requirement::equals(MERGE_LABEL, rule.name()));
-        series.insert(Requirement::equals(ON_FAILURE_LABEL, on_failure.name()));
-        Self::new(query, &series, via, Some(rule))
+        let mut selector = query.selector.clone();
+        let options = [(MERGE_LABEL, rule.name()), (ON_FAILURE_LABEL, on_failure.name())];
+        selector.extend(options.map(|(label, value)| Requirement::equals(label, value)));
+        Self::new(query, &selector, via, Some(rule))
     }
 
-    fn new(query: &Query, series: &Selector, via: Via, rule_for_hub: Option<MergeRule>) -> Self {
-        let selectors = [("labelSelector", &query.labels), ("metricLabelSelector", series)];
-        let given = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
+    fn new(query: &Query, selector: &Selector, via: Via, rule_for_hub: Option<MergeRule>) -> Self {
+        let selectors = match &query.target {
+            Target::Custom(_) => &[("labelSelector", &query.objects), ("metricLabelSelector", selector)][..],
+            Target::External(_) => &[("labelSelector", selector)],
+            Target::Resource(target) => &[("labelSelector", selector), ("fieldSelector", &target.fields.0)],
+        };
+        let given = selectors.iter().filter(|(_, selector)| !selector.is_empty());
         let params = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(given.map(|(name, selector)| (name, selector.to_string())))
             .finish();

@@ -1,7 +1,7 @@
 //! What a route points at.
 
 use super::path::{self, is_safe_segment};
-use super::{Api, QueryError};
+use super::{Api, FieldSelector, QueryError};
 use crate::syntax::label;
 use crate::syntax::text::quoted;
 
@@ -10,6 +10,8 @@ const EVERY: &str = "*";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Custom(CustomTarget),
+    External(ExternalTarget),
+    Resource(ResourceTarget),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,8 +24,53 @@ pub struct CustomTarget {
     pub metric: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExternalTarget {
+    pub namespace: String,
+    /// Opaque: providers put pipes, colons and capitals in it.
+    pub metric: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResourceTarget {
+    pub measured: Measured,
+    pub namespace: Option<String>,
+    /// `None` for a list.
+    pub name: Option<String>,
+    pub fields: FieldSelector,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measured {
+    Nodes,
+    Pods,
+}
+
+impl Measured {
+    pub fn resource(self) -> &'static str {
+        match self {
+            Self::Nodes => "nodes",
+            Self::Pods => "pods",
+        }
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Nodes => "NodeMetrics",
+            Self::Pods => "PodMetrics",
+        }
+    }
+
+    pub fn list_kind(self) -> &'static str {
+        match self {
+            Self::Nodes => "NodeMetricsList",
+            Self::Pods => "PodMetricsList",
+        }
+    }
+}
+
 impl Target {
-    pub(super) fn parse(api: Api, route: &[&str]) -> Result<Self, QueryError> {
+    pub(super) fn parse(api: Api, route: &[&str], fields: FieldSelector) -> Result<Self, QueryError> {
         // An API server reads these words as verbs, or as parts of a Namespace, and would authorize something else.
         let is_misread =
             matches!(route, ["watch" | "proxy", ..] | ["namespaces", _, "status" | "finalize", ..]);
@@ -34,19 +81,30 @@ impl Target {
             return Err(QueryError::Invalid(format!("{} cannot be a name in a path", quoted(name))));
         }
         if let ["namespaces", namespace, _, ..] = route
-            && *namespace != EVERY
+            && (*namespace != EVERY || api != Api::Custom)
             && !label::is_namespace(namespace)
         {
             return Err(QueryError::Invalid(format!("{} is not a valid namespace", quoted(namespace))));
         }
-        match api {
-            Api::Custom => CustomTarget::parse(route).map(Self::Custom),
+        match (api, route) {
+            (Api::Custom, _) => {
+                let target = CustomTarget::parse(route)?;
+                fields.check_against(target.name.as_deref().unwrap_or(EVERY))?;
+                Ok(Self::Custom(target))
+            }
+            (Api::External, &["namespaces", namespace, metric]) => {
+                Ok(Self::External(ExternalTarget { namespace: namespace.into(), metric: metric.into() }))
+            }
+            (Api::External, _) => Err(QueryError::NoSuchRoute),
+            (Api::Resource, _) => ResourceTarget::parse(route, fields).map(Self::Resource),
         }
     }
 
     pub fn api(&self) -> Api {
         match self {
             Self::Custom(_) => Api::Custom,
+            Self::External(_) => Api::External,
+            Self::Resource(_) => Api::Resource,
         }
     }
 
@@ -54,22 +112,53 @@ impl Target {
     pub fn subject(&self) -> String {
         match self {
             Self::Custom(CustomTarget { resource, metric, .. }) => format!("{resource}/{metric}"),
+            Self::External(ExternalTarget { metric, .. }) => format!("external/{metric}"),
+            Self::Resource(ResourceTarget { measured, .. }) => format!("resource/{}", measured.resource()),
         }
     }
 
     pub fn not_found_message(&self) -> String {
+        let missing =
+            |metric, resource| format!("the server could not find the metric {metric} for {resource}");
         match self {
-            Self::Custom(CustomTarget { resource, metric, .. }) => {
-                format!("the server could not find the metric {metric} for {resource}")
+            Self::Custom(CustomTarget { resource, metric, .. }) => missing(metric, resource.as_str()),
+            Self::External(ExternalTarget { metric, .. }) => missing(metric, Api::External.group()),
+            Self::Resource(ResourceTarget { measured, name: Some(name), .. }) => {
+                format!("{}.{} {} not found", measured.resource(), Api::Resource.group(), quoted(name))
+            }
+            Self::Resource(ResourceTarget { measured, .. }) => {
+                format!("no member has metrics for {}", measured.resource())
             }
         }
     }
 
     /// The path below the API's version, encoded afresh from the validated parts.
-    pub(super) fn path(&self) -> String {
+    pub fn path(&self) -> String {
         match self {
             Self::Custom(target) => target.path(),
+            Self::External(ExternalTarget { namespace, metric }) => {
+                path::encode(&["namespaces", namespace, metric])
+            }
+            Self::Resource(ResourceTarget { measured, namespace, name, .. }) => {
+                let scope = namespace.iter().flat_map(|namespace| ["namespaces", namespace]);
+                path::encode(&scope.chain([measured.resource()]).chain(name.as_deref()).collect::<Vec<_>>())
+            }
         }
+    }
+}
+
+impl ResourceTarget {
+    fn parse(route: &[&str], fields: FieldSelector) -> Result<Self, QueryError> {
+        let (measured, namespace, name) = match *route {
+            ["nodes"] => (Measured::Nodes, None, None),
+            ["nodes", name] => (Measured::Nodes, None, Some(name)),
+            ["pods"] => (Measured::Pods, None, None),
+            ["namespaces", namespace, "pods"] => (Measured::Pods, Some(namespace), None),
+            ["namespaces", namespace, "pods", name] => (Measured::Pods, Some(namespace), Some(name)),
+            _ => return Err(QueryError::NoSuchRoute),
+        };
+        let fields = if name.is_some() { FieldSelector::default() } else { fields };
+        Ok(Self { measured, namespace: namespace.map(str::to_owned), name: name.map(str::to_owned), fields })
     }
 }
 

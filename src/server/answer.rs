@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use axum::response::Response;
 use bytes::Bytes;
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, header};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use super::accept::negotiate;
 use super::gate::Admitted;
-use super::{ApiError, Server, reply};
-use crate::answer::{COVERAGE_HEADER, warning};
+use super::table::TableRequest;
+use super::{ApiError, JSON, Server, reply};
+use crate::answer::{COVERAGE_HEADER, RULE_HEADER, warning};
 use crate::merge;
 use crate::query::{Api, Query, Via};
 
@@ -30,11 +30,8 @@ impl Server {
         request: Admitted<'_>,
     ) -> Result<Response, ApiError> {
         let query = Query::parse(api, route, &request.params)?;
-        let content_type = negotiate(request.headers, &[])?;
-        if !self.fleet.roster().is_ready {
-            let message = "the server is starting, and has not yet tried every member";
-            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message));
-        }
+        let table = TableRequest::negotiate(&request, api == Api::Resource)?;
+        self.ready_roster()?;
         let remaining = request.deadline.saturating_duration_since(Instant::now());
         let gathered = self
             .fleet
@@ -43,13 +40,27 @@ impl Server {
 
         let (coverage, warnings) = (gathered.tally.coverage(), gathered.tally.warnings());
         let is_small = gathered.tally.item_count() <= INLINE_MERGE_ITEMS;
-        let merge = move || merge::reply(&gathered.tally, &query.target, gathered.rule, version);
+        let rule = gathered.rule;
+        let merge = move || -> Result<Vec<u8>, ApiError> {
+            // The whole of `gathered` must move here, so that its part of the budget lasts through the merge.
+            let gathered = gathered;
+            if let Some(form) = table
+                && let Some(rows) = merge::rows(&gathered.tally, &query.target, version)?
+            {
+                return Ok(form.encode(rows));
+            }
+            Ok(merge::reply(&gathered.tally, &query.target, rule, version)?)
+        };
         let json = if is_small { merge() } else { tokio::task::spawn_blocking(merge).await? }?;
 
         self.metrics.answers(api, coverage).inc();
-        let mut response = reply(content_type, Bytes::from_owner(InFlight { json, _slot: request.slot }));
+        let mut response = reply(
+            table.map_or(JSON, |form| form.content_type),
+            Bytes::from_owner(InFlight { json, _slot: request.slot }),
+        );
         let headers = response.headers_mut();
         headers.insert(COVERAGE_HEADER, HeaderValue::from_static(coverage.name()));
+        headers.insert(RULE_HEADER, HeaderValue::from_static(rule.name()));
         for text in warnings {
             headers.append(header::WARNING, warning::to_header(&text));
         }

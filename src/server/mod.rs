@@ -5,10 +5,12 @@ mod answer;
 mod discovery;
 mod gate;
 pub mod listener;
+mod members;
 mod openapi;
 mod probes;
 mod routes;
 mod status;
+mod table;
 pub mod tls;
 
 use std::sync::Arc;
@@ -25,7 +27,7 @@ use tokio::sync::Semaphore;
 pub use status::ApiError;
 
 use crate::auth::{Authenticator, Authorizer};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Roster};
 use crate::telemetry::{self, Metrics};
 
 const JSON: &str = "application/json";
@@ -91,6 +93,12 @@ impl Server {
 
     pub fn is_idle(&self) -> bool {
         self.free_slots.available_permits() == self.max_in_flight
+    }
+
+    fn ready_roster(&self) -> Result<Arc<Roster>, ApiError> {
+        let message = "the server is starting, and has not yet tried every member";
+        let starting = || ApiError::new(http::StatusCode::SERVICE_UNAVAILABLE, message);
+        Some(self.fleet.roster()).filter(|roster| roster.is_ready).ok_or_else(starting)
     }
 
     async fn scrape(self: Arc<Self>) -> Result<Response<Body>, ApiError> {

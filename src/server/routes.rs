@@ -9,7 +9,7 @@ use serde_json::json;
 use super::accept::negotiate;
 use super::gate::Admitted;
 use super::probes::Probe;
-use super::{ApiError, JSON, Server, reply};
+use super::{ApiError, JSON, Server, members, reply};
 use crate::answer::{COVERAGE_HEADER, Coverage};
 use crate::query::{Api, Via};
 
@@ -21,6 +21,8 @@ pub(super) enum Route<'a> {
         version: &'static str,
         rest: &'a [&'a str],
     },
+    /// `fleetmembers`, or the one with this name.
+    Members(Option<&'a str>),
     /// Below `/apis`.
     Discovery(&'a [&'a str]),
     /// Below `/openapi`.
@@ -41,6 +43,9 @@ impl<'a> Route<'a> {
             {
                 Self::Metrics { api, version, rest }
             }
+            ["apis", members::GROUP, members::VERSION, members::RESOURCE, name @ ..] if name.len() <= 1 => {
+                Self::Members(name.first().copied())
+            }
             ["apis", rest @ ..] if rest.len() <= 2 => Self::Discovery(rest),
             ["openapi", rest @ ..] => Self::OpenApi(rest),
             ["version"] => Self::Version,
@@ -59,6 +64,7 @@ impl<'a> Route<'a> {
                 "discovery"
             }
             Self::Metrics { api, .. } => api.name(),
+            Self::Members(_) => members::RESOURCE,
             Self::Probe(..) => "probe",
             Self::Prometheus | Self::Unknown => "other",
         }
@@ -87,6 +93,7 @@ impl Server {
                 }
                 Ok(response)
             }
+            Route::Members(name) => members::serve(&*self.ready_roster()?, name, &request),
             Route::Discovery(path) => {
                 Via::onward(request.headers, &self.fleet.settings.id)?;
                 self.discovery.load().serve(path, request.headers)

@@ -33,6 +33,7 @@ impl ApiError {
             StatusCode::NOT_FOUND => "NotFound",
             StatusCode::METHOD_NOT_ALLOWED => "MethodNotAllowed",
             StatusCode::NOT_ACCEPTABLE => "NotAcceptable",
+            StatusCode::CONFLICT => "Conflict",
             StatusCode::TOO_MANY_REQUESTS => "TooManyRequests",
             StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
             StatusCode::GATEWAY_TIMEOUT => "Timeout",
@@ -65,6 +66,7 @@ impl From<QueryError> for ApiError {
         let code = match error {
             QueryError::NoSuchRoute => StatusCode::NOT_FOUND,
             QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
+            QueryError::NoWatch => StatusCode::METHOD_NOT_ALLOWED,
         };
         Self::new(code, error.to_string())
     }
@@ -84,6 +86,7 @@ impl From<MergeError> for ApiError {
     fn from(error: MergeError) -> Self {
         let code = match error {
             MergeError::NotFound(_) => StatusCode::NOT_FOUND,
+            MergeError::Ambiguous(_) => StatusCode::CONFLICT,
             MergeError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             MergeError::Arithmetic(_) | MergeError::Encoding(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };

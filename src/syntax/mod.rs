@@ -5,5 +5,6 @@ pub mod label;
 pub mod pattern;
 pub mod quantity;
 pub mod selector;
+pub mod table;
 pub mod text;
 pub mod timestamp;

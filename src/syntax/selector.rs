@@ -53,14 +53,29 @@ impl Selector {
         &self.0
     }
 
+    /// Whether it holds for an object whose labels are given by `value_of`.
+    pub fn matches<'a>(&self, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.0.iter().all(|requirement| requirement.matches(value_of(&requirement.key).into_iter()))
+    }
+
     /// Removes and returns the requirements whose key is `wanted`.
     pub fn take(&mut self, wanted: impl Fn(&str) -> bool) -> Vec<Requirement> {
         self.0.extract_if(.., |requirement| wanted(&requirement.key)).collect()
     }
+}
 
-    pub fn insert(&mut self, requirement: Requirement) {
-        let place = self.0.partition_point(|other| other.key <= requirement.key);
-        self.0.insert(place, requirement);
+impl Extend<Requirement> for Selector {
+    fn extend<I: IntoIterator<Item = Requirement>>(&mut self, requirements: I) {
+        self.0.extend(requirements);
+        self.0.sort_by(|a, b| a.key.cmp(&b.key));
+    }
+}
+
+impl FromIterator<Requirement> for Selector {
+    fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
+        let mut selector = Self::default();
+        selector.extend(requirements);
+        selector
     }
 }
 
@@ -101,14 +116,14 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, SelectorError> {
         let mut parser = Parser(tokens(text).peekable());
-        let mut selector = Self::default();
+        let mut requirements = Vec::new();
         while parser.0.peek().is_some() {
-            if !selector.is_empty() {
+            if !requirements.is_empty() {
                 parser.expect(",", "a comma")?;
             }
-            selector.insert(parser.requirement()?);
+            requirements.push(parser.requirement()?);
         }
-        Ok(selector)
+        Ok(requirements.into_iter().collect())
     }
 }
 

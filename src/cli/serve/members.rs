@@ -25,11 +25,20 @@ pub(in crate::cli) struct Flags {
     /// A kubeconfig, or a directory of them, reloaded on change. Every context is a member; repeatable
     #[arg(long, value_name = "PATH")]
     member_kubeconfig: Vec<PathBuf>,
+    /// The metrics APIs to serve
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_enum,
+        value_delimiter = ',',
+        default_value = "custom,external,resource"
+    )]
+    apis: Vec<Api>,
     /// The time for one member's whole reply
     #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = positive_duration)]
     member_timeout: Duration,
-    /// sum (the default), avg, max, min or none. PATTERN is a glob over RESOURCE/METRIC, and the first match wins;
-    /// repeatable
+    /// sum (the default), avg, max, min or none. PATTERN is a glob over RESOURCE/METRIC, external/METRIC,
+    /// resource/pods or resource/nodes, and the first match wins; repeatable
     #[arg(long, value_name = "[PATTERN=]RULE")]
     merge: Vec<Choice<MergeRule>>,
     /// What becomes of a member that fails: hold (the default), skip or fail; repeatable, like --merge
@@ -87,7 +96,7 @@ impl Flags {
         let set = |duration: Option<Duration>| duration.filter(|duration| !duration.is_zero());
         Settings {
             id,
-            apis: Api::ALL.into(),
+            apis: Api::ALL.into_iter().filter(|api| self.apis.contains(api)).collect(),
             member_timeout: self.member_timeout,
             discovery_interval: set(self.discovery_interval).unwrap_or(DEFAULT_DISCOVERY_INTERVAL),
             merge: self.merge.clone(),

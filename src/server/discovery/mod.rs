@@ -65,7 +65,8 @@ impl Documents {
     }
 
     fn new(apis: &[Api], catalogs: &Catalogs) -> Self {
-        let groups: Vec<_> = apis.iter().map(|api| catalogs.group(*api)).collect();
+        let groups: Vec<_> =
+            apis.iter().map(|api| catalogs.group(*api)).chain([render::members_group()]).collect();
         let mut documents =
             HashMap::from([((String::new(), JSON), Document::new(&render::group_list(&groups)))]);
         for content_type in AGGREGATED {

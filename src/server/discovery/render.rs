@@ -3,6 +3,8 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::server::members;
+
 pub(super) struct Group<'a> {
     pub name: &'static str,
     /// The preferred one comes first.
@@ -30,6 +32,12 @@ impl<'a> Resource<'a> {
     fn split(&self) -> (&'a str, Option<&'a str>) {
         self.name.split_once('/').map_or((self.name, None), |(parent, sub)| (parent, Some(sub)))
     }
+}
+
+pub(super) fn members_group() -> Group<'static> {
+    let resource = Resource::new(members::RESOURCE, false, members::KIND, &["get", "list"]);
+    let resources = vec![Resource { singular_name: "fleetmember", ..resource }];
+    Group { name: members::GROUP, versions: &[members::VERSION], resources }
 }
 
 fn group_fields(group: &Group<'_>) -> Value {

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use super::render::{Group, Resource};
 use crate::answer::catalog::Catalog;
 use crate::fleet::{Roster, Service};
-use crate::query::{Api, PerApi};
+use crate::query::{Api, Measured, PerApi};
 
 /// The hub holds all of discovery in memory, and hands it to every client.
 const MAX_ENTRIES: usize = 50_000;
 /// Older clients take an empty list for a failure. The slash keeps the hub's controllers away from it.
 const CUSTOM_PLACEHOLDER: &str = "placeholders.fleetmetrics.dev/none";
+/// The one that KEDA and other Go adapters use.
+const EXTERNAL_PLACEHOLDER: &str = "externalmetrics";
 const CLUSTER_SCOPED: [&str; 3] = ["namespaces", "nodes", "persistentvolumes"];
 
 /// The different lists that members have, shortest first, so that a huge one is the one to be cut.
@@ -36,6 +38,10 @@ impl Catalogs {
     pub fn group(&self, api: Api) -> Group<'_> {
         let resources = match api {
             Api::Custom => self.custom(),
+            Api::External => self.external(),
+            Api::Resource => [Measured::Nodes, Measured::Pods]
+                .map(|of| Resource::new(of.resource(), of == Measured::Pods, of.kind(), &["get", "list"]))
+                .into(),
         };
         Group { name: api.group(), versions: api.versions(), resources }
     }
@@ -44,11 +50,16 @@ impl Catalogs {
     fn names(&self, api: Api, placeholder: &'static str) -> BTreeSet<&str> {
         let mut names = BTreeSet::new();
         for entry in self.0[api].iter().flat_map(|catalog| catalog.entries()) {
-            if names.len() < MAX_ENTRIES && *entry.name != *placeholder {
+            if names.len() < MAX_ENTRIES && *entry.name != *CUSTOM_PLACEHOLDER {
                 names.insert(&*entry.name);
             }
         }
         if names.is_empty() { [placeholder].into() } else { names }
+    }
+
+    fn external(&self) -> Vec<Resource<'_>> {
+        let names = self.names(Api::External, EXTERNAL_PLACEHOLDER).into_iter();
+        names.map(|name| Resource::new(name, true, "ExternalMetricValueList", &["get"])).collect()
     }
 
     /// The hub refuses a list in which one resource has two scopes, so members' disagreements are settled here.

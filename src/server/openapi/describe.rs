@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::query::Api;
+use crate::query::{Api, Measured};
+use crate::server::members;
 
 pub(super) struct Description {
     pub group: &'static str,
@@ -22,6 +23,16 @@ pub(super) struct Operation {
     pub selectors: &'static [&'static str],
 }
 
+impl Operation {
+    fn get(path: &'static str, id: &'static str, kind: &'static str) -> Self {
+        Self { path, id, action: "get", kind, returns: kind, selectors: &[] }
+    }
+
+    fn list(path: &'static str, id: &'static str, kind: &'static str, returns: &'static str) -> Self {
+        Self { path, id, action: "list", kind, returns, selectors: &["labelSelector", "fieldSelector"] }
+    }
+}
+
 impl Description {
     pub fn schema_name(&self, kind: &str) -> String {
         format!("{}.{}.{kind}", self.package, self.version)
@@ -32,8 +43,10 @@ pub(super) fn all(apis: &[Api]) -> Vec<Description> {
     let versions = apis.iter().flat_map(|api| api.versions().iter().map(move |version| (api, *version)));
     let described = versions.map(|(api, version)| match api {
         Api::Custom => custom(version),
+        Api::External => external(version),
+        Api::Resource => resource(version),
     });
-    described.collect()
+    described.chain([fleet_members()]).collect()
 }
 
 fn custom(version: &'static str) -> Description {
@@ -64,9 +77,85 @@ fn custom(version: &'static str) -> Description {
         version,
         package: "io.k8s.metrics.pkg.apis.custom_metrics",
         kinds: vec![(kind, list(&object(fields)))],
-        operations: routes
-            .map(|(path, id)| Operation { path, id, action: "get", kind, returns: kind, selectors })
-            .into(),
+        operations: routes.map(|(path, id)| Operation { selectors, ..Operation::get(path, id, kind) }).into(),
+    }
+}
+
+fn external(version: &'static str) -> Description {
+    let item = object([
+        ("metricName", text()),
+        ("metricLabels", map(&text())),
+        ("timestamp", timestamp()),
+        ("window", seconds()),
+        ("value", quantity()),
+    ]);
+    let (kind, path) = ("ExternalMetricValueList", "namespaces/{namespace}/{metric}");
+    Description {
+        group: Api::External.group(),
+        version,
+        package: "io.k8s.metrics.pkg.apis.external_metrics",
+        kinds: vec![(kind, list(&item))],
+        operations: vec![Operation::list(path, "listNamespacedExternalMetric", kind, kind)],
+    }
+}
+
+fn resource(version: &'static str) -> Description {
+    let usage = ("usage", map(&quantity()));
+    let containers = ("containers", array(&object([("name", text()), usage.clone()])));
+    let [node, pod] =
+        [usage, containers].map(|field| kind([("timestamp", text()), ("window", text()), field]));
+    let (nodes, pods) = (Measured::Nodes, Measured::Pods);
+    Description {
+        group: Api::Resource.group(),
+        version,
+        package: "io.k8s.metrics.pkg.apis.metrics",
+        kinds: vec![
+            (nodes.list_kind(), list(&node)),
+            (nodes.kind(), node),
+            (pods.list_kind(), list(&pod)),
+            (pods.kind(), pod),
+        ],
+        operations: vec![
+            Operation::list("nodes", "listNodeMetrics", nodes.kind(), nodes.list_kind()),
+            Operation::get("nodes/{name}", "readNodeMetrics", nodes.kind()),
+            Operation::list("pods", "listPodMetricsForAllNamespaces", pods.kind(), pods.list_kind()),
+            Operation::list(
+                "namespaces/{namespace}/pods",
+                "listNamespacedPodMetrics",
+                pods.kind(),
+                pods.list_kind(),
+            ),
+            Operation::get("namespaces/{namespace}/pods/{name}", "readNamespacedPodMetrics", pods.kind()),
+        ],
+    }
+}
+
+fn fleet_members() -> Description {
+    let about = |description: &str| json!({"type": "string", "description": description});
+    let api = object([("name", text()), ("version", text()), ("hub", json!({"type": "boolean"}))]);
+    let status = object([
+        ("source", about("The kind of source that lists it.")),
+        ("origin", about("Where in that source.")),
+        ("server", text()),
+        ("clusterUID", about("That of its kube-system namespace.")),
+        ("state", about("Ready, Degraded, Failed, Pending, Duplicate or Refused.")),
+        ("reason", about("Why it is not Ready.")),
+        ("duplicateOf", about("The name under which its cluster counts.")),
+        ("apis", array(&api)),
+        ("latency", about("That of the last call that succeeded.")),
+        ("lastSuccessTime", text()),
+        ("lastError", object([("time", text()), ("cause", text()), ("message", text())])),
+    ]);
+    let member = kind([("status", status)]);
+    Description {
+        group: members::GROUP,
+        version: members::VERSION,
+        package: "dev.fleetmetrics.status",
+        kinds: vec![(members::LIST_KIND, list(&member)), (members::KIND, member)],
+        operations: vec![
+            Operation::list("fleetmembers", "listFleetMember", members::KIND, members::LIST_KIND),
+            Operation::get("fleetmembers/{name}", "readFleetMember", members::KIND),
+        ],
     }
 }
 
@@ -98,11 +187,15 @@ fn object(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
     json!({"type": "object", "properties": fields.into_iter().collect::<Value>()})
 }
 
+/// An object with the fields that every Kubernetes kind has, and these.
+fn kind(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+    object(
+        [("kind", text()), ("apiVersion", text()), ("metadata", json!({"type": "object"}))]
+            .into_iter()
+            .chain(fields),
+    )
+}
+
 fn list(item: &Value) -> Value {
-    object([
-        ("kind", text()),
-        ("apiVersion", text()),
-        ("metadata", json!({"type": "object"})),
-        ("items", array(item)),
-    ])
+    kind([("items", array(item))])
 }
