@@ -6,6 +6,7 @@
 
 pub mod answer;
 mod auth;
+mod budget;
 pub mod cli;
 pub mod client;
 mod digest;

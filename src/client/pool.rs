@@ -1,5 +1,6 @@
 //! The open connections to one server: one for HTTP/2, or a few for HTTP/1.1.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,8 +22,10 @@ const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const SHARED_DIAL_WAIT: Duration = Duration::from_secs(1);
 /// A backstop for watches, which have no deadline.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
+/// What kube-apiserver allows on one connection. Past it, queries would queue behind another tenant's slow ones.
+const MAX_STREAMS: usize = 100;
 const MAX_HTTP1_KEPT: usize = 64;
-const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_secs(45);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 const MAX_HEADER_SIZE: u32 = 64 * 1024;
 
 type Body = Full<Bytes>;
@@ -35,15 +38,23 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct Open {
-    /// With the time it was opened, which tells it from its successor.
-    http2: Option<(http2::SendRequest<Body>, Instant)>,
+    /// One, unless it has been full lately.
+    http2: Vec<Http2>,
     /// Idle and busy ones, with the time of their last use.
     http1: Vec<(http1::SendRequest<Body>, Instant)>,
     speaks_only_http1: bool,
 }
 
+#[derive(Clone)]
+struct Http2 {
+    sender: http2::SendRequest<Body>,
+    /// Each request holds a clone, which it hands on to its response.
+    users: Arc<()>,
+    last_used: Instant,
+}
+
 enum Connection {
-    Http2(http2::SendRequest<Body>, Instant),
+    Http2(Http2),
     Http1(http1::SendRequest<Body>),
 }
 
@@ -72,10 +83,17 @@ impl Pool {
 
     fn kept(&self) -> Option<Connection> {
         let mut open = self.open.lock();
-        if let Some((sender, opened)) = open.http2.as_ref().filter(|(sender, _)| !sender.is_closed()) {
-            return Some(Connection::Http2(sender.clone(), *opened));
+        open.http2.retain(|shared| !shared.sender.is_closed());
+        if open.http2.len() > 1 {
+            open.http2.pop_if(|spare| spare.last_used.elapsed() >= IDLE_TIMEOUT);
         }
-        open.http1.retain(|(sender, used)| !sender.is_closed() && used.elapsed() < HTTP1_IDLE_TIMEOUT);
+        if let Some(shared) =
+            open.http2.iter_mut().find(|shared| Arc::strong_count(&shared.users) < MAX_STREAMS)
+        {
+            shared.last_used = Instant::now();
+            return Some(Connection::Http2(shared.clone()));
+        }
+        open.http1.retain(|(sender, used)| !sender.is_closed() && used.elapsed() < IDLE_TIMEOUT);
         let idle = open.http1.iter().rposition(|(sender, _)| sender.is_ready())?;
         Some(Connection::Http1(open.http1.remove(idle).0))
     }
@@ -108,9 +126,9 @@ impl Pool {
         let (sender, connection) =
             builder.max_header_list_size(MAX_HEADER_SIZE).handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        let opened = Instant::now();
-        self.open.lock().http2 = Some((sender.clone(), opened));
-        Ok(Connection::Http2(sender, opened))
+        let shared = Http2 { sender, users: Arc::default(), last_used: Instant::now() };
+        self.open.lock().http2.push(shared.clone());
+        Ok(Connection::Http2(shared))
     }
 
     async fn send_on(
@@ -119,11 +137,12 @@ impl Pool {
         request: Request<Bytes>,
     ) -> hyper::Result<Response<Incoming>> {
         match connection {
-            Connection::Http2(mut sender, opened) => {
-                let response = sender.send_request(request.map(Full::new)).await;
-                if response.is_err() {
+            Connection::Http2(Http2 { mut sender, users, .. }) => {
+                let mut response = sender.send_request(request.map(Full::new)).await;
+                match &mut response {
+                    Ok(response) => _ = response.extensions_mut().insert(users),
                     // It may be going away. Requests that are still on it finish there.
-                    self.open.lock().http2.take_if(|(_, current)| *current == opened);
+                    Err(_) => self.open.lock().http2.retain(|shared| !Arc::ptr_eq(&shared.users, &users)),
                 }
                 response
             }

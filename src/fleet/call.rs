@@ -9,18 +9,21 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
 use super::Fleet;
-use super::budget::Lease;
+
 use super::member::Link;
 use crate::answer::{
     Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, external, status_message, warning,
 };
+use crate::budget::Lease;
 use crate::client::{Client, ClientError};
 use crate::query::{Api, Question, VIA_HEADER, Via};
 use crate::syntax::duration;
 
 const MAX_ERROR_BODY: usize = 16 * 1024;
 /// A larger body is parsed off the runtime's threads, where it cannot delay discovery.
-const INLINE_PARSE_SIZE: usize = 512 * 1024;
+const INLINE_PARSE_SIZE: usize = 256 * 1024;
+/// A `Content-Length` alone gets no more of the budget than this, as the bytes may never come.
+const MAX_ROOM_AHEAD: usize = 256 * 1024;
 /// What an API server says of a group or version that it does not have.
 const NO_SUCH_API: &str = "the server could not find the requested resource";
 
@@ -86,7 +89,8 @@ pub(super) async fn get(fleet: &Fleet, client: &Client, path: String, via: &Via)
 
 impl Reply {
     async fn read(&mut self, mut body: Incoming, limit: usize) -> Result<(), Failure> {
-        self.make_room(usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX), limit)?;
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        self.make_room(if announced > limit { announced } else { announced.min(MAX_ROOM_AHEAD) }, limit)?;
         while let Some(frame) = body.frame().await {
             if let Ok(data) = frame.map_err(ClientError::from)?.into_data() {
                 self.make_room(self.body.len() + data.len(), limit)?;
@@ -111,6 +115,11 @@ impl Reply {
 
     fn into_not_found(self) -> Delivery {
         Delivery { answer: Arc::default(), _lease: self.lease }
+    }
+
+    fn denies_api(&self) -> bool {
+        self.status == StatusCode::NOT_FOUND
+            && status_message(&self.body).is_none_or(|message| message == NO_SUCH_API)
     }
 
     pub fn is_from_hub(&self) -> bool {
@@ -149,10 +158,24 @@ fn charge(lease: &mut Lease, size: usize) -> Result<(), Failure> {
 }
 
 impl Call {
+    /// The time that a hub below gets from a caller who waits for `patience`. It comes in steps, so that equal
+    /// queries make equal calls.
+    pub fn timeout_for_hub(fleet: &Fleet, patience: Duration) -> Duration {
+        let step = (fleet.settings.member_timeout / 25).max(Duration::from_millis(1));
+        let steps = (patience * 4 / 5).as_nanos() / step.as_nanos();
+        step * u32::try_from(steps).unwrap_or(u32::MAX).min(20)
+    }
+
+    /// Whether a hub below was given less than its usual time, for the sake of an impatient caller.
+    pub fn is_hurried(&self, fleet: &Fleet) -> bool {
+        self.timeout_for_hub
+            .is_some_and(|given| given < Self::timeout_for_hub(fleet, 2 * fleet.settings.member_timeout))
+    }
+
     pub async fn make(&self, fleet: &Fleet, link: &Link) -> Result<Delivery, Failure> {
         let Self { question, .. } = self;
-        let doubt = &link.doubt[question.target.api()];
-        let reply = get(fleet, &link.client, self.path(), &question.via).await?;
+
+        let reply = self.send(fleet, link).await?;
         match reply.status {
             StatusCode::INTERNAL_SERVER_ERROR
                 if question.target.api() == Api::External
@@ -166,13 +189,10 @@ impl Call {
         }
         // An adapter that is sent our options finds no series, and a hub that is not uses its own.
         if reply.is_from_hub() != question.rule_for_hub.is_some() {
-            doubt.notify_one();
+            link.doubt[question.target.api()].notify_one();
             return Err(Failure::new(Cause::Invalid, "it has just changed between an adapter and a hub"));
         }
         if reply.status == StatusCode::NOT_FOUND {
-            if status_message(&reply.body).is_none_or(|message| message == NO_SUCH_API) {
-                doubt.notify_one();
-            }
             return Ok(reply.into_not_found());
         }
         let mut answer = Answer::default();
@@ -190,9 +210,24 @@ impl Call {
         Ok(Delivery { answer: Arc::new(answer), _lease: lease })
     }
 
-    fn path(&self) -> String {
+    /// One call, unless the member has dropped the version since its discovery. That 404 must not pass for "no value".
+    async fn send(&self, fleet: &Fleet, link: &Link) -> Result<Reply, Failure> {
+        let (api, via) = (self.question.target.api(), &self.question.via);
+        let mut reply = get(fleet, &link.client, self.path(self.version), via).await?;
+        if reply.denies_api() {
+            link.doubt[api].notify_one();
+            for other in api.versions() {
+                if *other != self.version && reply.denies_api() {
+                    reply = Box::pin(get(fleet, &link.client, self.path(other), via)).await?;
+                }
+            }
+        }
+        Ok(reply)
+    }
+
+    fn path(&self, version: &str) -> String {
         let (group, tail) = (self.question.target.api().group(), self.question.tail());
-        let path = format!("/apis/{group}/{}{tail}", self.version);
+        let path = format!("/apis/{group}/{version}{tail}");
         let Some(timeout) = self.timeout_for_hub else { return path };
         format!(
             "{path}{}timeout={}ms",

@@ -44,13 +44,15 @@ impl Fleet {
             subject,
             for_adapter: Arc::new(Question::for_adapter(query, via.clone())),
             for_hub: Arc::new(Question::for_hub(query, via, rule, policy)),
-            timeout_for_hub: settings.member_timeout.min(patience) * 4 / 5,
+            timeout_for_hub: Call::timeout_for_hub(self, patience),
         };
         let (roster, filter) = (self.roster(), &query.options.members);
+        let may_want_unknown = || filter.may_want_unknown(|name| roster.entry(name).is_some());
         let is_asked = |cluster: &&Cluster| {
+            let described = cluster.entries.iter().map(|entry| (&*entry.spec.name, &entry.spec.labels));
+            let is_misdescribed = || cluster.entries.iter().any(|entry| entry.spec.is_misdescribed);
             round.entries(cluster).next().is_some()
-                && filter
-                    .selects(&cluster.entries.iter().map(|entry| (&*entry.spec.name, &entry.spec.labels)))
+                && (filter.selects(&described) || is_misdescribed() && may_want_unknown())
         };
         let clusters: Vec<&Cluster> = roster.clusters.iter().filter(is_asked).collect();
 
@@ -68,7 +70,7 @@ impl Fleet {
                 };
             reports.push(Report { member: Arc::clone(&cluster.name), outcome });
         }
-        if !roster.unloaded.is_empty() && filter.may_want_unknown(|name| roster.entry(name).is_some()) {
+        if !roster.unloaded.is_empty() && may_want_unknown() {
             reports.extend(roster.unloaded.iter().map(|source| Report {
                 member: Arc::clone(&source.name),
                 outcome: Outcome::Failed(source.failure.clone(), None),

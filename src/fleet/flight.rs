@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::call::{Call, Delivery, within};
 use super::member::Link;
 use super::{Fleet, hang};
-use crate::answer::{Cause, Failure};
+use crate::answer::{Cause, Coverage, Failure};
 
 /// Callers that hang up leave their calls running, so the limit on requests does not bound these.
 const MAX_FLIGHTS: usize = 1024;
@@ -104,6 +104,14 @@ impl Task {
     }
 
     fn record(&self, result: Result<(Delivery, Duration), Failure>) -> Landed {
+        // A caller's hurry counts against no member, and what it cut short must not be held for others.
+        let may_be_cut_short = match &result {
+            Ok((delivery, _)) => delivery.answer.coverage != Coverage::Whole,
+            Err(failure) => failure.cause == Cause::Status,
+        };
+        if may_be_cut_short && self.call.is_hurried(&self.fleet) {
+            return result.map(|(delivery, _)| Arc::new(delivery));
+        }
         let (member, question) = (&self.link.member, &self.call.question);
         match &result {
             Ok((delivery, took)) => {

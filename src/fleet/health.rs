@@ -15,6 +15,7 @@ use crate::syntax::timestamp::Timestamp;
 
 /// A question that failed and was not asked again stops counting against the member after this long.
 const FAILURES_COUNT_FOR: Duration = Duration::from_mins(2);
+const QUIET_PERIOD: Duration = Duration::from_secs(30);
 const MAX_FAILING_QUESTIONS: usize = 256;
 
 /// The worse sorts last.
@@ -49,6 +50,8 @@ struct State {
     summary: Summary,
     /// The worst condition logged since it was last ready. One failing metric among good ones must not fill the log.
     logged: Condition,
+    /// When a recovery was last logged.
+    recovered: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -143,7 +146,15 @@ impl Health {
             Some((_, failure)) if condition > state.logged => {
                 warn!(member = %self.name, state = ?condition, cause = %failure, "a member is failing");
             }
+            // A member that fails again just after recovering must stay well for a while before that is news.
+            Some((failed, _))
+                if failed.age() < QUIET_PERIOD
+                    && state.recovered.is_some_and(|at| failed.since(at) < QUIET_PERIOD) =>
+            {
+                return;
+            }
             _ if condition == Condition::Ready && state.logged != condition => {
+                state.recovered = Some(Timestamp::now());
                 info!(member = %self.name, "a member has recovered");
             }
             _ => return,

@@ -21,10 +21,19 @@ pub(super) struct HeldAnswers {
     store: Mutex<Store>,
 }
 
+type Key = (MemberId, Arc<Question>);
+
+/// Autoscalers repeat their questions. Keeping those apart stops a flood of others from pushing them out.
 #[derive(Default)]
 struct Store {
+    asked_once: Shelf,
+    repeated: Shelf,
+}
+
+#[derive(Default)]
+struct Shelf {
     /// The one that was stored or used longest ago comes first.
-    answers: LinkedHashMap<(MemberId, Arc<Question>), Stored>,
+    answers: LinkedHashMap<Key, Stored>,
     weight: usize,
 }
 
@@ -32,6 +41,36 @@ struct Stored {
     answer: Arc<Answer>,
     at: Instant,
     weight: usize,
+}
+
+impl Shelf {
+    fn put(&mut self, key: Key, stored: Stored) {
+        self.weight += stored.weight;
+        self.answers.insert(key, stored);
+    }
+
+    fn take(&mut self, key: &Key) -> Option<Stored> {
+        self.answers.remove(key).inspect(|stored| self.weight -= stored.weight)
+    }
+
+    fn take_oldest_if(&mut self, should_go: impl Fn(&Stored) -> bool) -> Option<Stored> {
+        self.answers.front().filter(|(_, oldest)| should_go(oldest))?;
+        self.answers.pop_front().map(|(_, oldest)| oldest).inspect(|oldest| self.weight -= oldest.weight)
+    }
+}
+
+impl Store {
+    fn take(&mut self, key: &Key) -> Option<Stored> {
+        self.repeated.take(key).or_else(|| self.asked_once.take(key))
+    }
+
+    fn weight(&self) -> usize {
+        self.asked_once.weight + self.repeated.weight
+    }
+
+    fn shelves(&mut self) -> [&mut Shelf; 2] {
+        [&mut self.asked_once, &mut self.repeated]
+    }
 }
 
 impl HeldAnswers {
@@ -46,37 +85,41 @@ impl HeldAnswers {
         // Declared before the lock is taken, so that freeing large answers happens after it is released.
         let mut dropped = Vec::new();
         let mut store = self.store.lock();
-        if let Some(old) = store.answers.remove(&key) {
-            store.weight -= old.weight;
-            dropped.push(old);
-        }
+        dropped.extend(store.take(&key));
         if weight <= self.max_weight {
-            store.answers.insert(key, Stored { answer: Arc::clone(answer), at: now, weight });
-            store.weight += weight;
+            let shelf = if dropped.is_empty() { &mut store.asked_once } else { &mut store.repeated };
+            shelf.put(key, Stored { answer: Arc::clone(answer), at: now, weight });
         }
-        while let Some((_, oldest)) = store.answers.front()
-            && (store.weight > self.max_weight || now - oldest.at >= self.hold_for)
-        {
-            store.weight -= oldest.weight;
-            dropped.extend(store.answers.pop_front().map(|(_, oldest)| oldest));
+        for shelf in store.shelves() {
+            dropped.extend(std::iter::from_fn(|| {
+                shelf.take_oldest_if(|oldest| now - oldest.at >= self.hold_for)
+            }));
+        }
+        while store.weight() > self.max_weight {
+            // New questions keep some room, or none could ever get to be repeated.
+            let has_excess = store.asked_once.weight > self.max_weight / 4;
+            let shelf = if has_excess { &mut store.asked_once } else { &mut store.repeated };
+            dropped.extend(shelf.take_oldest_if(|_| true));
         }
     }
 
     pub fn get(&self, member: MemberId, question: &Arc<Question>) -> Option<Held> {
-        let mut store = self.store.lock();
-        let stored = store.answers.to_back(&(member, Arc::clone(question)))?;
-        Some(Held { answer: Arc::clone(&stored.answer), age: stored.at.elapsed() })
-            .filter(|h| h.age < self.hold_for)
+        let (key, mut store) = ((member, Arc::clone(question)), self.store.lock());
+        let stored = store.take(&key).filter(|stored| stored.at.elapsed() < self.hold_for)?;
+        let held = Held { answer: Arc::clone(&stored.answer), age: stored.at.elapsed() };
+        store.repeated.put(key, stored);
+        Some(held)
     }
 
     pub fn forget(&self, is_gone: impl Fn(MemberId) -> bool) {
-        let mut store = self.store.lock();
-        store.answers.retain(|(member, _), _| !is_gone(*member));
-        store.weight = store.answers.values().map(|stored| stored.weight).sum();
+        for shelf in self.store.lock().shelves() {
+            shelf.answers.retain(|(member, _), _| !is_gone(*member));
+            shelf.weight = shelf.answers.values().map(|stored| stored.weight).sum();
+        }
     }
 
     pub fn weight(&self) -> usize {
-        self.store.lock().weight
+        self.store.lock().weight()
     }
 }
 
@@ -108,13 +151,13 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_flood_stays_within_the_bound_and_spares_an_answer_in_use() {
+    async fn a_flood_stays_within_the_bound_and_spares_a_repeated_question() {
         let (held, east) = (HeldAnswers::new(MINUTE, 10_000), MemberId::next());
-        for metric in 0..100 {
+        for metric in [0].into_iter().chain(0..100) {
             held.replace(east, &question(metric), &answer(1000));
-            assert!(held.get(east, &question(0)).is_some() && held.weight() <= 10_000);
+            assert!(held.weight() <= 10_000);
         }
-        assert!(held.get(east, &question(1)).is_none());
+        assert!(held.get(east, &question(0)).is_some() && held.get(east, &question(1)).is_none());
         held.replace(east, &question(0), &answer(20_000));
         assert!(
             held.get(east, &question(0)).is_none(),

@@ -3,7 +3,6 @@
 //! The `registry` turns an inventory into a [`Roster`], with what each member's `probe` learns in the background. A
 //! query goes through `fanout` to one `flight` for each cluster, which makes a `call` and records its result.
 
-mod budget;
 mod call;
 mod fanout;
 mod flight;
@@ -20,11 +19,13 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+pub use fanout::Gathered;
 pub use health::Condition;
 pub use member::{Facts, Member, Service};
 pub use registry::Registry;
 pub use roster::{Cluster, Entry, Refusal, Roster};
 
+use crate::budget::Budget;
 use crate::query::{Api, InstallationId, MergeRule, OnFailure};
 use crate::syntax::pattern::Choice;
 
@@ -47,7 +48,7 @@ pub struct Fleet {
     pub settings: Settings,
     roster: watch::Sender<Arc<Roster>>,
     held: held::HeldAnswers,
-    budget: Arc<budget::Budget>,
+    budget: Arc<Budget>,
     catalogs: probe::Catalogs,
 }
 
@@ -57,7 +58,7 @@ impl Fleet {
         Arc::new(Self {
             roster: watch::Sender::default(),
             held: held::HeldAnswers::new(settings.hold_for, settings.max_held_size),
-            budget: budget::Budget::new(settings.max_buffered_size),
+            budget: Budget::new(settings.max_buffered_size),
             catalogs: probe::Catalogs::default(),
             settings,
         })

@@ -25,6 +25,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// A large fleet stretches the interval, so that refreshing it stays cheap.
 const INTERVAL_PER_MEMBER: Duration = Duration::from_millis(30);
+const UID_RETRIES: usize = 2;
+const UID_RETRY_PAUSE: Duration = Duration::from_millis(200);
 const MAX_UID_LENGTH: usize = 128;
 
 /// Members mostly list the same metrics, so equal lists are stored once.
@@ -110,9 +112,16 @@ impl Probe {
             if let Err(failure) = &found {
                 self.link.member.failures(failure.cause).inc();
             }
-            // The UID goes first, and is tried only when the member is reachable, so a duplicate never counts twice.
+            // The UID is reported first, and its one try is not spent on a member that is unreachable.
             let is_reachable = !is_hanging && !found.as_ref().is_err_and(|f| f.cause == Cause::Unreachable);
             let is_identified = is_reachable && Box::pin(self.identify(start)).await;
+            if !is_reachable
+                && let Ok(mut identity) = self.identity.try_lock()
+                && matches!(*identity, Identity::Known)
+            {
+                // It may come back as a rebuilt cluster. The roster keeps the old UID until there is a new one.
+                *identity = Identity::Untried;
+            }
 
             let has_failed = found.is_err();
             let service = match (found, &known) {
@@ -122,9 +131,9 @@ impl Probe {
             };
             // A member that has just lost an API may be restarting, and it is left out without a warning.
             let is_newly_absent = service == Service::NotServing && matches!(known, Service::Serving(_));
-            pause = if has_failed || is_newly_absent {
+            pause = if has_failed || is_newly_absent || !is_identified {
                 RETRY_PAUSE
-            } else if is_identified && service != Service::NotServing {
+            } else if service != Service::NotServing {
                 Duration::MAX
             } else {
                 2 * pause
@@ -197,7 +206,7 @@ impl Probe {
             Identity::Unanswered(at) if at >= since => return false,
             _ => {}
         }
-        *identity = match within(self.fleet.settings.member_timeout, self.read_uid()).await {
+        *identity = match within(self.fleet.settings.member_timeout, self.read_uid_patiently()).await {
             Ok(Some(uid)) => {
                 self.report(Change::Uid(uid)).await;
                 Identity::Known
@@ -211,6 +220,17 @@ impl Probe {
             Err(_) => Identity::Unanswered(Instant::now()),
         };
         !matches!(*identity, Identity::Unanswered(_))
+    }
+
+    /// A member counts after this whatever comes of it, so a moment's 429 or 503 should not decide it.
+    async fn read_uid_patiently(&self) -> Result<Option<Arc<str>>, Failure> {
+        for _ in 0..UID_RETRIES {
+            match self.read_uid().await {
+                Err(failure) if failure.cause != Cause::Credentials => sleep(UID_RETRY_PAUSE).await,
+                ended => return ended,
+            }
+        }
+        self.read_uid().await
     }
 
     async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {

@@ -72,9 +72,7 @@ pub(super) fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec
     let (mut clusters, mut places) = (Vec::new(), HashMap::new());
     for entry in entries {
         let key = match destination(entry).filter(|_| !entry.spec.distinct) {
-            Some(at) => {
-                entry.facts.uid.as_deref().or(uid_at.get(&at).copied()).map_or(Key::Destination(at), Key::Uid)
-            }
+            Some(at) => uid_at.get(&at).copied().map_or(Key::Destination(at), Key::Uid),
             None => Key::Alone(&entry.spec.name),
         };
         let place = *places.entry(key).or_insert_with(|| {

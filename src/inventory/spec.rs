@@ -31,6 +31,8 @@ pub struct MemberSpec {
     pub metrics: Vec<Pattern>,
     /// Never a duplicate of another entry.
     pub distinct: bool,
+    /// Its extension is broken, so its name and labels may not be the ones that were meant.
+    pub is_misdescribed: bool,
     /// An entry that cannot be used still stands for a cluster, which is then missing from answers.
     pub endpoint: Result<Arc<Endpoint>, Failure>,
 }
@@ -46,9 +48,11 @@ impl MemberSpec {
             labels: BTreeMap::new(),
             metrics: Vec::new(),
             distinct: false,
+            is_misdescribed: false,
             endpoint: Err(unusable(&anyhow!("not read yet"))),
         };
         let extended = context.settings.extension(EXTENSION).and_then(|extension| spec.extend(extension));
+        spec.is_misdescribed = extended.is_err();
         let endpoint = extended.context("extension fleetmetrics.dev").and(context.endpoint);
         let checked = endpoint.and_then(|endpoint| endpoint.check().map(|()| Arc::new(endpoint)));
         Self { endpoint: checked.map_err(|error| unusable(&error)), ..spec }
@@ -70,8 +74,8 @@ impl MemberSpec {
             self.labels.insert(key.to_owned(), value);
         }
         let patterns = extension.texts("metrics")?.into_iter().map(|text| text.parse());
-        self.metrics = patterns.collect::<Result<_, String>>().map_err(anyhow::Error::msg)?;
         self.distinct = extension.flag("distinct")?;
+        self.metrics = patterns.collect::<Result<_, String>>().map_err(anyhow::Error::msg)?;
         Ok(())
     }
 

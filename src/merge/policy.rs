@@ -77,7 +77,12 @@ impl Tally {
         tally
     }
 
-    pub fn item_count(&self) -> usize {
+    /// Roughly the bytes that its answers take in memory.
+    pub fn weight(&self) -> usize {
+        self.contributions.iter().map(|part| part.answer.weight()).sum()
+    }
+
+    pub(super) fn item_count(&self) -> usize {
         self.contributions.iter().map(|part| part.answer.items.count()).sum()
     }
 

@@ -11,6 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 use tracing::trace;
 
+use super::listener::HangUp;
 use super::routes::Route;
 use super::{ApiError, Server};
 use crate::auth::{Attributes, Decision, Peer, User};
@@ -30,6 +31,7 @@ pub(super) struct Admitted<'a> {
     pub deadline: Instant,
     /// Its place among the requests in flight, if it needs one.
     pub slot: Option<OwnedSemaphorePermit>,
+    pub connection: Option<HangUp>,
 }
 
 pub(super) async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response {
@@ -73,7 +75,9 @@ impl Server {
                     "this server is read-only: use GET",
                 ));
             }
-            self.respond(route, Admitted { headers: &request.headers, params, deadline, slot }).await
+            let connection = request.extensions.get().cloned();
+            self.respond(route, Admitted { headers: &request.headers, params, deadline, slot, connection })
+                .await
         };
         let too_late =
             |_| ApiError::new(StatusCode::GATEWAY_TIMEOUT, format!("no answer within {patience:?}"));

@@ -19,6 +19,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 use tracing::{debug, warn};
 
@@ -54,6 +55,21 @@ impl Default for ListenOptions {
             share_port: false,
             grace: Duration::ZERO,
         }
+    }
+}
+
+/// In each request's extensions: a way to cut its connection.
+#[derive(Clone, Default)]
+pub(super) struct HangUp(CancellationToken);
+
+impl HangUp {
+    /// Cuts it unless the guard is dropped in time. That is longer than the hub waits for its own clients, so the
+    /// aggregator's connection, which all of them share, is never cut for the sake of one.
+    pub fn unless_dropped_soon(self) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            sleep(IDLE_TIMEOUT).await;
+            self.0.cancel();
+        }))
     }
 }
 
@@ -143,10 +159,11 @@ impl Connections {
         is_http2: bool,
     ) -> anyhow::Result<()> {
         let ListenOptions { header_timeout, max_streams, grace, .. } = self.options;
-        let (peer, last_request) = (Arc::new(peer), Mutex::new(None));
+        let (peer, hang_up, last_request) = (Arc::new(peer), HangUp::default(), Mutex::new(None));
         let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             *last_request.lock() = Some(Instant::now());
             request.extensions_mut().insert(Arc::clone(&peer));
+            request.extensions_mut().insert(hang_up.clone());
             self.router.clone().oneshot(request)
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -162,6 +179,7 @@ impl Connections {
         while Instant::now() < close_at() && !self.stop.is_cancelled() {
             tokio::select! {
                 ended = &mut connection => return ended.map_err(anyhow::Error::from_boxed),
+                () = hang_up.0.cancelled() => anyhow::bail!("the client did not read its reply"),
                 () = sleep_until(close_at()) => {}
                 () = self.stop.cancelled() => {}
             }

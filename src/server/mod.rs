@@ -27,6 +27,7 @@ use tokio::sync::Semaphore;
 pub use status::ApiError;
 
 use crate::auth::{Authenticator, Authorizer};
+use crate::budget::Budget;
 use crate::fleet::{Fleet, Roster};
 use crate::telemetry::{self, Metrics};
 
@@ -41,6 +42,10 @@ pub struct Server {
     openapi: openapi::Documents,
     max_in_flight: usize,
     free_slots: Arc<Semaphore>,
+    /// Turns at merging off the runtime: one for each core.
+    large_merges: Arc<Semaphore>,
+    /// For replies that are on their way to callers.
+    unsent: Arc<Budget>,
     is_stopping: AtomicBool,
 }
 
@@ -55,6 +60,10 @@ impl Server {
         Arc::new(Self {
             discovery: ArcSwap::from_pointee(discovery::Documents::before_members(&fleet.settings.apis)),
             openapi: openapi::Documents::new(&fleet.settings.apis),
+            large_merges: Arc::new(Semaphore::new(
+                std::thread::available_parallelism().map_or(1, usize::from),
+            )),
+            unsent: Budget::new(fleet.settings.max_buffered_size),
             fleet,
             authenticator,
             authorizer,

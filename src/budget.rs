@@ -1,4 +1,4 @@
-//! The bound on all members' replies that are in memory at once.
+//! A bound on the replies that are in memory at once.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// This much of each reply is not counted, so that no crowd of large replies can shut out the usual small ones.
 const EXEMPT: usize = 64 * 1024;
 
-pub(super) struct Budget {
+pub struct Budget {
     free: AtomicUsize,
 }
 
 /// One reply's part of the budget, given back on drop.
-pub(super) struct Lease {
+pub struct Lease {
     budget: Arc<Budget>,
     charged: usize,
 }
@@ -27,7 +27,7 @@ impl Budget {
 }
 
 impl Lease {
-    /// A reply may grow only while it leaves as much free as it has, so the largest ones are refused first.
+    /// A reply may grow only while it leaves as much free as it has, so some room always remains for a smaller one.
     pub fn resize(&mut self, size: usize) -> bool {
         let (before, after) = (self.charged, size.saturating_sub(EXEMPT));
         let charge =
