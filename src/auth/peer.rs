@@ -11,7 +11,7 @@ use crate::pki::{self, Purpose, Roots};
 
 /// The subject attribute in which Kubernetes keeps a user's UID.
 const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
-/// A verdict is reached again this often, for a certificate that was not valid yet.
+/// A verdict is reached again this often, for a certificate that was not valid yet and a CA that has expired.
 const VERDICT_SECONDS: u64 = 30;
 
 /// The handshake has shown that the peer holds the key of this chain, and nothing more.

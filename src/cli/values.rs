@@ -35,6 +35,11 @@ pub(super) fn given(path: Option<&PathBuf>) -> Option<&Path> {
     path.map(PathBuf::as_path).filter(|path| !path.as_os_str().is_empty())
 }
 
+/// `--flag=` is the empty list.
+pub(super) fn list(values: &[String]) -> Vec<String> {
+    values.iter().filter(|value| !value.is_empty()).cloned().collect()
+}
+
 pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {
     let parsed = duration::parse(text).map_err(|error| error.to_string())?;
     if parsed.is_zero() { Err("must be more than zero".into()) } else { Ok(parsed) }

@@ -120,7 +120,19 @@ fn route_from_environment(destination: &Uri) -> Option<Intercept> {
         values.find(|value| !value.is_empty()).unwrap_or_default()
     };
     let proxies = Matcher::builder().https(variable("HTTPS_PROXY")).http(variable("HTTP_PROXY"));
-    proxies.no(variable("NO_PROXY")).build().intercept(destination)
+    proxies.no(exemptions(&variable("NO_PROXY"), destination)).build().intercept(destination)
+}
+
+/// hyper-util matches neither `*` against an IP address nor an entry that has a port, so those are rewritten.
+fn exemptions(no_proxy: &str, destination: &Uri) -> String {
+    let default_port = if destination.scheme_str() == Some("http") { 80 } else { 443 };
+    let port = format!(":{}", destination.port_u16().unwrap_or(default_port));
+    let entries = no_proxy.split(',').map(str::trim).map(|entry| match entry {
+        "*" => bare_host(destination),
+        _ if entry.parse::<IpAddr>().is_ok() => entry,
+        _ => entry.strip_suffix(&port).unwrap_or(entry).trim_start_matches('*').trim_matches(['[', ']']),
+    });
+    entries.collect::<Vec<_>>().join(",")
 }
 
 impl Dialer {
@@ -190,4 +202,26 @@ async fn tcp(address: Uri) -> Result<Box<dyn Stream>, BoxError> {
     connector.enforce_http(false);
     connector.set_nodelay(true);
     Ok(Box::new(connector.oneshot(address).await?.into_inner()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_proxy_is_read_as_go_reads_it() {
+        let is_exempt = |no_proxy, url: &str| {
+            let url = url.parse().unwrap();
+            Matcher::builder()
+                .all("http://proxy")
+                .no(exemptions(no_proxy, &url))
+                .build()
+                .intercept(&url)
+                .is_none()
+        };
+        assert!(is_exempt("*", "https://192.0.2.1:6443"));
+        assert!(is_exempt("other, 192.0.2.1:6443", "https://192.0.2.1:6443"));
+        assert!(is_exempt("*.example.com:443", "https://api.example.com"));
+        assert!(!is_exempt("192.0.2.1:443", "https://192.0.2.1:6443"));
+    }
 }

@@ -2,7 +2,8 @@
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -13,12 +14,15 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::{Endpoint, Proxy, Trust};
 use crate::syntax::text::printable;
 use crate::syntax::timestamp::Timestamp;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
+/// A plugin that takes longer is waiting for something, and gives up its place so that it holds up no other.
+const SLOT_TIME: Duration = Duration::from_secs(2);
 const MAX_OUTPUT: u64 = 1 << 20;
 const LONGEST_LIFE: Duration = Duration::from_hours(24 * 30);
 /// Cloud plugins are large programs, and a fleet's all run at start-up.
@@ -42,6 +46,14 @@ impl std::fmt::Debug for ExecPlugin {
     }
 }
 
+/// Its message goes to callers, who are not the plugin's owner. So what the plugin printed is for the log alone.
+#[derive(Debug, thiserror::Error)]
+#[error("failed with {status}")]
+pub(super) struct Exited {
+    status: ExitStatus,
+    pub complaint: String,
+}
+
 pub(super) struct Issued {
     pub token: Option<String>,
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
@@ -61,7 +73,7 @@ struct ExecStatus {
     token: Option<String>,
     client_certificate_data: Option<String>,
     client_key_data: Option<String>,
-    expiration_timestamp: Option<Timestamp>,
+    expiration_timestamp: Option<String>,
 }
 
 impl ExecPlugin {
@@ -70,9 +82,15 @@ impl ExecPlugin {
 
     pub(super) async fn run(&self, endpoint: &Endpoint, authority: Option<&[u8]>) -> anyhow::Result<Issued> {
         let run = async {
-            let _slot = RUNNING.acquire().await?;
-            let output =
-                tokio::time::timeout(TIME_LIMIT, self.output(&self.request(endpoint, authority))).await;
+            let slot = RUNNING.acquire().await?;
+            let request = self.request(endpoint, authority);
+            let mut running = pin!(timeout(TIME_LIMIT, self.output(&request)));
+            let early = timeout(SLOT_TIME, &mut running).await;
+            drop(slot);
+            let output = match early {
+                Ok(output) => output,
+                Err(_) => running.await,
+            };
             self.read(&output.map_err(|_| anyhow!("still running after {TIME_LIMIT:?}"))??)
         };
         run.await.with_context(|| format!("plugin {}", self.command.display()))
@@ -127,10 +145,8 @@ impl ExecPlugin {
         };
         group.0 = None;
         if !status.success() {
-            // Only the log gets this: the error goes to callers, who are not the plugin's owner.
-            let complaint = self.without_secrets(String::from_utf8_lossy(&complaints).trim());
-            tracing::debug!(plugin = %self.command.display(), stderr = %printable(&complaint), "a plugin failed");
-            bail!("failed with {status} (-v=2 logs what it printed)");
+            let complaint = printable(&self.without_secrets(String::from_utf8_lossy(&complaints).trim()));
+            bail!(Exited { status, complaint });
         }
         Ok(output)
     }
@@ -160,7 +176,11 @@ impl ExecPlugin {
             (None, None) if token.is_some() => None,
             _ => bail!("gave neither a token nor a certificate with its key"),
         };
-        let life = status.expiration_timestamp.map(|expiry| expiry.since(Timestamp::now()).min(LONGEST_LIFE));
+        // "Never" is written as the last day of 9999, which is past what a `Timestamp` holds.
+        let expiry = given(status.expiration_timestamp).filter(|text| !text.starts_with("9999-"));
+        let expiry =
+            expiry.map(|text| text.parse::<Timestamp>()).transpose().context("expirationTimestamp")?;
+        let life = expiry.map(|expiry| expiry.since(Timestamp::now()).min(LONGEST_LIFE));
         // Both times are in whole seconds, so up to one of them has already passed.
         Ok(Issued { token, identity, life: life.map(|life| life.saturating_sub(Duration::from_secs(1))) })
     }

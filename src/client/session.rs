@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::dial::TlsMaterial;
+use super::exec::Exited;
 use super::pool::Pool;
 use super::{Authorization, ClientError, Endpoint, Trust};
 
@@ -92,6 +93,7 @@ struct State {
     is_renewing: bool,
     paused_until: Option<Instant>,
     strikes: usize,
+    has_complained: bool,
 }
 
 impl Sessions {
@@ -141,7 +143,7 @@ impl Sessions {
         let (sessions, previous) = (Arc::clone(self), state.current.clone());
         let task = tokio::spawn(async move {
             let renewed = sessions.renew(previous).await.map(Arc::new);
-            sessions.record(renewed.as_ref().ok(), was_refused);
+            sessions.record(renewed.as_ref(), was_refused);
             renewed.map_err(|error| ClientError::Credentials(format!("{error:#}")))
         });
         let result = task
@@ -150,8 +152,14 @@ impl Sessions {
         state.renewal.insert(result.boxed().shared()).clone()
     }
 
-    fn record(&self, renewed: Option<&Arc<Session>>, was_refused: bool) {
+    fn record(&self, renewed: Result<&Arc<Session>, &anyhow::Error>, was_refused: bool) {
         let mut state = self.state.lock();
+        let exited = renewed.err().and_then(|error| error.downcast_ref::<Exited>());
+        if let Some(Exited { complaint, .. }) = exited.filter(|_| !state.has_complained) {
+            tracing::warn!(server = %self.endpoint.server, stderr = %complaint, "a credential plugin failed");
+        }
+        state.has_complained = exited.is_some();
+        let renewed = renewed.ok();
         state.is_renewing = false;
         state.current = renewed.cloned().or(state.current.take());
         if self.endpoint.plugin().is_some() && (renewed.is_none() || was_refused) {

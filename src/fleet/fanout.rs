@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::call::{Call, Delivery};
 use super::member::{Link, Serving};
-use super::{Cluster, Entry, Fleet, Service, flight};
+use super::{Cluster, Entry, Fleet, Refusal, Service, flight};
 use crate::answer::{Cause, Failure};
 use crate::merge::{Outcome, Report, Tally};
 use crate::query::{Api, MergeRule, OnFailure, Query, Question, Via};
@@ -70,11 +70,20 @@ impl Fleet {
                 };
             reports.push(Report { member: Arc::clone(&cluster.name), outcome });
         }
-        if !roster.unloaded.is_empty() && may_want_unknown() {
-            reports.extend(roster.unloaded.iter().map(|source| Report {
-                member: Arc::clone(&source.name),
-                outcome: Outcome::Failed(source.failure.clone(), None),
-            }));
+        // What the member list ought to hold and does not is as missing as a member that is down.
+        let unloaded = roster
+            .unloaded
+            .iter()
+            .filter(|_| may_want_unknown())
+            .map(|source| (&source.name, &source.failure));
+        let refused = roster.refused.iter().filter(|Refusal { spec, is_missed, .. }| {
+            *is_missed
+                && spec.wants(&round.subject)
+                && filter.selects(&std::iter::once((&*spec.name, &spec.labels)))
+        });
+        for (name, failure) in unloaded.chain(refused.map(|entry| (&entry.name, &entry.failure))) {
+            reports
+                .push(Report { member: Arc::clone(name), outcome: Outcome::Failed(failure.clone(), None) });
         }
         Gathered { tally: Tally::new(policy, reports), rule, _deliveries: deliveries }
     }

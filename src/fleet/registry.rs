@@ -77,8 +77,9 @@ impl Registry {
 
     fn admit(&mut self, inventory: &Inventory) {
         let (admitted, refused) = self.assign_names(&inventory.members);
-        for Refusal { spec, taken_by } in refused.iter().filter(|refusal| !self.refused.contains(refusal)) {
-            warn!(member = %spec.name, origin = %spec.origin, %taken_by, "an entry is refused, as its name is taken");
+        for Refusal { spec, failure, .. } in refused.iter().filter(|refusal| !self.refused.contains(refusal))
+        {
+            warn!(member = %spec.name, cause = %failure, "an entry is refused");
         }
         (self.refused, self.unloaded) = (refused, inventory.unloaded.clone());
 
@@ -103,7 +104,7 @@ impl Registry {
             let owner: &mut Arc<MemberSpec> =
                 admitted.entry(Arc::clone(&spec.name)).or_insert_with(|| Arc::clone(spec));
             if owner.origin != spec.origin {
-                refused.push(Refusal { spec: Arc::clone(spec), taken_by: owner.origin.clone() });
+                refused.push(Refusal::new(spec, owner));
             }
         }
         (admitted, refused)
@@ -111,14 +112,13 @@ impl Registry {
 
     /// Keeps as much as still holds: the connection if only labels changed, and all we know if the server is the same.
     fn entry_for(&mut self, spec: Arc<MemberSpec>, previous: Option<Entry>) -> Entry {
-        let server = |spec: &MemberSpec| spec.endpoint.as_ref().ok().map(|endpoint| endpoint.server.clone());
         let previous = match previous {
             Some(old) if old.spec.endpoint == spec.endpoint && old.spec.metrics == spec.metrics => {
                 return Entry { spec, ..old };
             }
             Some(old) => {
                 old.link.iter().for_each(|link| link.retired.cancel());
-                Some(old).filter(|old| server(&old.spec) == server(&spec))
+                Some(old).filter(|old| old.spec.server() == spec.server())
             }
             None => None,
         };

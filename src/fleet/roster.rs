@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::member::Link;
 use super::{Facts, Member};
-use crate::answer::Failure;
+use crate::answer::{Cause, Failure};
+use crate::digest::Digest;
 use crate::inventory::{MemberSpec, Unloaded};
 
 #[derive(Default)]
@@ -37,7 +38,23 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub spec: Arc<MemberSpec>,
-    pub taken_by: String,
+    /// What it goes by in warnings and in `fleetmembers`.
+    pub name: Arc<str>,
+    pub failure: Failure,
+    /// It names another server than the name's owner does, so a cluster is missing from answers.
+    pub is_missed: bool,
+}
+
+impl Refusal {
+    pub(super) fn new(spec: &Arc<MemberSpec>, owner: &MemberSpec) -> Self {
+        let message = format!("its name is taken: {} wants that of {}", spec.origin, owner.origin);
+        Self {
+            name: format!("{}.refused-{}", spec.name, Digest::of(&spec.origin).short(4)).into(),
+            failure: Failure::new(Cause::Configuration, &message),
+            is_missed: spec.server() != owner.server(),
+            spec: Arc::clone(spec),
+        }
+    }
 }
 
 impl Roster {

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::scan::{Contents, Scan, scan};
+use super::scan::{Contents, Found, Scan, scan};
 use super::{Inventory, MemberSpec, Unloaded, member_name};
 use crate::answer::{Cause, Failure};
 use crate::kubeconfig::Kubeconfig;
@@ -24,6 +24,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A change must last this long, so that a file in the middle of being saved does not take members away.
 const SETTLE_TIME: Duration = Duration::from_millis(150);
 const SETTLE_ATTEMPTS: usize = 3;
+const EXTENSIONS: [&str; 5] = ["yaml", "yml", "conf", "config", "kubeconfig"];
 
 pub struct Files(Vec<Root>);
 
@@ -36,7 +37,7 @@ struct Root {
 
 #[derive(Default)]
 struct MemberFile {
-    read: Option<Result<Arc<[u8]>, String>>,
+    read: Option<Found>,
     /// The last good ones.
     members: Vec<Arc<MemberSpec>>,
     /// Set while it has never been usable.
@@ -120,7 +121,7 @@ impl Root {
 
     fn apply(&mut self) {
         let contents = match &self.scan {
-            Scan::File(bytes) => &Contents::from([(self.path.clone(), Ok(Arc::clone(bytes)))]),
+            Scan::File(bytes) => &Contents::from([(self.path.clone(), Found::File(Arc::clone(bytes)))]),
             Scan::Directory(contents) => contents,
             Scan::Unreadable(_) => return,
         };
@@ -135,32 +136,40 @@ impl Root {
 }
 
 impl MemberFile {
-    fn load(&mut self, path: &Path, read: &Result<Arc<[u8]>, String>) {
+    fn load(&mut self, path: &Path, read: &Found) {
         self.unloaded = None;
         self.has_unusable_context = false;
-        let parsed = read.clone().and_then(|bytes| parse(&bytes, path).map_err(|error| format!("{error:#}")));
-        let problems = match parsed {
+        let (parsed, is_meant_as_kubeconfig) = match read {
+            Found::File(bytes) => {
+                (parse(bytes, path).map_err(|e| format!("{e:#}")), resembles_kubeconfig(path, bytes))
+            }
+            Found::Unreadable(cause) => (Err(cause.clone()), true),
+            Found::Other => (Err("it is no file, and is skipped".into()), false),
+        };
+        let mut problems = match parsed {
             Ok(members) if !members.is_empty() => self.replace_members(members),
             Ok(_) => vec!["it has no contexts".to_owned()],
             Err(cause) => {
-                if self.members.is_empty() && read.as_ref().map_or(true, |bytes| resembles_kubeconfig(bytes))
-                {
-                    let name = member_name(&path.file_name().unwrap_or_default().to_string_lossy());
-                    let failure =
-                        Failure::new(Cause::Configuration, &format!("the file never loaded: {cause}"));
+                if self.members.is_empty() && is_meant_as_kubeconfig {
                     self.unloaded = Some(Unloaded {
-                        name,
+                        name: member_name(&path.file_name().unwrap_or_default().to_string_lossy()),
                         source: SOURCE,
                         origin: printable(&path.to_string_lossy()),
-                        failure,
+                        failure: Failure::new(
+                            Cause::Configuration,
+                            &format!("the file never loaded: {cause}"),
+                        ),
                     });
                 }
                 vec![cause]
             }
         };
+        if matches!(read, Found::File(bytes) if is_concatenation(bytes)) {
+            problems.push("it holds several kubeconfigs and, as in kubectl, only one counts".into());
+        }
         let file = printable(&path.to_string_lossy());
         for problem in problems.iter().filter(|problem| !self.problems.contains(problem)) {
-            warn!(%file, problem = %printable(problem), "a kubeconfig has a problem; its last good members stay");
+            warn!(%file, problem = %printable(problem), "a member file has a problem; any members that it gave stay");
         }
         if problems.is_empty() && !self.problems.is_empty() {
             info!(%file, "a kubeconfig is sound again");
@@ -189,13 +198,22 @@ impl MemberFile {
 
 fn parse(bytes: &[u8], path: &Path) -> anyhow::Result<Vec<MemberSpec>> {
     let kubeconfig = Kubeconfig::parse(bytes, path)?;
+    ensure!(
+        kubeconfig.lists_contexts_or_is_empty(),
+        "it has no contexts key, so it is cut short or no kubeconfig"
+    );
     Ok(kubeconfig.contexts()?.into_iter().map(|context| MemberSpec::from_context(context, path)).collect())
 }
 
 /// A directory may also hold the certificates and tokens that its kubeconfigs name, and those are no missing members.
-fn resembles_kubeconfig(bytes: &[u8]) -> bool {
+fn resembles_kubeconfig(path: &Path, bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes).replace(['"', '\0'], "");
-    ["clusters:", "contexts:", "users:"].iter().any(|key| text.contains(key))
+    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
+        || ["clusters:", "contexts:", "users:"].iter().any(|key| text.contains(key))
+}
+
+fn is_concatenation(bytes: &[u8]) -> bool {
+    bytes.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"contexts:")).count() > 1
 }
 
 #[cfg(test)]

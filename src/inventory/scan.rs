@@ -13,8 +13,15 @@ const MOUNT_LINK: &str = "..data";
 const LEFTOVERS: [&str; 5] = ["~", ".swp", ".tmp", ".bak", ".lock"];
 const ATTEMPTS: usize = 3;
 
-/// Each file's bytes, or why they cannot be read.
-pub(super) type Contents = BTreeMap<PathBuf, Result<Arc<[u8]>, String>>;
+pub(super) type Contents = BTreeMap<PathBuf, Found>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Found {
+    File(Arc<[u8]>),
+    Unreadable(String),
+    /// A directory, which is not searched, or a pipe or device, which would block a read.
+    Other,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Scan {
@@ -51,17 +58,16 @@ fn files(actual: &Path, shown: &Path) -> io::Result<Contents> {
         if name.starts_with('.') || LEFTOVERS.iter().any(|ending| name.ends_with(ending)) {
             continue;
         }
-        // A pipe or a device would block the read.
-        if std::fs::metadata(entry.path()).is_ok_and(|about| !about.is_file()) {
-            continue;
-        }
-        match file::read_unnamed(&entry.path()) {
-            Err(error) if error.kind() == ErrorKind::NotFound && !entry.path().is_symlink() => {}
-            read => {
-                let read = read.map(Arc::from).map_err(|error| error.to_string());
-                contents.insert(shown.join(entry.file_name()), read);
+        let found = if std::fs::metadata(entry.path()).is_ok_and(|about| !about.is_file()) {
+            Found::Other
+        } else {
+            match file::read_unnamed(&entry.path()) {
+                Ok(bytes) => Found::File(bytes.into()),
+                Err(error) if error.kind() == ErrorKind::NotFound && !entry.path().is_symlink() => continue,
+                Err(error) => Found::Unreadable(error.to_string()),
             }
-        }
+        };
+        contents.insert(shown.join(entry.file_name()), found);
     }
     Ok(contents)
 }

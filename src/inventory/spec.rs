@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow, bail, ensure};
 
 use crate::answer::{Cause, Failure};
-use crate::client::Endpoint;
+use crate::client::{Endpoint, Server};
 use crate::digest::Digest;
 use crate::kubeconfig::{Context, Node};
 use crate::syntax::label;
@@ -77,6 +77,10 @@ impl MemberSpec {
         self.distinct = extension.flag("distinct")?;
         self.metrics = patterns.collect::<Result<_, String>>().map_err(anyhow::Error::msg)?;
         Ok(())
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        self.endpoint.as_ref().ok().map(|endpoint| &endpoint.server)
     }
 
     pub fn wants(&self, subject: &str) -> bool {

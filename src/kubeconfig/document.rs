@@ -30,6 +30,10 @@ fn parse_yaml(text: &str) -> anyhow::Result<Value> {
     options.strict_booleans = true;
     options.leading_zero_numbers_as_strings = true;
     options.underscored_numbers_as_strings = true;
+    // Generated files share one anchor among all their clusters. The size of what aliases expand to stays bounded.
+    if let Some(budget) = &mut options.budget {
+        budget.enforce_alias_anchor_ratio = false;
+    }
     // A snippet would put the neighbouring lines, tokens and all, in the log.
     options.with_snippet = false;
     let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();

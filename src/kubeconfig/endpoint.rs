@@ -7,14 +7,15 @@ use http::{HeaderName, HeaderValue};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::ServerName;
 
-use super::Node;
+use super::{Node, Section};
 use crate::client::{Authorization, Endpoint, ExecPlugin, Identity, Material, Proxy, Secret, Trust};
 use crate::syntax::text::quoted;
 
 const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
-pub(super) fn resolve(cluster: Node<'_>, user: Node<'_>, directory: &Path) -> anyhow::Result<Endpoint> {
-    let authority = material(cluster, "certificate-authority", directory)?;
+pub(super) fn resolve(cluster: Section<'_>, user: Section<'_>) -> anyhow::Result<Endpoint> {
+    let authority = material(cluster.node, "certificate-authority", cluster.directory)?;
+    let (cluster, Section { node: user, directory }) = (cluster.node, user);
     let trust = match (authority, cluster.flag("insecure-skip-tls-verify")?) {
         (Some(_), true) => {
             bail!("insecure-skip-tls-verify cannot be set together with a certificate authority")

@@ -5,8 +5,8 @@ mod endpoint;
 mod in_cluster;
 mod node;
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 
@@ -17,10 +17,20 @@ use crate::client::Endpoint;
 use crate::file;
 use crate::syntax::text::quoted;
 
-pub struct Kubeconfig {
-    document: serde_json::Value,
+/// One file, or several that are merged as kubectl merges them: the first to define a name wins.
+pub struct Kubeconfig(Vec<Document>);
+
+struct Document {
+    root: serde_json::Value,
     /// What relative paths start from.
-    directory: std::path::PathBuf,
+    directory: PathBuf,
+}
+
+/// A `cluster`, `user` or `context`, and the directory of its file.
+#[derive(Clone, Copy)]
+struct Section<'a> {
+    node: Node<'a>,
+    directory: &'a Path,
 }
 
 pub struct Context<'a> {
@@ -41,7 +51,31 @@ impl Kubeconfig {
     /// Parses `bytes` as the contents of `path`.
     pub fn parse(bytes: &[u8], path: &Path) -> anyhow::Result<Self> {
         let directory = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-        Ok(Self { document: document::parse(bytes)?, directory })
+        Ok(Self(vec![Document { root: document::parse(bytes)?, directory }]))
+    }
+
+    /// What kubectl would use: this file; else those in `KUBECONFIG` that exist; else `~/.kube/config`.
+    pub fn of_user(named: Option<&Path>) -> anyhow::Result<Self> {
+        let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+        let paths: Vec<PathBuf> = match (named, listed) {
+            (Some(path), _) => vec![path.into()],
+            (None, Some(list)) => std::env::split_paths(&list).collect(),
+            (None, None) => std::env::home_dir().into_iter().map(|home| home.join(".kube/config")).collect(),
+        };
+        let mut documents = Vec::new();
+        for path in paths.iter().filter(|path| named.is_some() || path.exists()) {
+            documents
+                .extend(Self::parse(&file::read(path)?, path).with_context(|| path.display().to_string())?.0);
+        }
+        Ok(Self(documents))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|document| document.root.is_null())
+    }
+
+    pub fn lists_contexts_or_is_empty(&self) -> bool {
+        self.is_empty() || self.0.iter().any(|document| document.root.get("contexts").is_some())
     }
 
     /// The current context of a file, checked.
@@ -54,7 +88,9 @@ impl Kubeconfig {
     /// The named context; else the current one, or the only one.
     pub fn access(&self, name: Option<&str>) -> anyhow::Result<Access> {
         let mut contexts = self.contexts()?;
-        let place = match name.map(str::to_owned).or(self.root().text("current-context")?) {
+        let current =
+            self.0.iter().find_map(|document| Node::new(&document.root).text("current-context").transpose());
+        let place = match name.map(str::to_owned).or(current.transpose()?) {
             Some(name) => {
                 let place = contexts.iter().position(|context| context.name == name);
                 place.with_context(|| format!("there is no context {}", quoted(&name)))?
@@ -70,38 +106,45 @@ impl Kubeconfig {
 
     /// In the file's order.
     pub fn contexts(&self) -> anyhow::Result<Vec<Context<'_>>> {
-        ensure!(self.root().text("kind")?.is_none_or(|kind| kind == "Config"), "kind is not Config");
         let clusters: HashMap<_, _> = self.named("clusters", "cluster")?.into_iter().collect();
         let users: HashMap<_, _> = self.named("users", "user")?.into_iter().collect();
-        let resolve = |settings: Node<'_>| {
-            let name = settings.text("cluster")?.context("no cluster is set")?;
+        let resolve = |context: Section<'_>| {
+            let name = context.node.text("cluster")?.context("no cluster is set")?;
             let cluster =
                 clusters.get(&name).with_context(|| format!("there is no cluster {}", quoted(&name)))?;
-            let user = match settings.text("user")? {
+            let user = match context.node.text("user")? {
                 Some(name) => {
                     *users.get(&name).with_context(|| format!("there is no user {}", quoted(&name)))?
                 }
-                None => Node::EMPTY,
+                None => Section { node: Node::EMPTY, ..context },
             };
-            endpoint::resolve(*cluster, user, &self.directory)
+            endpoint::resolve(*cluster, user)
         };
         let contexts = self.named("contexts", "context")?.into_iter();
-        Ok(contexts.map(|(name, settings)| Context { name, settings, endpoint: resolve(settings) }).collect())
-    }
-
-    fn root(&self) -> Node<'_> {
-        Node::new(&self.document)
+        Ok(contexts
+            .map(|(name, context)| Context { name, settings: context.node, endpoint: resolve(context) })
+            .collect())
     }
 
     /// A list of `{name, SECTION}` entries.
-    fn named(&self, list: &str, section: &str) -> anyhow::Result<Vec<(String, Node<'_>)>> {
-        let mut names = std::collections::HashSet::new();
-        let entries = self.root().sections(list)?.into_iter().map(|entry| {
-            let name = entry.text("name")?.unwrap_or_default();
-            ensure!(names.insert(name.clone()), "the name {} is used twice", quoted(&name));
-            Ok((name, entry.section(section)?))
-        });
-        entries.collect::<anyhow::Result<_>>().with_context(|| list.to_owned())
+    fn named(&self, list: &'static str, section: &str) -> anyhow::Result<Vec<(String, Section<'_>)>> {
+        let (mut found, mut in_any_file) = (Vec::new(), HashSet::new());
+        for Document { root, directory } in &self.0 {
+            let (root, mut in_this_file) = (Node::new(root), HashSet::new());
+            ensure!(root.text("kind")?.is_none_or(|kind| kind == "Config"), "kind is not Config");
+            for entry in root.sections(list)? {
+                let name = entry.text("name").context(list)?.unwrap_or_default();
+                ensure!(
+                    in_this_file.insert(name.clone()),
+                    "{list}: the name {} is used twice",
+                    quoted(&name)
+                );
+                if in_any_file.insert(name.clone()) {
+                    found.push((name, Section { node: entry.section(section).context(list)?, directory }));
+                }
+            }
+        }
+        Ok(found)
     }
 }
 

@@ -20,28 +20,22 @@ pub enum Purpose {
 
 #[derive(Debug)]
 pub struct Roots {
-    store: Arc<RootCertStore>,
     certificates: Vec<CertificateDer<'static>>,
 }
 
 impl Roots {
     pub fn from_pem(pem: &[u8]) -> anyhow::Result<Self> {
-        let roots = Self::new(certificates(pem)?);
-        ensure!(!roots.store.is_empty(), "the CA certificate is malformed");
-        Ok(roots)
+        let certificates = certificates(pem)?;
+        ensure!(certificates.iter().any(|der| parse(der).is_some()), "the CA certificate is malformed");
+        Ok(Self { certificates })
     }
 
     /// The operating system's roots. The first call reads files.
     pub fn system() -> Arc<Self> {
-        static SYSTEM: LazyLock<Arc<Roots>> =
-            LazyLock::new(|| Arc::new(Roots::new(rustls_native_certs::load_native_certs().certs)));
+        static SYSTEM: LazyLock<Arc<Roots>> = LazyLock::new(|| {
+            Arc::new(Roots { certificates: rustls_native_certs::load_native_certs().certs })
+        });
         Arc::clone(&SYSTEM)
-    }
-
-    fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(certificates.iter().cloned());
-        Self { store: Arc::new(store), certificates }
     }
 
     pub fn certificates(&self) -> &[CertificateDer<'static>] {
@@ -56,60 +50,68 @@ impl Roots {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), Error> {
+        let time = ASN1Time::from_timestamp(now.as_secs().cast_signed())
+            .map_err(|_| Error::FailedToGetCurrentTime)?;
+        // webpki trusts whatever is in the store, even a root that has expired or is no CA.
+        let parsed = self.certificates.iter().filter_map(|der| Some((der, parse(der)?)));
+        let issuers: Vec<_> =
+            parsed.filter(|(_, root)| may_issue(root) && is_fit(root, purpose, time)).collect();
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(issuers.iter().map(|(der, _)| (*der).clone()));
         let verified = match purpose {
             Purpose::Server => ParsedCertificate::try_from(leaf).and_then(|leaf| {
                 let algorithms = PROVIDER.signature_verification_algorithms.all;
-                verify_server_cert_signed_by_trust_anchor(&leaf, &self.store, intermediates, now, algorithms)
+                verify_server_cert_signed_by_trust_anchor(&leaf, &store, intermediates, now, algorithms)
             }),
-            Purpose::Client => {
-                WebPkiClientVerifier::builder_with_provider(self.store.clone(), PROVIDER.clone())
-                    .build()
-                    .map_err(|_| Error::from(CertificateError::UnknownIssuer))
-                    .and_then(|verifier| verifier.verify_client_cert(leaf, intermediates, now).map(drop))
-            }
+            Purpose::Client => WebPkiClientVerifier::builder_with_provider(store.into(), PROVIDER.clone())
+                .build()
+                .map_err(|_| Error::from(CertificateError::UnknownIssuer))
+                .and_then(|verifier| verifier.verify_client_cert(leaf, intermediates, now).map(drop)),
         };
-        verified.or_else(|error| if self.go_would_accept(purpose, leaf, now) { Ok(()) } else { Err(error) })
-    }
-
-    /// Go also takes a leaf that is itself in the bundle, is X.509 v1, or is flagged as a CA; plain `openssl`
-    /// commands make all three. We follow it where no chain needs building: the issuer is one of the roots.
-    fn go_would_accept(&self, purpose: Purpose, der: &CertificateDer<'_>, now: UnixTime) -> bool {
-        let Ok(now) = ASN1Time::from_timestamp(now.as_secs().cast_signed()) else { return false };
-        let Some(leaf) = parse(der).filter(|leaf| is_fit(leaf, purpose, now)) else { return false };
-        let is_unusual = leaf.version() == X509Version::V1 || leaf.is_ca();
-        let mut roots = self.certificates.iter().filter_map(parse);
-        self.certificates.iter().any(|root| root == der)
-            || is_unusual && roots.any(|root| issued(&root, &leaf, now))
+        // Go also takes a leaf that is itself in the bundle, is X.509 v1, or is flagged as a CA; plain `openssl`
+        // commands make all three. We follow it where no chain needs building: the issuer is one of the roots.
+        let go_would_accept = || {
+            let Some(parsed) = parse(leaf).filter(|leaf| is_fit(leaf, purpose, time) && is_understood(leaf))
+            else {
+                return false;
+            };
+            let is_unusual = parsed.version() == X509Version::V1 || parsed.is_ca();
+            self.certificates.iter().any(|root| root == leaf)
+                || is_unusual && issuers.iter().any(|(_, root)| issued(root, &parsed))
+        };
+        verified.or_else(|error| if go_would_accept() { Ok(()) } else { Err(error) })
     }
 }
 
-fn is_fit(leaf: &X509Certificate<'_>, purpose: Purpose, now: ASN1Time) -> bool {
+fn may_issue(root: &X509Certificate<'_>) -> bool {
+    (root.is_ca() || root.version() == X509Version::V1)
+        && root.key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.key_cert_sign()))
+}
+
+fn is_fit(certificate: &X509Certificate<'_>, purpose: Purpose, now: ASN1Time) -> bool {
+    let has_purpose = certificate.extended_key_usage().is_ok_and(|usage| {
+        usage.is_none_or(|usage| match purpose {
+            Purpose::Server => usage.value.any || usage.value.server_auth,
+            Purpose::Client => usage.value.any || usage.value.client_auth,
+        })
+    });
+    has_purpose && certificate.validity().is_valid_at(now)
+}
+
+fn is_understood(leaf: &X509Certificate<'_>) -> bool {
     let understood = [
         oids::OID_X509_EXT_BASIC_CONSTRAINTS,
         oids::OID_X509_EXT_KEY_USAGE,
         oids::OID_X509_EXT_EXTENDED_KEY_USAGE,
         oids::OID_X509_EXT_SUBJECT_ALT_NAME,
     ];
-    let has_purpose = leaf.extended_key_usage().is_ok_and(|usage| {
-        usage.is_none_or(|usage| match purpose {
-            Purpose::Server => usage.value.any || usage.value.server_auth,
-            Purpose::Client => usage.value.any || usage.value.client_auth,
-        })
-    });
-    has_purpose
-        && leaf.validity().is_valid_at(now)
-        && leaf
-            .extensions()
-            .iter()
-            .all(|extension| !extension.critical || understood.contains(&extension.oid))
+    leaf.extensions().iter().all(|extension| !extension.critical || understood.contains(&extension.oid))
 }
 
-fn issued(root: &X509Certificate<'_>, leaf: &X509Certificate<'_>, now: ASN1Time) -> bool {
+fn issued(root: &X509Certificate<'_>, leaf: &X509Certificate<'_>) -> bool {
     let is_sha1 =
         [oids::OID_PKCS1_SHA1WITHRSA, oids::OID_SHA1_WITH_RSA].contains(&leaf.signature_algorithm.algorithm);
-    (root.is_ca() || root.version() == X509Version::V1)
-        && root.validity().is_valid_at(now)
-        && matches!(root.name_constraints(), Ok(None))
+    matches!(root.name_constraints(), Ok(None))
         && root.subject().as_raw() == leaf.issuer().as_raw()
         && !is_sha1
         && leaf.verify_signature(Some(root.public_key())).is_ok()
@@ -119,10 +121,32 @@ fn issued(root: &X509Certificate<'_>, leaf: &X509Certificate<'_>, now: ASN1Time)
 mod tests {
     use std::time::Duration;
 
-    use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose, IsCa};
+    use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 
     use super::*;
-    use crate::pki::Authority;
+    use crate::pki::{Authority, Pair};
+
+    #[test]
+    fn a_root_must_be_a_ca_in_date_and_fit_for_the_purpose() {
+        let day = Duration::from_hours(24);
+        let accepts = |change: fn(&mut CertificateParams)| {
+            let mut params = crate::pki::issue::params("root", day);
+            (params.is_ca, params.key_usages) = (IsCa::Ca(BasicConstraints::Unconstrained), Vec::new());
+            change(&mut params);
+            let key = KeyPair::generate().unwrap();
+            let root =
+                Pair { certificate: params.self_signed(&key).unwrap().pem(), key: key.serialize_pem() };
+            let roots = Roots::from_pem(root.certificate.as_bytes()).unwrap();
+            let leaf = Authority::from_pair(root).unwrap().client("ann", None, day).unwrap().certificate;
+            roots
+                .verify(Purpose::Client, &certificates(leaf.as_bytes()).unwrap()[0], &[], UnixTime::now())
+                .is_ok()
+        };
+        assert!(accepts(|_| {}));
+        assert!(!accepts(|root| root.is_ca = IsCa::ExplicitNoCa));
+        assert!(!accepts(|root| root.not_after = root.not_before));
+        assert!(!accepts(|root| root.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth]));
+    }
 
     #[test]
     fn a_leaf_flagged_as_a_ca_needs_the_right_issuer_purpose_and_date() {

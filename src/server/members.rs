@@ -10,7 +10,7 @@ use serde_json::json;
 use super::gate::Admitted;
 use super::table::TableRequest;
 use super::{ApiError, JSON, reply};
-use crate::digest::Digest;
+
 use crate::fleet::{Cluster, Condition, Entry, Refusal, Roster, Service};
 use crate::inventory::{MemberSpec, Unloaded};
 use crate::syntax::duration;
@@ -136,7 +136,7 @@ impl FleetMember {
     }
 
     fn listed(spec: &MemberSpec) -> Self {
-        let server = spec.endpoint.as_ref().ok().map(|endpoint| endpoint.server.to_string());
+        let server = spec.server().map(ToString::to_string);
         Self::new(
             Metadata { name: spec.name.to_string(), labels: spec.labels.clone(), creation_timestamp: None },
             Status { source: spec.source, origin: spec.origin.clone(), server, ..Status::default() },
@@ -185,11 +185,9 @@ impl FleetMember {
         Self::new(Metadata { creation_timestamp: Some(entry.member.joined), ..metadata }, status)
     }
 
-    /// Objects need names of their own, and this one's is taken.
-    fn refused(Refusal { spec, taken_by }: &Refusal) -> Self {
+    fn refused(Refusal { spec, name, failure, .. }: &Refusal) -> Self {
         let mut member = Self::listed(spec);
-        member.metadata.name = format!("{}.refused-{}", spec.name, Digest::of(&spec.origin).short(4));
-        member.status.reason = Some(format!("the name {} is taken by {taken_by}", spec.name));
+        (member.metadata.name, member.status.reason) = (name.to_string(), Some(failure.to_string()));
         member
     }
 

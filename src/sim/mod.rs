@@ -24,6 +24,8 @@ use crate::server::listener::{ListenOptions, Listener};
 use crate::server::tls::{ServingCertificate, TlsOptions};
 
 const MAX_SEEN: usize = 1024;
+/// kube-apiserver's default.
+const MAX_STREAMS: u32 = 100;
 
 /// Dropping it closes its port and cuts its connections.
 pub struct SimulatedMember {
@@ -62,8 +64,11 @@ impl SimulatedMember {
     ) -> anyhow::Result<Self> {
         let certificate = Arc::new(ServingCertificate::default());
         certificate.set(serving.certified_key()?);
-        let options =
-            ListenOptions { tls: Some(tls.server_config(certificate)?), ..ListenOptions::default() };
+        let options = ListenOptions {
+            tls: Some(tls.server_config(certificate)?),
+            max_streams: MAX_STREAMS,
+            ..ListenOptions::default()
+        };
         let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), options)?;
         let (address, state) =
             (listener.address, Arc::new(Mutex::new(MemberState { adapter, ..Default::default() })));

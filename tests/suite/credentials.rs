@@ -87,7 +87,7 @@ async fn broken_plugins_cost_only_their_members_and_leave_no_process() {
     ];
     let mut contexts = broken.map(|(name, user)| with_user(lab.context(name, &other), user)).to_vec();
     contexts.push(lab.context("east", &east));
-    let server = lab.serve(&contexts, &["--member-timeout=1s", "-v=2"]).await;
+    let server = lab.serve(&contexts, &["--member-timeout=1s"]).await;
     let causes = [
         "not found. Install it.",
         "exit status: 3",

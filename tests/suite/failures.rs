@@ -134,6 +134,22 @@ async fn a_member_that_hangs_altogether_costs_new_queries_no_wait() {
 }
 
 #[tokio::test]
+async fn slow_queries_that_fill_a_connection_do_not_hold_up_another() {
+    let Pair { server, west, .. } = &Pair::start(&["--member-timeout=50s"]).await;
+    west.fail("slow", Fault::Hang);
+    let slow: Vec<_> = (0..120).map(|n| jobs(&format!("slow={n}"))).collect();
+    let meanwhile = async {
+        until("every slow call to arrive", async || west.seen("slow").len(), |calls| *calls == slow.len())
+            .await;
+        server.get(JOBS).await.assert_whole("70");
+    };
+    tokio::select! {
+        _ = futures::future::join_all(slow.iter().map(|path| server.get(path))) => panic!("the slow queries ended"),
+        () = meanwhile => {}
+    }
+}
+
+#[tokio::test]
 async fn a_connection_that_goes_silent_is_replaced() {
     let lab = Lab::new();
     let east = lab.member(queue("30"));

@@ -99,9 +99,31 @@ async fn files_come_and_go_and_what_never_loaded_is_named() {
     server.until_logged("its name is taken").await;
     replace(&directory.join("z.yaml"), "");
     server.until_logged("it has no contexts").await;
-    server.get(JOBS).await.assert_whole("3");
+    server
+        .get(JOBS)
+        .await
+        .assert_warned("3", &["member east.refused-", "a.yaml, context east wants that of"]);
     std::fs::remove_file(directory.join("m.yaml")).unwrap();
     server.until_whole(JOBS, "6").await;
+}
+
+#[tokio::test]
+async fn a_member_that_drops_a_version_is_not_lost_until_its_next_discovery() {
+    let Pair { server, west, .. } = &Pair::start(&["--discovery-interval=1h"]).await;
+    west.edit(|adapter| adapter.custom_versions = vec!["v1beta1"]);
+    server.get(JOBS).await.assert_whole("70");
+}
+
+#[tokio::test]
+async fn an_entry_whose_labels_cannot_be_read_is_missed_by_a_query_on_labels() {
+    let lab = Lab::new();
+    let (east, west) = (lab.member(queue("30")), lab.member(queue("40")));
+    let contexts = [
+        extended(lab.context("east", &east), &json!({"labels": {"region": "eu"}})),
+        extended(lab.context("west", &west), &json!({"lables": {"region": "eu"}})),
+    ];
+    let reply = lab.serve(&contexts, &[]).await.get(&jobs("member.fleetmetrics.dev/region=eu")).await;
+    reply.assert_warned("30", &["west is left out", "lables"]);
 }
 
 #[tokio::test]

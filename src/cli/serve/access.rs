@@ -11,7 +11,7 @@ use crate::auth::{
     AccessReviews, Authenticator, Authorizer, FrontProxy, IdentityHeaders, MASTERS, TokenReviews, TrustStore,
     follow_configmap,
 };
-use crate::cli::values::{GoArg, given};
+use crate::cli::values::{GoArg, given, list};
 use crate::client::{Client, Endpoint};
 use crate::kubeconfig::{self, Kubeconfig};
 use crate::pki::Roots;
@@ -162,9 +162,4 @@ impl Flags {
 fn load(path: Option<&PathBuf>, flag: &'static str) -> anyhow::Result<Option<Connection>> {
     let access = given(path).map(Kubeconfig::load_current).transpose().context(flag)?;
     Ok(access.map(|access| (Client::new(access.endpoint.into()), access.namespace)))
-}
-
-/// `--flag=` is the empty list.
-fn list(values: &[String]) -> Vec<String> {
-    values.iter().filter(|value| !value.is_empty()).cloned().collect()
 }

@@ -48,7 +48,7 @@ pub struct Flags {
     access: access::Flags,
     #[command(flatten)]
     go: go_flags::Flags,
-    /// 2 adds plugins' and connections' errors; 4 logs every request
+    /// 2 adds why connections ended; 4 logs every request
     #[arg(long = "v", short, value_name = "LEVEL", default_value_t = 0, help_heading = "Logging")]
     verbosity: u32,
     /// How log lines are written

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use clap::builder::PossibleValue;
 use tracing::warn;
 
-use crate::cli::values::{BindAddress, GoArg, given, positive_duration};
+use crate::cli::values::{BindAddress, GoArg, given, list, positive_duration};
 use crate::pki::{self, Authority, Pair};
 use crate::reload;
 use crate::server::listener::{ListenOptions, Listener};
@@ -39,14 +40,14 @@ pub(super) struct Flags {
     #[arg(long, go_path())]
     cert_dir: Option<PathBuf>,
     /// Nothing below TLS 1.2 is ever served
-    #[arg(long, value_name = "VERSION", default_value = "VersionTLS12", value_parser = TLS_VERSIONS)]
+    #[arg(long, value_name = "VERSION", default_value = "VersionTLS12", value_parser = tls_versions())]
     tls_min_version: String,
     /// The TLS 1.2 suites to allow, by Go's names
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     tls_cipher_suites: Vec<String>,
     /// The key exchange groups to allow, by IANA's numbers
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    tls_curve_preferences: Vec<u16>,
+    tls_curve_preferences: Vec<String>,
     /// Serve only HTTP/1.1
     #[arg(long, go_bool())]
     disable_http2_serving: bool,
@@ -68,6 +69,11 @@ pub(super) struct Flags {
     /// The time a client has for its TLS handshake, and again for a request's headers
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = positive_duration, help_heading = "Limits")]
     client_header_timeout: Duration,
+}
+
+/// As with any Go flag, the empty value is the default.
+fn tls_versions() -> Vec<PossibleValue> {
+    TLS_VERSIONS.map(PossibleValue::new).into_iter().chain([PossibleValue::new("").hide(true)]).collect()
 }
 
 impl Flags {
@@ -110,10 +116,11 @@ impl Flags {
     }
 
     pub fn listen(&self, certificate: Arc<ServingCertificate>, grace: Duration) -> anyhow::Result<Listener> {
+        let curves: Result<_, _> = list(&self.tls_curve_preferences).iter().map(|id| id.parse()).collect();
         let tls = TlsOptions {
             only_tls13: self.tls_min_version == "VersionTLS13",
-            cipher_suites: self.tls_cipher_suites.iter().filter(|name| !name.is_empty()).cloned().collect(),
-            curves: self.tls_curve_preferences.clone(),
+            cipher_suites: list(&self.tls_cipher_suites),
+            curves: curves.context("--tls-curve-preferences takes numbers, such as 29 for X25519")?,
             only_http1: self.disable_http2_serving,
         };
         let max_streams = self.http2_max_streams_per_connection.filter(|count| *count > 0);

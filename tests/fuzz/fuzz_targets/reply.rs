@@ -8,10 +8,14 @@ use fleet_metrics::answer::{Answer, Items, status_message};
 use fleet_metrics::merge::{self, Outcome, Report, Tally};
 use fleet_metrics::query::{Api, MergeRule, OnFailure, Query, Question, Via};
 
-const QUERIES: [(Api, &str); 3] = [
+const QUERIES: [(Api, &str); 7] = [
     (Api::Custom, "namespaces/shop/pods/*/rps"),
     (Api::Custom, "namespaces/shop/pods/a/rps"),
     (Api::Custom, "pods/*/rps"),
+    (Api::External, "namespaces/shop/queue"),
+    (Api::Resource, "pods"),
+    (Api::Resource, "namespaces/shop/pods/a"),
+    (Api::Resource, "nodes"),
 ];
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
@@ -30,6 +34,7 @@ fn merge_with_itself(query: &Query, items: Items) {
     let outcome = Outcome::Answered(Arc::new(Answer { items, ..Answer::default() }));
     let reports = ["east", "west"].map(|member| Report { member: member.into(), outcome: outcome.clone() });
     let tally = Tally::new(OnFailure::Hold, reports.into());
+    drop(merge::rows(&tally, &query.target, "v1"));
     for rule in MergeRule::ALL {
         let Ok(json) = merge::reply(&tally, &query.target, rule, query.target.api().versions()[0]) else {
             continue;
