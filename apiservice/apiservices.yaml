@@ -24,3 +24,16 @@ spec:
   groupPriorityMinimum: 100
   versionPriority: 100
   service: {namespace: fleet-metrics, name: fleet-metrics, port: 443}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata:
+  name: v1alpha1.status.fleetmetrics.dev
+  labels:
+    app.kubernetes.io/name: fleet-metrics
+spec:
+  group: status.fleetmetrics.dev
+  version: v1alpha1
+  groupPriorityMinimum: 100
+  versionPriority: 100
+  service: {namespace: fleet-metrics, name: fleet-metrics, port: 443}

@@ -4,6 +4,7 @@ resources:
 - namespace.yaml
 - rbac.yaml
 - hpa-rbac.yaml
+- viewer-rbac.yaml
 - deployment.yaml
 - service.yaml
 - apiservices.yaml

@@ -63,7 +63,7 @@ pub async fn installation_id(
     tolerate: bool,
 ) -> anyhow::Result<InstallationId> {
     let Some(hub) = hub else {
-        return Ok(InstallationId::new(&format!("{:032x}", fastrand::u128(..)), namespace));
+        return Ok(InstallationId::random());
     };
     let namespaces = kube::Api::<Namespace>::all(hub.to_kube());
     let uid = match call(|| namespaces.get("kube-system")).await {

@@ -13,6 +13,7 @@ mod digest;
 mod file;
 mod fleet;
 mod hub;
+mod inspect;
 mod inventory;
 mod kubeconfig;
 pub mod merge;

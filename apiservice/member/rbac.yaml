@@ -27,6 +27,12 @@ rules:
 - apiGroups: [custom.metrics.k8s.io]
   resources: ["*"]
   verbs: [get]
+- apiGroups: [external.metrics.k8s.io]
+  resources: ["*"]
+  verbs: [list]
+- apiGroups: [metrics.k8s.io]
+  resources: [pods, nodes]
+  verbs: [get, list]
 # This namespace's UID identifies the cluster, so that two entries for it count once.
 - apiGroups: [""]
   resources: [namespaces]

@@ -25,8 +25,7 @@ pub const COVERAGE_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-an
 pub const RULE_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-merge");
 
 /// How much of the fleet is in an answer. The worse sorts last.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Coverage {
     #[default]
     Whole,

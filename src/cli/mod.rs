@@ -2,6 +2,9 @@
 
 mod certs;
 mod demo;
+mod explain;
+mod kubectl;
+mod query;
 pub mod serve;
 mod values;
 
@@ -9,7 +12,7 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -27,9 +30,18 @@ enum Command {
     /// Run the server on loopback in front of three simulated members
     #[command(after_help = "Example:\n  fleet-metrics demo --once")]
     Demo(demo::Flags),
+    /// Show each member's value of a metric, and the merged one
+    #[command(after_help = query::EXAMPLES)]
+    Query(Box<query::Flags>),
+    /// Show where each of an autoscaler's numbers comes from, and settings that cannot work on a hub
+    #[command(after_help = explain::EXAMPLES)]
+    Explain(Box<explain::Flags>),
     /// Write a CA and a serving certificate
     #[command(after_help = "Example:\n  fleet-metrics certs --out-dir pki --namespace fleet-metrics")]
     Certs(certs::Flags),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(fleet-metrics completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -54,11 +66,21 @@ fn run(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Serve(flags) => serve::run(*flags).await,
             Command::Demo(flags) => demo::run(&flags).await,
+            Command::Query(flags) => query::run(&flags).await,
+            Command::Explain(flags) => explain::run(&flags).await,
             Command::Certs(flags) => certs::run(&flags),
+            Command::Completions { shell } => completions(shell),
         }
     });
     runtime.shutdown_timeout(BLOCKING_WORK_GRACE);
     result
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // Through a buffer, since the generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), env!("CARGO_PKG_NAME"), &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }
 
 /// Completes on SIGTERM or Ctrl-C. Those are caught from this call on.

@@ -44,6 +44,28 @@ pub struct Settings {
     pub max_held_size: usize,
 }
 
+impl Settings {
+    pub const DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
+    pub const MAX_BUFFERED_SIZE: usize = 128 << 20;
+
+    /// For a fleet that is asked once, and so holds nothing.
+    pub fn one_off(apis: Vec<Api>, member_timeout: Duration) -> Self {
+        Self {
+            id: InstallationId::random(),
+            apis,
+            member_timeout,
+            discovery_interval: Self::DISCOVERY_INTERVAL,
+            merge: Vec::new(),
+            on_failure: Vec::new(),
+            hold_for: Duration::ZERO,
+            max_age: None,
+            max_reply_size: Self::MAX_BUFFERED_SIZE / 4,
+            max_buffered_size: Self::MAX_BUFFERED_SIZE,
+            max_held_size: 0,
+        }
+    }
+}
+
 pub struct Fleet {
     pub settings: Settings,
     roster: watch::Sender<Arc<Roster>>,

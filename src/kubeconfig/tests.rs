@@ -78,6 +78,17 @@ fn relative_paths_start_at_the_file() {
 }
 
 #[test]
+fn of_several_files_the_first_to_define_a_name_wins_and_keeps_its_own_directory() {
+    let first =
+        Kubeconfig::parse(b"users: [{name: u, user: {tokenFile: token}}]", Path::new("/first/config"))
+            .unwrap();
+    let second = Kubeconfig::parse(PLAIN.as_bytes(), Path::new("/second/config")).unwrap();
+    let merged = Kubeconfig(first.0.into_iter().chain(second.0).collect());
+    let authorization = merged.contexts().unwrap().remove(0).endpoint.unwrap().authorization;
+    assert_eq!(authorization, Some(Authorization::Bearer(Material::File("/first/token".into()))));
+}
+
+#[test]
 fn credentials_are_not_sent_over_plain_http() {
     assert_eq!(endpoint(PLAIN.replace("https:", "http:")).unwrap().authorization, None);
 }

@@ -114,6 +114,46 @@ fn warnings_stay_small_when_a_large_fleet_fails() {
     assert!(warnings.last().unwrap().ends_with(" more"));
 }
 
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn external_items_add_up_to_the_rule_applied_to_members_totals(
+        fleet in prop::collection::vec(prop::collection::vec(("[ab]?", any::<i32>()), 0..4), 1..5),
+        rule in prop::sample::select(&MergeRule::ALL),
+    ) {
+        let query = Query::from_url(Api::External, "namespaces/shop/queue").unwrap();
+        let reports = fleet.iter().enumerate().map(|(index, series)| {
+            let items = series.iter().map(|(shard, value)| {
+                json!({"metricLabels": (!shard.is_empty()).then(|| json!({"shard": shard})), "value": format!("{value}n")})
+            });
+            let list = json!({"kind": "ExternalMetricValueList", "apiVersion": "external.metrics.k8s.io/v1beta1",
+                              "items": items.collect::<Value>()});
+            let question = Question::for_adapter(&query, Via::default());
+            let items = Items::parse(&question, list.to_string().as_bytes(), usize::MAX).unwrap();
+            let outcome = Outcome::Answered(Arc::new(Answer { items, ..Answer::default() }));
+            Report { member: format!("m{index}").into(), outcome }
+        });
+        let json = reply(&Tally::new(OnFailure::Hold, reports.collect()), &query.target, rule, "v1beta1").unwrap();
+        let items = serde_json::from_slice::<Value>(&json).unwrap()["items"].as_array().unwrap().clone();
+        let got: i128 = items.iter().map(|i| i["value"].as_str().unwrap().parse::<Quantity>().unwrap().nanos()).sum();
+
+        let with_values = fleet.iter().filter(|series| !series.is_empty());
+        let totals: Vec<i128> = with_values.map(|series| series.iter().map(|(_, n)| i128::from(*n)).sum()).collect();
+        let sum: i128 = totals.iter().sum();
+        let shards: std::collections::BTreeSet<_> = fleet.iter().flatten().map(|(shard, _)| shard).collect();
+        let (want, count) = match rule {
+            _ if totals.is_empty() => (0, 0),
+            MergeRule::Sum => (sum, shards.len()),
+            MergeRule::None => (sum, totals.len()),
+            MergeRule::Max => (*totals.iter().max().unwrap(), 1),
+            MergeRule::Min => (*totals.iter().min().unwrap(), 1),
+            MergeRule::Avg => (sum.signum() * sum.unsigned_abs().div_ceil(totals.len() as u128).cast_signed(), 1),
+        };
+        prop_assert_eq!((got, items.len()), (want, count));
+    }
+}
+
 /// Thousandths by object.
 type Values = BTreeMap<String, i32>;
 

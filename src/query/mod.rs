@@ -14,9 +14,9 @@ pub use options::{
     STATE_LABEL,
 };
 pub use params::{FieldSelector, Params};
-pub use path::{Segments, is_safe_segment};
+pub use path::{Segments, encode as encode_path, is_safe_segment};
 pub use question::Question;
-pub use target::{CustomTarget, ExternalTarget, Measured, ResourceTarget, Target};
+pub use target::{CLUSTER_SCOPED, CustomTarget, ExternalTarget, Measured, ResourceTarget, Target};
 pub use via::{InstallationId, VIA_HEADER, Via, ViaError};
 
 use crate::syntax::selector::Selector;

@@ -36,7 +36,7 @@ pub fn is_safe_segment(name: &str) -> bool {
         && !name.contains(|c: char| c == '/' || c == '%' || c.is_control())
 }
 
-pub(super) fn encode(segments: &[&str]) -> String {
+pub fn encode(segments: &[&str]) -> String {
     segments
         .iter()
         .flat_map(|segment| std::iter::once("/").chain(utf8_percent_encode(segment, ESCAPED)))

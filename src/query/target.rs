@@ -6,6 +6,8 @@ use crate::syntax::label;
 use crate::syntax::text::quoted;
 
 const EVERY: &str = "*";
+/// The built-in resources that have metrics and no namespace.
+pub const CLUSTER_SCOPED: [&str; 3] = ["namespaces", "nodes", "persistentvolumes"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {

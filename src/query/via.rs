@@ -14,6 +14,11 @@ impl InstallationId {
     pub fn new(hub: &str, namespace: &str) -> Self {
         Self(format!("{hub}/{namespace}").chars().filter(|c| is_id_char(*c)).take(MAX_ID_LENGTH).collect())
     }
+
+    /// For a process that has no hub, and so no replicas.
+    pub fn random() -> Self {
+        Self(format!("{:032x}", fastrand::u128(..)))
+    }
 }
 
 fn is_id_char(c: char) -> bool {

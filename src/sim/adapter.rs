@@ -11,12 +11,21 @@ use crate::server::ApiError;
 use crate::syntax::timestamp::Timestamp;
 
 const CUSTOM: &str = "custom.metrics.k8s.io";
+const EXTERNAL: &str = "external.metrics.k8s.io";
+const RESOURCE: &str = "metrics.k8s.io";
 
 #[derive(Clone, Debug)]
 pub struct Adapter {
     /// By `RESOURCE/METRIC`, then by object.
     pub custom: BTreeMap<String, BTreeMap<String, String>>,
     pub custom_versions: Vec<&'static str>,
+    /// By metric: each series' labels and value. With none, the API is not served.
+    pub external: BTreeMap<String, Vec<(Value, String)>>,
+    /// Lists only a placeholder, leaves out `metricName`, and answers 500 for what it lacks.
+    pub acts_as_keda: bool,
+    /// CPU by `pods/NAME` or `nodes/NAME`. Pods are in whichever namespace is asked for, else `default`.
+    pub cpu: BTreeMap<String, String>,
+    pub resource_versions: Vec<&'static str>,
     /// That of `kube-system`. Without one, the member has no such namespace.
     pub uid: Option<String>,
     /// The present, if not set.
@@ -32,6 +41,10 @@ impl Default for Adapter {
         Self {
             custom: BTreeMap::new(),
             custom_versions: vec!["v1beta1", "v1beta2"],
+            external: BTreeMap::new(),
+            acts_as_keda: false,
+            cpu: BTreeMap::new(),
+            resource_versions: Vec::new(),
             uid: Some(format!("uid-{:x}", fastrand::u64(..))),
             timestamp: None,
             token: None,
@@ -48,13 +61,28 @@ impl Adapter {
         self
     }
 
+    #[must_use]
+    pub fn with_external(mut self, metric: &str, labels: Value, value: &str) -> Self {
+        self.external.entry(metric.into()).or_default().push((labels, value.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn with_cpu(mut self, object: &str, cpu: &str) -> Self {
+        self.resource_versions = vec!["v1beta1"];
+        self.cpu.insert(object.into(), cpu.into());
+        self
+    }
+
     pub fn set(&mut self, metric: &str, object: &str, value: &str) {
         self.custom.entry(metric.into()).or_default().insert(object.into(), value.into());
     }
 
     /// The APIs that it serves.
     pub fn group_versions(&self) -> Vec<(&'static str, &'static str)> {
-        self.custom_versions.iter().map(|version| (CUSTOM, *version)).collect()
+        let custom = self.custom_versions.iter().map(|version| (CUSTOM, *version));
+        let resource = self.resource_versions.iter().map(|version| (RESOURCE, *version));
+        custom.chain(resource).chain((!self.external.is_empty()).then_some((EXTERNAL, "v1beta1"))).collect()
     }
 
     pub(super) fn answer(&self, request: &Parts) -> Result<Value, ApiError> {
@@ -69,8 +97,12 @@ impl Adapter {
             ["api", "v1", "namespaces", "kube-system"] if self.uid.is_some() => Ok(
                 json!({"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": "kube-system", "uid": self.uid}}),
             ),
-            ["apis", CUSTOM, version, route @ ..] if self.custom_versions.contains(version) => {
-                self.custom(version, route)
+            ["apis", group, version, route @ ..] if self.group_versions().contains(&(group, version)) => {
+                match *group {
+                    CUSTOM => self.custom(version, route),
+                    EXTERNAL => self.external(version, route),
+                    _ => self.resource(version, route),
+                }
             }
             _ => Err(ApiError::no_such_route()),
         }
@@ -105,6 +137,75 @@ impl Adapter {
             return Err(ApiError::new(StatusCode::NOT_FOUND, format!("no metric {metric} for {resource}")));
         }
         Ok(list("MetricValueList", CUSTOM, version, &items))
+    }
+
+    fn external(&self, version: &str, route: &[&str]) -> Result<Value, ApiError> {
+        let kind = "ExternalMetricValueList";
+        let metric = match *route {
+            [] if self.acts_as_keda => {
+                return Ok(resource_list(EXTERNAL, version, [("externalmetrics", true, kind)].into_iter()));
+            }
+            [] => {
+                return Ok(resource_list(
+                    EXTERNAL,
+                    version,
+                    self.external.keys().map(|name| (name.as_str(), true, kind)),
+                ));
+            }
+            ["namespaces", _, metric] => metric,
+            _ => return Err(ApiError::no_such_route()),
+        };
+        let series = self.external.get(metric).ok_or_else(|| {
+            if self.acts_as_keda {
+                ApiError::new(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    format!("ScaledObject.keda.sh \"{metric}\" not found"),
+                )
+            } else {
+                ApiError::new(StatusCode::NOT_FOUND, format!("no metric {metric}"))
+            }
+        })?;
+        let name = if self.acts_as_keda { "" } else { metric };
+        let item = |(labels, value): &(Value, String)| json!({"metricName": name, "metricLabels": labels, "timestamp": self.now(), "value": value});
+        Ok(list(kind, EXTERNAL, version, &series.iter().map(item).collect::<Vec<_>>()))
+    }
+
+    fn resource(&self, version: &str, route: &[&str]) -> Result<Value, ApiError> {
+        let (namespace, resource, name) = match *route {
+            [] => {
+                return Ok(resource_list(
+                    RESOURCE,
+                    version,
+                    [("nodes", false, "NodeMetrics"), ("pods", true, "PodMetrics")].into_iter(),
+                ));
+            }
+            ["namespaces", namespace, "pods", ref name @ ..] => (Some(namespace), "pods", name.first()),
+            ["pods"] => (Some("default"), "pods", None),
+            ["nodes", ref name @ ..] => (None, "nodes", name.first()),
+            _ => return Err(ApiError::no_such_route()),
+        };
+        let objects = self
+            .cpu
+            .iter()
+            .filter_map(|(key, cpu)| Some((key.strip_prefix(resource)?.strip_prefix('/')?, cpu)));
+        let mut items =
+            objects.filter(|(object, _)| name.is_none_or(|name| name == object)).map(|(object, cpu)| {
+                let usage = json!({"cpu": cpu, "memory": "65536Ki"});
+                let (key, value) = if resource == "pods" {
+                    ("containers", json!([{"name": "main", "usage": usage}]))
+                } else {
+                    ("usage", usage)
+                };
+                let metadata = json!({"name": object, "namespace": namespace, "labels": {"name": object}});
+                json!({"metadata": metadata, "timestamp": self.now(), "window": "15.02s", key: value})
+            });
+        let kind = format!("{}Metrics", kind_of(resource));
+        if name.is_none() {
+            return Ok(list(&format!("{kind}List"), RESOURCE, version, &items.collect::<Vec<_>>()));
+        }
+        let mut item = items.next().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "not found"))?;
+        (item["kind"], item["apiVersion"]) = (kind.into(), format!("{RESOURCE}/{version}").into());
+        Ok(item)
     }
 
     fn now(&self) -> Timestamp {

@@ -4,11 +4,13 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod access;
+mod apis;
 mod chaos;
 mod cluster;
 mod commands;
 mod credentials;
 mod failures;
+mod inspect;
 mod limits;
 mod members;
 mod operations;

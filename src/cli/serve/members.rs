@@ -13,10 +13,8 @@ use crate::query::{Api, InstallationId, MergeRule, OnFailure};
 use crate::syntax::duration;
 use crate::syntax::pattern::Choice;
 
-const DEFAULT_DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 /// A request may take a minute, and must outlast its members' time-out.
 const LONGEST_MEMBER_TIMEOUT: Duration = Duration::from_secs(55);
-const LEAST_DEFAULT_BUFFER: usize = 128 << 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -56,7 +54,7 @@ pub(in crate::cli) struct Flags {
     /// The largest reply that a member may send
     #[arg(long, value_name = "SIZE", default_value = "32Mi", value_parser = size, help_heading = "Limits")]
     max_member_reply_size: usize,
-    /// Memory for all members' replies at once [default: 128Mi, or four of the largest reply if that is more]
+    /// Memory for all members' replies at once, and as much again for our own [default: 128Mi, or four of the largest reply if that is more]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
     max_buffered_replies_size: Option<usize>,
     /// Memory for held answers. Past it, those used longest ago go
@@ -80,7 +78,8 @@ impl Flags {
     }
 
     fn max_buffered_size(&self) -> usize {
-        self.max_buffered_replies_size.unwrap_or(LEAST_DEFAULT_BUFFER.max(4 * self.max_member_reply_size))
+        self.max_buffered_replies_size
+            .unwrap_or(Settings::MAX_BUFFERED_SIZE.max(4 * self.max_member_reply_size))
     }
 
     pub fn open_files(&self) -> anyhow::Result<Files> {
@@ -98,7 +97,7 @@ impl Flags {
             id,
             apis: Api::ALL.into_iter().filter(|api| self.apis.contains(api)).collect(),
             member_timeout: self.member_timeout,
-            discovery_interval: set(self.discovery_interval).unwrap_or(DEFAULT_DISCOVERY_INTERVAL),
+            discovery_interval: set(self.discovery_interval).unwrap_or(Settings::DISCOVERY_INTERVAL),
             merge: self.merge.clone(),
             on_failure: self.on_failure.clone(),
             hold_for: self.hold_for,

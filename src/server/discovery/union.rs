@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::render::{Group, Resource};
 use crate::answer::catalog::Catalog;
 use crate::fleet::{Roster, Service};
-use crate::query::{Api, Measured, PerApi};
+use crate::query::{Api, CLUSTER_SCOPED, Measured, PerApi};
 
 /// The hub holds all of discovery in memory, and hands it to every client.
 const MAX_ENTRIES: usize = 50_000;
@@ -14,7 +14,6 @@ const MAX_ENTRIES: usize = 50_000;
 const CUSTOM_PLACEHOLDER: &str = "placeholders.fleetmetrics.dev/none";
 /// The one that KEDA and other Go adapters use.
 const EXTERNAL_PLACEHOLDER: &str = "externalmetrics";
-const CLUSTER_SCOPED: [&str; 3] = ["namespaces", "nodes", "persistentvolumes"];
 
 /// The different lists that members have, shortest first, so that a huge one is the one to be cut.
 #[derive(Clone, Default, PartialEq)]

@@ -6,7 +6,7 @@ use fleet_metrics::sim::{Adapter, LocalPki, SimulatedMember, kubeconfig};
 use serde_json::{Value, json};
 
 use super::control_plane::Cluster;
-use crate::support::{Lab, Subject, V2, replace, run};
+use crate::support::{Lab, Subject, replace, run, until};
 
 const OURS: &str = "apiservices -l app.kubernetes.io/name=fleet-metrics";
 
@@ -49,7 +49,18 @@ impl Cluster {
             self.patch(api_service, &spec).await;
         }
         self.kubectl(&format!("wait {OURS} --for=condition=Available --timeout=50s")).await;
-        self.until(V2, |reply| reply.code == 200).await;
+        // Being available and being in the hub's discovery come at different times.
+        for api_service in
+            self.kubectl(&format!("get {OURS} -o jsonpath={{..metadata.name}}")).await.split(' ')
+        {
+            let (version, group) = api_service.split_once('.').unwrap();
+            self.until(&format!("/apis/{group}/{version}"), |reply| reply.code == 200).await;
+        }
+        let discover = async || self.kubectl_with(&["api-resources"], "").await.ok();
+        until("clean discovery", discover, |listed| {
+            listed.as_ref().is_some_and(|text| text.contains("fleetmembers"))
+        })
+        .await;
     }
 }
 

@@ -1,7 +1,9 @@
 //! End-to-end tests on real etcd, kube-apiserver, kube-controller-manager and kubectl. `tests/run` installs those.
 
 mod access;
+mod apis;
 mod autoscaling;
 mod control_plane;
+mod explain;
 mod hubs;
 mod install;

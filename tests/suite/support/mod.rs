@@ -17,6 +17,9 @@ pub use subject::{Subject, run};
 
 pub const V1: &str = "/apis/custom.metrics.k8s.io/v1beta1";
 pub const V2: &str = "/apis/custom.metrics.k8s.io/v1beta2";
+pub const EXTERNAL: &str = "/apis/external.metrics.k8s.io/v1beta1";
+pub const RESOURCE: &str = "/apis/metrics.k8s.io/v1beta1";
+pub const FLEET_MEMBERS: &str = "/apis/status.fleetmetrics.dev/v1alpha1/fleetmembers";
 pub const JOBS: &str = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/default/services/jobs/queue_depth";
 /// Only a test that is failing waits this long.
 pub const PATIENCE: Duration = Duration::from_mins(1);
@@ -44,6 +47,19 @@ pub fn jobs(selector: &str) -> String {
 
 pub fn queue(value: &str) -> Adapter {
     Adapter::default().with("services/queue_depth", "jobs", value)
+}
+
+/// The lines of a table, each with single spaces between its cells.
+pub fn lines(text: &str) -> Vec<String> {
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+/// Each of `wanted` must begin a line of the table.
+#[track_caller]
+pub fn assert_rows(text: &str, wanted: &[&str]) {
+    for row in wanted {
+        assert!(lines(text).iter().any(|line| line.starts_with(row)), "no {row:?} in:\n{text}");
+    }
 }
 
 /// Writes a file in one step.

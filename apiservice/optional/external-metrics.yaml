@@ -1,0 +1,13 @@
+# Takes the API over from any provider that has it on the hub, such as KEDA. See docs/apis.md.
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata:
+  name: v1beta1.external.metrics.k8s.io
+  labels:
+    app.kubernetes.io/name: fleet-metrics
+spec:
+  group: external.metrics.k8s.io
+  version: v1beta1
+  groupPriorityMinimum: 100
+  versionPriority: 100
+  service: {namespace: fleet-metrics, name: fleet-metrics, port: 443}

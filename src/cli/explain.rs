@@ -1,0 +1,45 @@
+//! `fleet-metrics explain`.
+
+use anyhow::ensure;
+
+use super::kubectl;
+use crate::inspect::{AutoscalerKind, Hub, Printer, Source, explain};
+use crate::query::{Api, is_safe_segment};
+
+pub(super) const EXAMPLES: &str = "\
+The exit status is 1 if any metric has no value.
+
+Examples:
+  fleet-metrics explain hpa/worker -n shop
+  fleet-metrics explain fhpa/web --context karmada -o json";
+
+#[derive(clap::Args)]
+pub(super) struct Flags {
+    /// hpa/NAME, or fhpa/NAME for Karmada's FederatedHPA
+    #[arg(value_name = "KIND/NAME", value_parser = autoscaler)]
+    autoscaler: (AutoscalerKind, String),
+    #[command(flatten)]
+    kubectl: kubectl::Flags,
+}
+
+fn autoscaler(text: &str) -> Result<(AutoscalerKind, String), &'static str> {
+    let refusal = "write hpa/NAME or fhpa/NAME";
+    let (kind, name) = text.split_once('/').filter(|(_, name)| is_safe_segment(name)).ok_or(refusal)?;
+    // `kubectl get -o name` adds the group.
+    let kind = match kind.to_lowercase().split('.').next().unwrap_or_default().trim_end_matches('s') {
+        "hpa" | "horizontalpodautoscaler" => AutoscalerKind::HorizontalPodAutoscaler,
+        "fhpa" | "federatedhpa" => AutoscalerKind::FederatedHpa,
+        _ => return Err(refusal),
+    };
+    Ok((kind, name.into()))
+}
+
+pub(super) async fn run(Flags { autoscaler: (kind, name), kubectl }: &Flags) -> anyhow::Result<()> {
+    let (hub, namespace) = kubectl.hub()?;
+    let source = kubectl.members(&Api::ALL).await?.unwrap_or_else(|| Source::Hub(Hub(hub.0.clone())));
+    let explanation = explain(&hub, &source, *kind, (&namespace, name), &kubectl.selector).await?;
+    kubectl.print(&explanation, Printer::explanation)?;
+    let failed = explanation.metrics.iter().filter(|metric| metric.reading.error.is_some()).count();
+    ensure!(failed == 0, "no value for {failed} of {} metrics", explanation.metrics.len());
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! `fleet-metrics query`.
+
+use anyhow::{bail, ensure};
+
+use super::kubectl;
+use crate::inspect::{Ask, Printer, Reading, Source};
+use crate::query::{Api, CLUSTER_SCOPED, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options};
+use crate::syntax::selector::Selector;
+
+pub(super) const EXAMPLES: &str = "\
+The exit status is 1 if an autoscaler would get no value. Add --on-failure fail to make that so when any member fails.
+
+Examples:
+  fleet-metrics query services/jobs queue_depth -n shop
+  fleet-metrics query pods http_requests -l app=web --member-kubeconfig ~/.kube/config
+  fleet-metrics query --external queue_length -o json";
+
+/// As metrics adapters name them, with the other names that kubectl takes.
+const WELL_KNOWN: [(&str, &[&str]); 11] = [
+    ("pods", &["pod", "po"]),
+    ("services", &["service", "svc"]),
+    ("nodes", &["node", "no"]),
+    ("namespaces", &["namespace", "ns"]),
+    ("persistentvolumes", &["persistentvolume", "pv"]),
+    ("persistentvolumeclaims", &["persistentvolumeclaim", "pvc"]),
+    ("deployments.apps", &["deployments", "deployment", "deploy"]),
+    ("statefulsets.apps", &["statefulsets", "statefulset", "sts"]),
+    ("daemonsets.apps", &["daemonsets", "daemonset", "ds"]),
+    ("jobs.batch", &["jobs", "job"]),
+    ("ingresses.networking.k8s.io", &["ingresses", "ingress", "ing"]),
+];
+
+#[derive(clap::Args)]
+#[command(override_usage = "fleet-metrics query [OPTIONS] RESOURCE[/NAME] METRIC\n       \
+                            fleet-metrics query [OPTIONS] --external METRIC")]
+pub(super) struct Flags {
+    /// Such as services/jobs or ingresses.networking.k8s.io/front. Without a name: all that -l selects
+    #[arg(value_name = "RESOURCE[/NAME]", required_unless_present = "external", requires = "metric")]
+    object: Option<String>,
+    /// A custom metric of that object
+    metric: Option<String>,
+    /// An external metric, in place of those two
+    #[arg(long, value_name = "METRIC", conflicts_with = "object")]
+    external: Option<String>,
+    /// Selects a metric's series. So does -l, unless it is selecting objects
+    #[arg(long, value_name = "SELECTOR", default_value = "", hide_default_value = true)]
+    metric_selector: Selector,
+    /// The resource has no namespace. Nodes, namespaces and persistent volumes are known not to
+    #[arg(long)]
+    cluster_scoped: bool,
+    /// sum, avg, max, min or none [default: the server's choice, else sum]
+    #[arg(long, value_name = "RULE")]
+    merge: Option<MergeRule>,
+    /// hold, skip or fail [default: the server's choice, else hold]
+    #[arg(long, value_name = "POLICY")]
+    on_failure: Option<OnFailure>,
+    #[command(flatten)]
+    kubectl: kubectl::Flags,
+}
+
+pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
+    let common = &flags.kubectl;
+    // A mistake in the query should not take a round of the members to come out.
+    let direct = flags.ask(&common.namespace_or(None));
+    direct.query()?;
+    let (source, ask) = if let Some(members) = common.members(&[direct.api]).await? {
+        ensure!(
+            common.context.is_none(),
+            "--context names a hub; pick a member with -l fleetmetrics.dev/member=NAME"
+        );
+        (members, direct)
+    } else {
+        let (hub, namespace) = common.hub()?;
+        (Source::Hub(hub), flags.ask(&namespace))
+    };
+    let reading = Reading::take(&source, &ask).await?;
+    common.print(&reading, Printer::reading)?;
+    if let Some(error) = reading.error {
+        bail!("{error}");
+    }
+    Ok(())
+}
+
+impl Flags {
+    fn ask(&self, namespace: &str) -> Ask {
+        let mut ask = match &self.external {
+            Some(metric) => {
+                Ask::new(Api::External, &["namespaces", namespace, metric], self.kubectl.selector.clone())
+            }
+            None => self.custom(namespace),
+        };
+        ask.selector.extend(self.metric_selector.requirements().iter().cloned());
+        let options = [
+            (MERGE_LABEL, self.merge.map(MergeRule::name)),
+            (ON_FAILURE_LABEL, self.on_failure.map(OnFailure::name)),
+        ];
+        options
+            .into_iter()
+            .filter_map(|(label, value)| Some((label, value?)))
+            .fold(ask, |ask, (label, value)| ask.with_option(label, value))
+    }
+
+    fn custom(&self, namespace: &str) -> Ask {
+        let (object, metric) =
+            (self.object.as_deref().unwrap_or_default(), self.metric.as_deref().unwrap_or_default());
+        let (resource, name) = object.split_once('/').unwrap_or((object, "*"));
+        let resource = resource.to_lowercase();
+        let known = WELL_KNOWN.iter().find(|(_, aliases)| aliases.contains(&resource.as_str()));
+        let route = match known.map_or(resource.as_str(), |(plural, _)| plural) {
+            "namespaces" => vec!["namespaces", name, "metrics", metric],
+            resource if self.cluster_scoped || CLUSTER_SCOPED.contains(&resource) => {
+                vec![resource, name, metric]
+            }
+            resource => vec!["namespaces", namespace, resource, name, metric],
+        };
+        let mut objects = self.kubectl.selector.clone();
+        let series = objects.take(|key| name != "*" || Options::is_reserved(key)).into_iter().collect();
+        Ask { objects, ..Ask::new(Api::Custom, &route, series) }
+    }
+}

@@ -1,0 +1,107 @@
+//! `query`, `completions` and `--help`. `cluster::explain` covers `explain`.
+
+use fleet_metrics::sim::{Adapter, Fault, kubeconfig};
+use serde_json::{Value, json};
+
+use crate::support::{Lab, Pair, assert_rows, queue, replace, run};
+
+async fn query(args: &str, flag: &str) -> Result<String, String> {
+    run(&["query", flag].into_iter().chain(args.split(' ')).collect::<Vec<_>>()).await
+}
+
+#[tokio::test]
+async fn query_asks_members_directly_with_nothing_installed() {
+    let lab = Lab::new();
+    let member = |jobs, pod| {
+        lab.member(queue(jobs).with("pods/rps", pod, "1").with("nodes/heat", "n", jobs).with_external(
+            "q",
+            Value::Null,
+            jobs,
+        ))
+    };
+    let (east, west, north) = (member("30", "a\u{1b}[2J"), member("1500m", "b"), member("9", "c"));
+    let bare = lab.member(Adapter { custom_versions: vec![], ..Adapter::default() });
+    north.fail("", Fault::unavailable());
+    let contexts = [("east", &east), ("west", &west), ("north", &north), ("bare", &bare)]
+        .map(|(name, m)| lab.context(name, m));
+    let members = lab.set_members(&contexts);
+    for adapter in [&east, &west] {
+        adapter.edit(|adapter| adapter.timestamp = "2999-01-01T00:00:00Z".parse().ok());
+    }
+
+    let want = "\
+OBJECT   MEMBER   VALUE   SHARE   AGE   STATE
+jobs     east     30      95%     0s    fresh
+jobs     west     1500m   5%      0s    fresh
+-        north    -       -       -     missing: answered 503: the adapter is down
+
+OBJECT   MERGE   VALUE
+jobs     sum     31500m
+
+Note: not serving custom.metrics.k8s.io: bare
+";
+    assert_eq!(query("svc/jobs queue_depth", &members).await.unwrap(), want);
+    assert_rows(&query("--external q --merge max", &members).await.unwrap(), &["q west 1500m", "q max 30"]);
+    assert_rows(
+        &query("node/n heat -l fleetmetrics.dev/member=west", &members).await.unwrap(),
+        &["n sum 1500m"],
+    );
+    assert_rows(
+        &query("pods rps -n shop -l app=web", &members).await.unwrap(),
+        &["a\\u{1b}[2J east 1 50%", "b sum 1"],
+    );
+    assert!(east.seen("rps")[0].url.ends_with("/namespaces/shop/pods/*/rps?labelSelector=app%3Dweb"));
+
+    let failed = query("services/jobs queue_depth --on-failure fail", &members).await.unwrap_err();
+    assert_rows(&failed, &["jobs east 30", "- north - - - missing", "error: the policy is to fail"]);
+    assert!(query("services/.. queue_depth", &members).await.unwrap_err().contains("\"..\""));
+}
+
+#[tokio::test]
+async fn query_shows_what_a_hub_holds_and_which_rule_it_applies() {
+    let Pair { lab, server, west, .. } = &Pair::start(&["--merge=*/other=max"]).await;
+    replace(
+        &lab.pki.path("hub"),
+        kubeconfig(&[lab.pki.context("elsewhere", &west.url()), lab.pki.admin_context("hub", &server.url())]),
+    );
+    let hub = format!("--kubeconfig={}", lab.pki.path("hub").display());
+    west.edit(|adapter| adapter.set("services/other", "jobs", "2"));
+    assert_rows(&query("services/jobs other --context hub", &hub).await.unwrap(), &["jobs max 2"]);
+    west.fail("queue_depth", Fault::unavailable());
+    let shown: Value =
+        serde_json::from_str(&query("services/jobs queue_depth --context hub -o json", &hub).await.unwrap())
+            .unwrap();
+    assert_eq!(
+        (&shown["merged"], &shown["rule"]),
+        (&json!([{"object": "jobs", "value": "70"}]), &json!("sum"))
+    );
+    let held = &shown["members"][1];
+    assert_eq!([&held["member"], &held["value"], &held["state"]], ["west", "40", "held"]);
+    assert!(held["cause"].as_str().unwrap().contains("503") && held["share"].as_f64() > Some(0.57));
+    assert!(
+        query("services/jobs nope --context hub", &hub)
+            .await
+            .unwrap_err()
+            .contains("could not find the metric nope")
+    );
+    assert!(
+        query("services/jobs nope --context nope", &hub).await.unwrap_err().contains("no context \"nope\"")
+    );
+}
+
+#[tokio::test]
+async fn every_command_has_an_example_and_completes_in_each_shell() {
+    let commands = ["serve", "demo", "query", "explain", "certs", "completions"];
+    for command in commands {
+        let help = run(&[command, "--help"]).await.unwrap();
+        assert!(
+            help.split_once("Example")
+                .is_some_and(|(_, rest)| rest.contains(&format!("fleet-metrics {command}"))),
+            "{help}"
+        );
+    }
+    for shell in ["bash", "zsh", "fish"] {
+        let script = run(&["completions", shell]).await.unwrap();
+        assert!(commands.iter().chain(&["member-kubeconfig"]).all(|word| script.contains(word)), "{shell}");
+    }
+}
