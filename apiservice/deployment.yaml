@@ -44,7 +44,7 @@ spec:
         resources:
           requests: {cpu: 50m, memory: 64Mi}
           # Above the default bounds on buffered replies and held answers together.
-          limits: {memory: 512Mi}
+          limits: {memory: 768Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

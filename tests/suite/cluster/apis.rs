@@ -77,7 +77,11 @@ async fn each_route_needs_exactly_its_own_right_and_kubectl_reads_them() {
 
     assert_eq!(lines(&hub.kubectl("top pods").await)[1..], ["db 1000m 64Mi", "web 250m 64Mi"]);
     assert_eq!(lines(&hub.kubectl("top pods -l fleetmetrics.dev/member=west").await)[1..], ["db 1000m 64Mi"]);
-    assert_rows(&hub.kubectl("top nodes").await, &["n 2000m <unknown> 64Mi <unknown>"]);
+    assert_rows(&hub.kubectl("top nodes").await, &["n 2000m"]);
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"},
+                      "status": {"allocatable": {"cpu": "8", "memory": "128Mi"}}});
+    hub.apply(&[node]).await;
+    assert_rows(&hub.kubectl("top node n").await, &["n 2000m 25% 64Mi 50%"]);
     assert_rows(&hub.kubectl("get pods.metrics.k8s.io -A").await, &["default web 250m 64Mi 15.02s east"]);
     let members = ["east kubeconfig Ready custom,external,resource", "west kubeconfig Ready custom,resource"];
     assert_rows(&hub.kubectl("get fleetmembers").await, &members);
