@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - namespace.yaml
+- crds.yaml
 - rbac.yaml
 - hpa-rbac.yaml
 - viewer-rbac.yaml

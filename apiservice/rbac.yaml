@@ -22,6 +22,16 @@ rules:
   resources: [namespaces]
   resourceNames: [kube-system]
   verbs: [get]
+# To reconcile FleetMetrics.
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetmetrics]
+  verbs: [list, watch]
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetmetrics/status]
+  verbs: [patch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -46,6 +56,35 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: fleet-metrics
+  namespace: fleet-metrics
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fleet-metrics-leader-election
+  namespace: fleet-metrics
+rules:
+# RBAC cannot limit create by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [fleet-metrics]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fleet-metrics-leader-election
+  namespace: fleet-metrics
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fleet-metrics-leader-election
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics

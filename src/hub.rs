@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::Namespace;
+use kube::runtime::watcher;
 use tracing::warn;
 
 use crate::client::{Client, Trust};
@@ -23,6 +24,18 @@ pub struct HubError {
 }
 
 impl HubError {
+    pub fn timeout(after: Duration) -> Self {
+        Self { code: None, message: format!("the hub did not answer within {after:?}") }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+
     fn may_pass(&self) -> bool {
         self.code.is_none_or(|code| code == 429 || code >= 500)
     }
@@ -39,6 +52,16 @@ impl From<kube::Error> for HubError {
     }
 }
 
+impl From<watcher::Error> for HubError {
+    fn from(error: watcher::Error) -> Self {
+        use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
+        match error {
+            InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => cause.into(),
+            other => Self { code: None, message: printable(&other.to_string()) },
+        }
+    }
+}
+
 /// Makes a call that is safe to repeat: a few attempts, all within one time limit.
 pub async fn call<T, F: Future<Output = kube::Result<T>>>(attempt: impl Fn() -> F) -> Result<T, HubError> {
     let attempts = async {
@@ -50,9 +73,16 @@ pub async fn call<T, F: Future<Output = kube::Result<T>>>(attempt: impl Fn() -> 
         }
         Ok(attempt().await?)
     };
-    let timed_out =
-        || HubError { code: None, message: format!("the hub did not answer within {CALL_TIMEOUT:?}") };
-    tokio::time::timeout(CALL_TIMEOUT, attempts).await.unwrap_or_else(|_| Err(timed_out()))
+    within_limit(attempts).await
+}
+
+/// Makes a call whose caller does its own retrying.
+pub async fn call_once<T>(attempt: impl Future<Output = kube::Result<T>>) -> Result<T, HubError> {
+    within_limit(async { Ok(attempt.await?) }).await
+}
+
+async fn within_limit<T>(work: impl Future<Output = Result<T, HubError>>) -> Result<T, HubError> {
+    tokio::time::timeout(CALL_TIMEOUT, work).await.unwrap_or_else(|_| Err(HubError::timeout(CALL_TIMEOUT)))
 }
 
 /// Replicas must agree on the id, or one would count the others' totals as a member's. So a failure that may strike

@@ -3,40 +3,53 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use tracing::{info, warn};
 
+use crate::controller::{Next, Singleton};
 use crate::file;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Applies the files' contents now, and returns the task that goes on doing so. Later errors keep what was applied.
-pub fn apply_and_follow<const N: usize>(
+pub struct Reloader<const N: usize, F> {
     paths: [PathBuf; N],
-    apply: impl Fn(&[Vec<u8>; N]) -> anyhow::Result<()> + Send + 'static,
-) -> anyhow::Result<impl Future<Output = anyhow::Result<()>>> {
-    let files = paths.each_ref().map(|path| path.display().to_string()).join(" and ");
-    let mut seen = read(&paths);
-    apply(seen.as_ref().map_err(|cause| anyhow::anyhow!("{cause}"))?).with_context(|| files.clone())?;
-    Ok(async move {
-        loop {
-            tokio::time::sleep(POLL_INTERVAL).await;
-            let paths = paths.clone();
-            let latest = tokio::task::spawn_blocking(move || read(&paths)).await?;
-            if latest == seen {
-                continue;
-            }
-            seen = latest;
-            match seen
-                .as_ref()
-                .map_err(String::clone)
-                .and_then(|now| apply(now).map_err(|e| format!("{e:#}")))
-            {
-                Ok(()) => info!(%files, "reloaded"),
-                Err(cause) => warn!(%files, %cause, "cannot reload; the last good contents stay"),
+    apply: F,
+    seen: Result<[Vec<u8>; N], String>,
+}
+
+impl<const N: usize, F: Fn(&[Vec<u8>; N]) -> anyhow::Result<()>> Reloader<N, F> {
+    /// Applies the files' contents now. Later errors keep what was applied.
+    pub fn start(paths: [PathBuf; N], apply: F) -> anyhow::Result<Self> {
+        let reloader = Self { seen: read(&paths), paths, apply };
+        reloader.apply_seen().map(|()| reloader)
+    }
+
+    fn apply_seen(&self) -> anyhow::Result<()> {
+        (self.apply)(self.seen.as_ref().map_err(|cause| anyhow!("{cause}"))?).with_context(|| self.names())
+    }
+
+    fn names(&self) -> String {
+        self.paths.each_ref().map(|path| path.display().to_string()).join(" and ")
+    }
+}
+
+impl<const N: usize, F: Fn(&[Vec<u8>; N]) -> anyhow::Result<()> + Send> Singleton for Reloader<N, F> {
+    const NEEDS_LEADER: bool = false;
+
+    /// A broken file is no error of the loop's: a back-off would delay the mended one.
+    async fn reconcile(&mut self) -> anyhow::Result<Next> {
+        let latest = tokio::task::block_in_place(|| read(&self.paths));
+        if latest != self.seen {
+            self.seen = latest;
+            match self.apply_seen() {
+                Ok(()) => info!(files = %self.names(), "reloaded"),
+                Err(error) => {
+                    warn!(cause = %format_args!("{error:#}"), "cannot reload; the last good contents stay")
+                }
             }
         }
-    })
+        Ok(Next::After(POLL_INTERVAL))
+    }
 }
 
 fn read<const N: usize>(paths: &[PathBuf; N]) -> Result<[Vec<u8>; N], String> {

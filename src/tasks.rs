@@ -6,9 +6,15 @@ use anyhow::anyhow;
 use futures::FutureExt;
 use tokio::task::JoinSet;
 
+use crate::controller::{Leadership, Meters, Singleton, run_singleton};
+
 /// Dropping it stops them all.
 #[derive(Default)]
-pub struct Tasks(JoinSet<anyhow::Error>);
+pub struct Tasks {
+    running: JoinSet<anyhow::Error>,
+    pub meters: Meters,
+    pub leadership: Leadership,
+}
 
 impl Tasks {
     /// `task` is meant to run for ever.
@@ -17,7 +23,7 @@ impl Tasks {
         name: &'static str,
         task: impl Future<Output = anyhow::Result<()>> + Send + 'static,
     ) {
-        self.0.spawn(AssertUnwindSafe(task).catch_unwind().map(move |ended| {
+        self.running.spawn(AssertUnwindSafe(task).catch_unwind().map(move |ended| {
             let cause = match ended {
                 Ok(Ok(())) => anyhow!("it returned"),
                 Ok(Err(error)) => error,
@@ -27,9 +33,19 @@ impl Tasks {
         }));
     }
 
+    /// `name` is its `controller` label in metrics.
+    pub fn spawn_singleton(&mut self, name: &'static str, singleton: impl Singleton + 'static) {
+        let (meter, leadership) = (self.meters.of(name), self.leadership.clone());
+        self.spawn(name, async move { match run_singleton(singleton, &meter, &leadership).await {} });
+    }
+
+    pub async fn stop(mut self) {
+        self.running.shutdown().await;
+    }
+
     /// Waits for any of them to end. The server must then exit, or it would serve what no longer updates.
     pub async fn first_death(&mut self) -> anyhow::Error {
-        match self.0.join_next().await {
+        match self.running.join_next().await {
             Some(ended) => ended.unwrap_or_else(anyhow::Error::from),
             None => std::future::pending().await,
         }

@@ -50,6 +50,12 @@ impl Catalog {
         Ok(Self(entries))
     }
 
+    pub fn of_namespaced(names: impl Iterator<Item = String>) -> Self {
+        let mut entries: Vec<_> = names.map(|name| Entry { name: name.into(), namespaced: true }).collect();
+        entries.sort_unstable();
+        Self(entries)
+    }
+
     pub fn entries(&self) -> &[Entry] {
         &self.0
     }

@@ -22,7 +22,7 @@ pub struct Item {
 }
 
 /// The rest of an item. It is nearly always the same throughout a reply, so neighbours share it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct About {
     pub kind: String,
     pub api_version: String,

@@ -72,6 +72,10 @@ impl Failure {
         Self::new(Cause::Timeout, &format!("timed out after {after:?}"))
     }
 
+    pub fn not_reached() -> Self {
+        Self::new(Cause::Unreachable, "it has only just joined, and has not been reached yet")
+    }
+
     pub fn invalid(why: impl fmt::Display) -> Self {
         Self::new(Cause::Invalid, &format!("sent an invalid reply: {why}"))
     }

@@ -38,7 +38,9 @@ impl From<BTreeMap<Box<str>, Box<str>>> for Labels {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Option::<BTreeMap<_, _>>::deserialize(deserializer)?.unwrap_or_default().into())
+        // As in Go, null is the empty map or the empty value.
+        let map = Option::<BTreeMap<Box<str>, Option<Box<str>>>>::deserialize(deserializer)?;
+        Ok(Self(map.into_iter().flatten().map(|(key, value)| (key, value.unwrap_or_default())).collect()))
     }
 }
 

@@ -81,6 +81,11 @@ impl Items {
         }
     }
 
+    /// For a value that we have made ourselves.
+    pub fn one(item: custom::Item) -> Self {
+        Self::Custom(json::List { weight: size_of_val(&item), items: vec![item] })
+    }
+
     pub fn custom(&self) -> &[custom::Item] {
         if let Self::Custom(list) = self { &list.items } else { &[] }
     }
@@ -97,13 +102,13 @@ impl Items {
         self.custom().len() + self.external().len() + self.resource().len()
     }
 
+    /// Those of custom or external metrics.
+    pub fn samples(&self) -> impl Iterator<Item = Sample> {
+        self.custom().iter().map(|item| item.sample).chain(self.external().iter().map(|item| item.sample))
+    }
+
     pub fn timestamps(&self) -> impl Iterator<Item = Option<Timestamp>> {
-        let samples = self
-            .custom()
-            .iter()
-            .map(|item| item.sample)
-            .chain(self.external().iter().map(|item| item.sample));
-        samples.map(|sample| sample.timestamp).chain(self.resource().iter().map(|item| item.timestamp))
+        self.samples().map(|sample| sample.timestamp).chain(self.resource().iter().map(|item| item.timestamp))
     }
 
     fn weight(&self) -> usize {

@@ -5,7 +5,8 @@ use http::{HeaderMap, HeaderValue, header};
 use crate::syntax::text::escape;
 
 const MAX_LENGTH: usize = 1200;
-const MAX_READ: usize = 16;
+/// More than one of our replies can have, so that none of its members is lost.
+const MAX_READ: usize = 128;
 
 pub fn to_header(text: &str) -> HeaderValue {
     let text = escape(text, MAX_LENGTH).replace('\\', "\\\\").replace('"', "\\\"");
@@ -13,7 +14,7 @@ pub fn to_header(text: &str) -> HeaderValue {
         .unwrap_or(HeaderValue::from_static("299 - \"this answer is not whole\""))
 }
 
-/// The texts of the first few warnings, made printable. A proxy may have joined several into one header.
+/// The texts of the warnings, made printable. A proxy may have joined several into one header.
 pub fn from_headers(headers: &HeaderMap) -> Vec<String> {
     let mut texts = Vec::new();
     for value in headers.get_all(header::WARNING) {

@@ -57,7 +57,13 @@ impl Flags {
         Ok((Hub(Client::new(endpoint.into())), self.namespace_or(namespace)))
     }
 
-    pub fn namespace_or(&self, of_context: Option<String>) -> String {
+    /// The namespace that is meant when members are asked directly: as in kubectl, that of the file's current context.
+    pub fn members_namespace(&self) -> String {
+        let file = self.member_kubeconfig.first().filter(|path| path.is_file());
+        self.namespace_or(file.and_then(|path| Kubeconfig::load_current(path).ok()?.namespace))
+    }
+
+    fn namespace_or(&self, of_context: Option<String>) -> String {
         self.namespace.clone().or(of_context).unwrap_or_else(|| DEFAULT_NAMESPACE.into())
     }
 

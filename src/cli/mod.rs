@@ -36,6 +36,9 @@ enum Command {
     /// Show where each of an autoscaler's numbers comes from, and settings that cannot work on a hub
     #[command(after_help = explain::EXAMPLES)]
     Explain(Box<explain::Flags>),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  fleet-metrics crds | kubectl apply --server-side -f -")]
+    Crds,
     /// Write a CA and a serving certificate
     #[command(after_help = "Example:\n  fleet-metrics certs --out-dir pki --namespace fleet-metrics")]
     Certs(certs::Flags),
@@ -45,8 +48,10 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Err(error) = run(Command::parse()) else { return ExitCode::SUCCESS };
-    if tracing::dispatcher::has_been_set() {
+    let command = Command::parse();
+    let is_server = matches!(command, Command::Serve(_));
+    let Err(error) = run(command) else { return ExitCode::SUCCESS };
+    if is_server && tracing::dispatcher::has_been_set() {
         tracing::error!("{error:#}");
     } else if error
         .downcast_ref::<std::io::Error>()
@@ -61,6 +66,9 @@ fn run(command: Command) -> anyhow::Result<()> {
     // Each member takes a connection, and the usual soft limit is 1024. If it cannot be raised, it stays.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    if matches!(command, Command::Query(_) | Command::Explain(_)) {
+        crate::telemetry::logging::init_for_command()?;
+    }
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         match command {
@@ -68,6 +76,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Demo(flags) => demo::run(&flags).await,
             Command::Query(flags) => query::run(&flags).await,
             Command::Explain(flags) => explain::run(&flags).await,
+            Command::Crds => Ok(std::io::stdout().write_all(crate::kinds::crds()?.as_bytes())?),
             Command::Certs(flags) => certs::run(&flags),
             Command::Completions { shell } => completions(shell),
         }

@@ -61,7 +61,7 @@ pub(super) struct Flags {
 pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let common = &flags.kubectl;
     // A mistake in the query should not take a round of the members to come out.
-    let direct = flags.ask(&common.namespace_or(None));
+    let direct = flags.ask(&common.members_namespace());
     direct.query()?;
     let (source, ask) = if let Some(members) = common.members(&[direct.api]).await? {
         ensure!(

@@ -61,25 +61,52 @@ impl From<ClientError> for Failure {
 }
 
 /// The limit covers all of `work`: credentials, connecting, headers and body.
-pub(super) async fn within<T>(
+pub async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Failure::timeout(limit)))
 }
 
+pub(super) struct Wanted {
+    pub accept: &'static str,
+    /// On the size of a 200's body.
+    pub limit: usize,
+}
+
+impl Wanted {
+    pub fn json(fleet: &Fleet) -> Self {
+        Self { accept: "application/json", limit: fleet.settings.max_reply_size }
+    }
+}
+
+pub(super) fn get(
+    fleet: &Fleet,
+    client: &Client,
+    path: String,
+    via: &Via,
+) -> impl Future<Output = Result<Reply, Failure>> {
+    get_as(fleet, client, path, via, Wanted::json(fleet))
+}
+
 /// The request is built from nothing, so no header of a caller's can be in it.
-pub(super) async fn get(fleet: &Fleet, client: &Client, path: String, via: &Via) -> Result<Reply, Failure> {
+pub(super) async fn get_as(
+    fleet: &Fleet,
+    client: &Client,
+    path: String,
+    via: &Via,
+    wanted: Wanted,
+) -> Result<Reply, Failure> {
     let mut request = Request::new(Bytes::new());
     *request.uri_mut() =
         http::Uri::try_from(path).map_err(|error| ClientError::Request(error.to_string()))?;
-    request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+    request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(wanted.accept));
     request.headers_mut().extend(via.header().map(|via| (VIA_HEADER, via.clone())));
     let (head, body) = client.send(&request).await?.into_parts();
     let mut reply =
         Reply { status: head.status, headers: head.headers, body: Vec::new(), lease: fleet.budget.lease() };
     if reply.status == StatusCode::OK {
-        reply.read(body, fleet.settings.max_reply_size).await?;
+        reply.read(body, wanted.limit).await?;
     } else if reply.read(body, MAX_ERROR_BODY).await.is_err() {
         // The status says enough.
         reply.body.clear();
@@ -102,7 +129,7 @@ impl Reply {
 
     fn make_room(&mut self, needed: usize, limit: usize) -> Result<(), Failure> {
         if needed > limit {
-            let message = format!("its reply is larger than {limit} bytes (--max-member-reply-size)");
+            let message = format!("its reply is larger than {limit} bytes (at most --max-member-reply-size)");
             return Err(Failure::new(Cause::TooLarge, &message));
         }
         if needed > self.body.capacity() {
@@ -166,10 +193,11 @@ impl Call {
         step * u32::try_from(steps).unwrap_or(u32::MAX).min(20)
     }
 
-    /// Whether a hub below was given less than its usual time, for the sake of an impatient caller.
-    pub fn is_hurried(&self, fleet: &Fleet) -> bool {
-        self.timeout_for_hub
-            .is_some_and(|given| given < Self::timeout_for_hub(fleet, 2 * fleet.settings.member_timeout))
+    /// Whether a hub below used up a time that was shortened for the sake of an impatient caller.
+    pub fn was_cut_short(&self, fleet: &Fleet, took: Duration) -> bool {
+        let usual = Self::timeout_for_hub(fleet, 2 * fleet.settings.member_timeout);
+        // It keeps a sixth of that time back for answering.
+        self.timeout_for_hub.is_some_and(|given| given < usual && took >= given * 2 / 3)
     }
 
     pub async fn make(&self, fleet: &Fleet, link: &Link) -> Result<Delivery, Failure> {

@@ -9,10 +9,10 @@ use tokio::time::timeout;
 
 use super::call::{Call, Delivery};
 use super::member::{Link, Serving};
-use super::{Cluster, Entry, Fleet, Refusal, Service, flight};
-use crate::answer::{Cause, Failure};
+use super::{Cluster, Entry, Fleet, Service, flight};
+use crate::answer::Failure;
 use crate::merge::{Outcome, Report, Tally};
-use crate::query::{Api, MergeRule, OnFailure, Query, Question, Via};
+use crate::query::{Api, MergeRule, OnFailure, Options, Query, Question, Via};
 use crate::syntax::pattern::choose;
 
 /// What the members said, ready to merge.
@@ -38,6 +38,25 @@ impl Fleet {
         let (settings, subject) = (&self.settings, query.target.subject());
         let rule = query.options.merge.unwrap_or_else(|| choose(&settings.merge, &subject));
         let policy = query.options.on_failure.unwrap_or_else(|| choose(&settings.on_failure, &subject));
+        let (reports, deliveries) = self.fan_out(query, via, patience, (subject, rule, policy)).await;
+        Gathered { tally: Tally::new(policy, reports), rule, _deliveries: deliveries }
+    }
+
+    /// How each member fared, for a caller that keeps its own history and has put its choices in the query.
+    pub async fn poll(self: &Arc<Self>, query: &Query, via: Via) -> Vec<Report> {
+        let Options { merge, on_failure, .. } = query.options;
+        let choices = (query.target.subject(), merge.unwrap_or_default(), on_failure.unwrap_or_default());
+        self.fan_out(query, via, 2 * self.settings.member_timeout, choices).await.0
+    }
+
+    async fn fan_out(
+        self: &Arc<Self>,
+        query: &Query,
+        via: Via,
+        patience: Duration,
+        (subject, rule, policy): (String, MergeRule, OnFailure),
+    ) -> (Vec<Report>, Vec<Arc<Delivery>>) {
+        let settings = &self.settings;
         let round = Round {
             fleet: self,
             api: query.target.api(),
@@ -47,13 +66,8 @@ impl Fleet {
             timeout_for_hub: Call::timeout_for_hub(self, patience),
         };
         let (roster, filter) = (self.roster(), &query.options.members);
-        let may_want_unknown = || filter.may_want_unknown(|name| roster.entry(name).is_some());
-        let is_asked = |cluster: &&Cluster| {
-            let described = cluster.entries.iter().map(|entry| (&*entry.spec.name, &entry.spec.labels));
-            let is_misdescribed = || cluster.entries.iter().any(|entry| entry.spec.is_misdescribed);
-            round.entries(cluster).next().is_some()
-                && (filter.selects(&described) || is_misdescribed() && may_want_unknown())
-        };
+        let is_asked =
+            |cluster: &&Cluster| round.entries(cluster).next().is_some() && roster.selects(cluster, filter);
         let clusters: Vec<&Cluster> = roster.clusters.iter().filter(is_asked).collect();
 
         // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
@@ -70,22 +84,11 @@ impl Fleet {
                 };
             reports.push(Report { member: Arc::clone(&cluster.name), outcome });
         }
-        // What the member list ought to hold and does not is as missing as a member that is down.
-        let unloaded = roster
-            .unloaded
-            .iter()
-            .filter(|_| may_want_unknown())
-            .map(|source| (&source.name, &source.failure));
-        let refused = roster.refused.iter().filter(|Refusal { spec, is_missed, .. }| {
-            *is_missed
-                && spec.wants(&round.subject)
-                && filter.selects(&std::iter::once((&*spec.name, &spec.labels)))
-        });
-        for (name, failure) in unloaded.chain(refused.map(|entry| (&entry.name, &entry.failure))) {
-            reports
-                .push(Report { member: Arc::clone(name), outcome: Outcome::Failed(failure.clone(), None) });
-        }
-        Gathered { tally: Tally::new(policy, reports), rule, _deliveries: deliveries }
+        let missing = roster.missing(filter, &round.subject);
+        reports.extend(
+            missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) }),
+        );
+        (reports, deliveries)
     }
 }
 
@@ -133,14 +136,14 @@ impl Round<'_> {
                 Err(failure) => _ = first_failure.get_or_insert(failure),
             }
         }
-        Err(first_failure.unwrap_or_else(not_reached))
+        Err(first_failure.unwrap_or_else(Failure::not_reached))
     }
 
     fn route<'a>(&self, entry: &'a Entry) -> Result<(&'a Arc<Link>, &'a Serving), Failure> {
         match (&entry.link, &entry.facts.apis[self.api]) {
             (Ok(link), Service::Serving(serving)) => Ok((link, serving)),
             (Err(failure), _) | (_, Service::Unknown(failure)) => Err(failure.clone()),
-            (Ok(_), Service::Untried | Service::NotServing) => Err(not_reached()),
+            (Ok(_), Service::Untried | Service::NotServing) => Err(Failure::not_reached()),
         }
     }
 
@@ -164,8 +167,4 @@ impl Round<'_> {
         }
         Outcome::Failed(failure, held)
     }
-}
-
-fn not_reached() -> Failure {
-    Failure::new(Cause::Unreachable, "it has only just joined, and has not been reached yet")
 }

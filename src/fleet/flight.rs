@@ -82,7 +82,18 @@ struct Task {
 impl Task {
     async fn fly(self, waiting: oneshot::Sender<Landed>) {
         let limit = self.fleet.settings.member_timeout;
-        let landed = self.record(self.attempt(limit).await);
+        let start = Instant::now();
+        let result = self.attempt(limit).await;
+        let lacks_members = match &result {
+            Ok((delivery, _)) => delivery.answer.coverage != Coverage::Whole,
+            Err(failure) => failure.cause == Cause::Status,
+        };
+        // A caller's hurry counts against no member, and what it cut short must not be held for others.
+        let landed = if lacks_members && self.call.was_cut_short(&self.fleet, start.elapsed()) {
+            result.map(|(delivery, _)| Arc::new(delivery))
+        } else {
+            self.record(result)
+        };
         // Sending fails only if every caller has left.
         if !(landed.as_ref().is_err_and(Failure::is_timeout) && self.mark_hanging()) {
             drop(self);
@@ -104,14 +115,6 @@ impl Task {
     }
 
     fn record(&self, result: Result<(Delivery, Duration), Failure>) -> Landed {
-        // A caller's hurry counts against no member, and what it cut short must not be held for others.
-        let may_be_cut_short = match &result {
-            Ok((delivery, _)) => delivery.answer.coverage != Coverage::Whole,
-            Err(failure) => failure.cause == Cause::Status,
-        };
-        if may_be_cut_short && self.call.is_hurried(&self.fleet) {
-            return result.map(|(delivery, _)| Arc::new(delivery));
-        }
         let (member, question) = (&self.link.member, &self.call.question);
         match &result {
             Ok((delivery, took)) => {

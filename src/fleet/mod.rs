@@ -4,6 +4,7 @@
 //! query goes through `fanout` to one `flight` for each cluster, which makes a `call` and records its result.
 
 mod call;
+mod direct;
 mod fanout;
 mod flight;
 mod hang;
@@ -19,6 +20,8 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+pub use call::within;
+pub use direct::MemberApi;
 pub use fanout::Gathered;
 pub use health::Condition;
 pub use member::{Facts, Member, Service};

@@ -16,6 +16,7 @@ use super::member::{Link, Serving};
 use super::{Facts, Fleet, Service, hang};
 use crate::answer::catalog::Catalog;
 use crate::answer::{Cause, Failure};
+use crate::controller::{Leadership, Meter, Next, Singleton, run_singleton};
 use crate::inventory::MemberSpec;
 use crate::query::{Api, Via};
 
@@ -76,6 +77,83 @@ enum Identity {
     Known,
 }
 
+/// One API of one member.
+struct Refresh<'a> {
+    probe: &'a Probe,
+    api: Api,
+    known: Service,
+    pause: Duration,
+    is_hanging: bool,
+}
+
+impl Singleton for Refresh<'_> {
+    const NEEDS_LEADER: bool = false;
+
+    /// A member's failure is a finding, never an error, so it sets its own pace and no back-off does.
+    async fn reconcile(&mut self) -> anyhow::Result<Next> {
+        let (probe, start) = (self.probe, Instant::now());
+        let found = self.discover().await;
+        // The UID is reported first, and its one try is not spent on a member that is unreachable.
+        let is_reachable = !self.is_hanging && !found.as_ref().is_err_and(|f| f.cause == Cause::Unreachable);
+        let is_identified = is_reachable && Box::pin(probe.identify(start)).await;
+        if !is_reachable
+            && let Ok(mut identity) = probe.identity.try_lock()
+            && matches!(*identity, Identity::Known)
+        {
+            // It may come back as a rebuilt cluster. The roster keeps the old UID until there is a new one.
+            *identity = Identity::Untried;
+        }
+
+        let has_failed = found.is_err();
+        let service = match (found, &self.known) {
+            (Ok(service), _) => service,
+            (Err(failure), Service::Untried | Service::Unknown(_)) => Service::Unknown(failure),
+            (Err(_), last_known) => last_known.clone(),
+        };
+        // A member that has just lost an API may be restarting, and it is left out without a warning.
+        let is_newly_absent = service == Service::NotServing && matches!(self.known, Service::Serving(_));
+        self.pause = if has_failed || is_newly_absent || !is_identified {
+            RETRY_PAUSE
+        } else if service != Service::NotServing {
+            Duration::MAX
+        } else {
+            2 * self.pause
+        }
+        .min(probe.interval());
+        if service != self.known {
+            self.known = service.clone();
+            probe.report(Change::Service(self.api, service)).await;
+        }
+        // The jitter spreads a fleet's refreshes over time.
+        let wait = self.pause.mul_f64(1.0 - fastrand::f64() / 2.0).max(SHORTEST_PAUSE);
+        Ok(if self.is_hanging { Next::Done } else { Next::After(wait) })
+    }
+
+    async fn woken(&self) {
+        sleep(SHORTEST_PAUSE).await;
+        self.probe.link.doubt[self.api].notified().await;
+    }
+}
+
+impl Refresh<'_> {
+    async fn discover(&mut self) -> Result<Service, Failure> {
+        let (probe, api) = (self.probe, self.api);
+        let (limit, member) = (probe.fleet.settings.member_timeout, &probe.link.member);
+        let attempt = |limit| within(limit, Box::pin(probe.discover(api)));
+        let found = if self.is_hanging {
+            Box::pin(hang::outlast(limit, attempt)).await
+        } else {
+            attempt(limit).await
+        };
+        self.is_hanging = found.as_ref().is_err_and(Failure::is_timeout);
+        member.health.record_discovery(
+            api,
+            found.as_ref().map(|(service, took)| (*service != Service::NotServing, *took)),
+        );
+        found.map(|(service, _)| service).inspect_err(|failure| _ = member.failures(failure.cause).inc())
+    }
+}
+
 impl Probe {
     pub fn new(
         fleet: Arc<Fleet>,
@@ -87,78 +165,30 @@ impl Probe {
         Self { fleet, spec, link, via, findings, identity: Identity::Untried.into() }
     }
 
-    /// Runs until the link is retired. Each API has a loop of its own, so one that hangs delays no other.
-    pub async fn run(self, known: Facts) {
-        let follow_all = async {
+    /// Runs until the link is retired. Each API has a singleton of its own, so one that hangs delays no other.
+    pub async fn run(self, known: Facts, meter: Arc<Meter>) {
+        let never_leads = Leadership::default();
+        let refresh_all = async {
             // A plugin's first run would otherwise use up the member's one try before we are ready.
             _ = timeout(self.fleet.settings.member_timeout, self.link.client.log_in()).await;
-            let apis = self.fleet.settings.apis.iter();
-            futures::future::join_all(apis.map(|api| self.follow(*api, known.apis[*api].clone()))).await
+            let refreshes = self.fleet.settings.apis.iter().map(|&api| {
+                let refresh = Refresh {
+                    probe: &self,
+                    api,
+                    known: known.apis[api].clone(),
+                    pause: RETRY_PAUSE,
+                    is_hanging: false,
+                };
+                run_singleton(refresh, &meter, &never_leads)
+            });
+            futures::future::join_all(refreshes).await
         };
-        self.link.retired.run_until_cancelled(follow_all).await;
-    }
-
-    async fn follow(&self, api: Api, mut known: Service) {
-        let limit = self.fleet.settings.member_timeout;
-        let attempt = |limit| within(limit, Box::pin(self.discover(api)));
-        let (mut pause, mut is_hanging) = (RETRY_PAUSE, false);
-        loop {
-            let start = Instant::now();
-            let found =
-                if is_hanging { Box::pin(hang::outlast(limit, attempt)).await } else { attempt(limit).await };
-            is_hanging = found.as_ref().is_err_and(Failure::is_timeout);
-            let outcome = found.as_ref().map(|(service, took)| (*service != Service::NotServing, *took));
-            self.link.member.health.record_discovery(api, outcome);
-            if let Err(failure) = &found {
-                self.link.member.failures(failure.cause).inc();
-            }
-            // The UID is reported first, and its one try is not spent on a member that is unreachable.
-            let is_reachable = !is_hanging && !found.as_ref().is_err_and(|f| f.cause == Cause::Unreachable);
-            let is_identified = is_reachable && Box::pin(self.identify(start)).await;
-            if !is_reachable
-                && let Ok(mut identity) = self.identity.try_lock()
-                && matches!(*identity, Identity::Known)
-            {
-                // It may come back as a rebuilt cluster. The roster keeps the old UID until there is a new one.
-                *identity = Identity::Untried;
-            }
-
-            let has_failed = found.is_err();
-            let service = match (found, &known) {
-                (Ok((service, _)), _) => service,
-                (Err(failure), Service::Untried | Service::Unknown(_)) => Service::Unknown(failure),
-                (Err(_), last_known) => last_known.clone(),
-            };
-            // A member that has just lost an API may be restarting, and it is left out without a warning.
-            let is_newly_absent = service == Service::NotServing && matches!(known, Service::Serving(_));
-            pause = if has_failed || is_newly_absent || !is_identified {
-                RETRY_PAUSE
-            } else if service != Service::NotServing {
-                Duration::MAX
-            } else {
-                2 * pause
-            }
-            .min(self.interval());
-            if service != known {
-                known = service.clone();
-                self.report(Change::Service(api, service)).await;
-            }
-            if !is_hanging {
-                self.rest(api, pause).await;
-            }
-        }
+        self.link.retired.run_until_cancelled(refresh_all).await;
     }
 
     fn interval(&self) -> Duration {
         let members = u32::try_from(self.fleet.roster().clusters.len()).unwrap_or(u32::MAX);
         self.fleet.settings.discovery_interval.max(INTERVAL_PER_MEMBER * members)
-    }
-
-    /// The jitter spreads a fleet's refreshes over time.
-    async fn rest(&self, api: Api, pause: Duration) {
-        sleep(SHORTEST_PAUSE).await;
-        let rest = pause.mul_f64(1.0 - fastrand::f64() / 2.0).saturating_sub(SHORTEST_PAUSE);
-        _ = timeout(rest, self.link.doubt[api].notified()).await;
     }
 
     async fn report(&self, change: Change) {

@@ -14,6 +14,7 @@ use super::member::Link;
 use super::probe::{Change, Finding, Probe};
 use super::{Entry, Facts, Fleet, Member, Refusal, Roster, Service, roster};
 use crate::client::Client;
+use crate::controller::{Meter, Meters};
 use crate::inventory::{Inventory, MemberSpec, Unloaded};
 
 /// A new roster waits this long for its newcomers' first try, so that a rename leaves no gap and a join no warning.
@@ -26,6 +27,7 @@ pub struct Registry {
     refused: Vec<Refusal>,
     unloaded: Vec<Unloaded>,
     probes: JoinSet<()>,
+    meter: Arc<Meter>,
     findings: mpsc::Sender<Finding>,
     /// Names that have been logged as duplicates.
     duplicates: HashSet<Arc<str>>,
@@ -33,7 +35,11 @@ pub struct Registry {
 
 impl Registry {
     /// Keeps the fleet's roster in step with the inventory. It returns only if something it depends on has died.
-    pub async fn run(fleet: Arc<Fleet>, mut inventory: watch::Receiver<Inventory>) -> anyhow::Result<()> {
+    pub async fn run(
+        fleet: Arc<Fleet>,
+        mut inventory: watch::Receiver<Inventory>,
+        meters: Meters,
+    ) -> anyhow::Result<()> {
         let (findings, mut found) = mpsc::channel(FINDINGS_QUEUE);
         let mut registry = Self {
             fleet,
@@ -41,6 +47,7 @@ impl Registry {
             refused: Vec::new(),
             unloaded: Vec::new(),
             probes: JoinSet::new(),
+            meter: meters.of("member-refresh").into(),
             findings,
             duplicates: HashSet::new(),
         };
@@ -140,7 +147,7 @@ impl Registry {
                 Arc::clone(link),
                 self.findings.clone(),
             );
-            self.probes.spawn(probe.run(facts.clone()));
+            self.probes.spawn(probe.run(facts.clone(), Arc::clone(&self.meter)));
         }
         Entry { spec, member, facts, link }
     }

@@ -8,6 +8,7 @@ use super::{Facts, Member};
 use crate::answer::{Cause, Failure};
 use crate::digest::Digest;
 use crate::inventory::{MemberSpec, Unloaded};
+use crate::query::MemberFilter;
 
 #[derive(Default)]
 pub struct Roster {
@@ -62,8 +63,26 @@ impl Roster {
         self.clusters.iter().flat_map(|cluster| &cluster.entries)
     }
 
-    pub fn entry(&self, name: &str) -> Option<&Entry> {
-        self.entries().find(|entry| *entry.spec.name == *name)
+    pub fn selects(&self, cluster: &Cluster, filter: &MemberFilter) -> bool {
+        let specs = cluster.entries.iter().map(|entry| &entry.spec);
+        filter.selects(&specs.clone().map(|spec| (&*spec.name, &spec.labels)))
+            || specs.clone().any(|spec| spec.is_misdescribed) && self.may_want_unknown(filter)
+    }
+
+    /// What the member list ought to hold and does not. That is as missing as a member that is down.
+    pub fn missing(&self, filter: &MemberFilter, subject: &str) -> impl Iterator<Item = (Arc<str>, Failure)> {
+        let unloaded = self.unloaded.iter().filter(|_| self.may_want_unknown(filter));
+        let refused = self.refused.iter().filter(|Refusal { spec, is_missed, .. }| {
+            *is_missed && spec.wants(subject) && filter.selects(&std::iter::once((&*spec.name, &spec.labels)))
+        });
+        let all = unloaded
+            .map(|source| (&source.name, &source.failure))
+            .chain(refused.map(|entry| (&entry.name, &entry.failure)));
+        all.map(|(name, failure)| (Arc::clone(name), failure.clone()))
+    }
+
+    fn may_want_unknown(&self, filter: &MemberFilter) -> bool {
+        filter.may_want_unknown(|name| self.entries().any(|entry| *entry.spec.name == *name))
     }
 }
 

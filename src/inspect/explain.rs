@@ -193,8 +193,5 @@ impl Workload<'_> {
 }
 
 fn selector(labels: Option<LabelSelector>) -> anyhow::Result<Selector> {
-    let text = kube::core::Selector::try_from(labels.unwrap_or_default())
-        .context("the metric's selector")?
-        .to_string();
-    text.parse().context("the metric's selector")
+    Selector::from_object(labels.unwrap_or_default()).context("the metric's selector")
 }

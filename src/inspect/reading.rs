@@ -99,6 +99,12 @@ pub enum State {
     Missing,
 }
 
+impl State {
+    fn of_failed(is_held: bool) -> Self {
+        if is_held { Self::Held } else { Self::Missing }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Merged {
     pub object: String,
@@ -140,20 +146,27 @@ impl Reading {
             return Ok(reading);
         }
         reading.rule = whole.rule.filter(|_| ask.api != Api::Resource).map(MergeRule::name);
-        reading.add_parts(ask, &parts);
-        // The two replies can differ, and a member that the real one lacks must not go unmentioned.
-        let unexplained = whole.warnings.into_iter().filter(|text| {
-            let is_shown = |member: &str| {
-                reading.members.iter().any(|part| part.member == member && part.cause.is_some())
+        reading.add_parts(ask, &whole, &parts);
+        // The two replies can differ, and what the real one says of a member must not go unmentioned.
+        let unexplained = whole.warnings.iter().filter(|text| {
+            let is_shown = |member: &str, is_held| {
+                reading
+                    .members
+                    .iter()
+                    .any(|part| part.member == member && part.state == State::of_failed(is_held))
             };
-            read_warning(text).is_none_or(|(member, ..)| !is_shown(member))
+            read_warning(text).is_none_or(|(member, is_held, _)| !is_shown(member, is_held))
         });
-        reading.warnings = unexplained.collect();
+        reading.warnings = unexplained.cloned().chain(caveats(ask, &whole)).collect();
+        let is_counted = |hub: &str| reading.members.iter().any(|part| part.member == hub);
+        reading.warnings.extend(source.hub_among_members(ask.api, is_counted));
         Ok(reading)
     }
 
-    fn add_parts(&mut self, ask: &Ask, unmerged: &Answered) {
-        let failures: Vec<_> = unmerged.warnings.iter().filter_map(|text| read_warning(text)).collect();
+    fn add_parts(&mut self, ask: &Ask, whole: &Answered, unmerged: &Answered) {
+        // The real reply goes first: a hub below is held for that query, and seldom for the unmerged one.
+        let failures: Vec<_> =
+            whole.warnings.iter().chain(&unmerged.warnings).filter_map(|text| read_warning(text)).collect();
         let cause_for = |member: &str| {
             failures.iter().find(|(name, ..)| *name == member).map(|(.., cause)| (*cause).to_owned())
         };
@@ -181,11 +194,29 @@ impl Reading {
                     value: None,
                     share: None,
                     age_seconds: None,
-                    state: if is_held { State::Held } else { State::Missing },
+                    state: State::of_failed(is_held),
                     cause: Some(cause.into()),
                 });
             }
         }
+    }
+}
+
+/// Where an autoscaler would get less from this query than the tables suggest.
+fn caveats(ask: &Ask, whole: &Answered) -> Option<String> {
+    let listed = whole.list.iter().filter_map(|list| list["items"].as_array()).map(Vec::len).sum::<usize>();
+    let lacking = listed.saturating_sub(points(ask, whole).len());
+    match (&ask.usage, ask.route.last()) {
+        (Some((resource, None)), _) if lacking > 0 => {
+            Some(format!("{lacking} more pods have no {resource} sample for some container"))
+        }
+        (Some((resource, Some(container))), _) if lacking > 0 => Some(format!(
+            "{lacking} more pods have no {resource} sample for the container {container}; one without it fails the metric"
+        )),
+        (_, Some(metric)) if ask.api == Api::External && *metric != metric.to_lowercase() => {
+            Some(format!("an HPA would ask for this metric in lower case, as {}", metric.to_lowercase()))
+        }
+        _ => None,
     }
 }
 

@@ -10,10 +10,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Ask, Hub};
 use crate::answer::{COVERAGE_HEADER, RULE_HEADER, warning};
-use crate::fleet::{Fleet, Registry, Service, Settings};
+use crate::controller::Meters;
+use crate::fleet::{Entry, Fleet, Registry, Service, Settings};
 use crate::inventory::Inventory;
 use crate::merge;
-use crate::query::{Api, MergeRule, Via};
+use crate::query::{Api, MEMBER_LABEL, MergeRule, Via};
 use crate::syntax::text::list_within;
 
 const NAME_LIST_SIZE: usize = 400;
@@ -41,7 +42,11 @@ impl Source {
     /// Returns once each member has had one try.
     pub async fn members(inventory: Inventory, settings: Settings) -> anyhow::Result<Self> {
         let (fleet, (sender, receiver)) = (Fleet::new(settings), watch::channel(inventory));
-        let mut registry = AbortOnDropHandle::new(tokio::spawn(Registry::run(Arc::clone(&fleet), receiver)));
+        let mut registry = AbortOnDropHandle::new(tokio::spawn(Registry::run(
+            Arc::clone(&fleet),
+            receiver,
+            Meters::default(),
+        )));
         let mut rosters = fleet.watch_roster();
         tokio::select! {
             ready = rosters.wait_for(|roster| roster.is_ready) => drop(ready?),
@@ -80,6 +85,24 @@ impl Source {
                 })
             }
         }
+    }
+
+    /// Someone's own kubeconfig often holds a hub beside that hub's members.
+    pub(super) fn hub_among_members(&self, api: Api, is_counted: impl Fn(&str) -> bool) -> Option<String> {
+        let Self::Members { fleet, .. } = self else { return None };
+        let roster = fleet.roster();
+        let is_hub =
+            |entry: &&Entry| matches!(&entry.facts.apis[api], Service::Serving(serving) if serving.is_hub);
+        let hub = &roster
+            .entries()
+            .filter(is_hub)
+            .find(|entry| is_counted(&entry.spec.name))
+            .filter(|_| roster.clusters.len() > 1)?
+            .spec
+            .name;
+        Some(format!(
+            "{hub} is itself a hub, so its members count twice if they are also here; -l '{MEMBER_LABEL}!={hub}' leaves it out"
+        ))
     }
 
     /// Why members that have not failed are still not asked. A hub shows that in `kubectl get fleetmembers`.

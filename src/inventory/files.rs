@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+
 use tracing::{info, warn};
 
 use super::scan::{Contents, Found, Scan, scan};
 use super::{Inventory, MemberSpec, Unloaded, member_name};
 use crate::answer::{Cause, Failure};
+use crate::controller::{Next, Singleton};
 use crate::kubeconfig::Kubeconfig;
 use crate::syntax::text::printable;
 
@@ -64,20 +64,27 @@ impl Files {
         }
     }
 
-    /// Publishes each change, for ever.
-    pub async fn follow(mut self, published: watch::Sender<Inventory>) -> anyhow::Result<()> {
-        loop {
-            sleep(POLL_INTERVAL).await;
-            self = spawn_blocking(move || {
-                self.0.iter_mut().for_each(Root::poll);
-                self
-            })
-            .await?;
-            let inventory = self.inventory();
-            if *published.borrow() != inventory {
-                published.send_replace(inventory);
-            }
+    /// The singleton that polls them, and publishes each change.
+    pub fn publishing_to(self, published: watch::Sender<Inventory>) -> impl Singleton {
+        Poller { files: self, published }
+    }
+}
+
+struct Poller {
+    files: Files,
+    published: watch::Sender<Inventory>,
+}
+
+impl Singleton for Poller {
+    const NEEDS_LEADER: bool = false;
+
+    async fn reconcile(&mut self) -> anyhow::Result<Next> {
+        tokio::task::block_in_place(|| self.files.0.iter_mut().for_each(Root::poll));
+        let inventory = self.files.inventory();
+        if *self.published.borrow() != inventory {
+            self.published.send_replace(inventory);
         }
+        Ok(Next::After(POLL_INTERVAL))
     }
 }
 

@@ -8,8 +8,8 @@ mod resource;
 
 pub use policy::{Contribution, Held, Outcome, Report, Tally, read_warning};
 
-use crate::query::{Api, MergeRule, Target};
-use crate::syntax::quantity::QuantityError;
+use crate::query::{MergeRule, ResourceTarget, Target};
+use crate::syntax::quantity::{Quantity, QuantityError};
 use crate::syntax::table::Table;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,6 +44,16 @@ pub fn reply(tally: &Tally, target: &Target, rule: MergeRule, version: &str) -> 
     }
 }
 
+/// The merged value, where each member has at most one.
+pub fn single_value(tally: &Tally, rule: MergeRule) -> Result<Option<Quantity>, MergeError> {
+    let mut samples = tally.contributions()?.iter().flat_map(|from| from.answer.items.samples());
+    Ok(samples
+        .next()
+        .map(|first| combine::combine(rule, first, samples))
+        .transpose()?
+        .map(|merged| merged.value))
+}
+
 /// Resource metrics as the rows of a table. The other APIs have no such form.
 pub fn rows(tally: &Tally, target: &Target, version: &str) -> Result<Option<Table>, MergeError> {
     let Target::Resource(resource) = target else { return Ok(None) };
@@ -53,7 +63,9 @@ pub fn rows(tally: &Tally, target: &Target, version: &str) -> Result<Option<Tabl
 /// The answers to merge, unless the reply is a 503 or a 404.
 fn found<'a>(tally: &'a Tally, target: &Target) -> Result<&'a [Contribution], MergeError> {
     let contributions = tally.contributions()?;
-    if tally.item_count() > 0 || target.api() != Api::Custom && tally.has_list() {
+    let may_be_empty =
+        matches!(target, Target::External(_) | Target::Resource(ResourceTarget { name: None, .. }));
+    if tally.item_count() > 0 || may_be_empty && tally.has_list() {
         return Ok(contributions);
     }
     Err(MergeError::NotFound(target.not_found_message()))

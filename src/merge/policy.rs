@@ -108,6 +108,16 @@ impl Tally {
         own.chain(self.contributions.iter().map(|part| part.answer.coverage)).max().unwrap_or_default()
     }
 
+    /// Like the warnings, but with no ages, so that it stays the same while the failures do.
+    pub fn describe_failures(&self) -> String {
+        let gaps = self.gaps.iter().map(|Gap { member, failure, held_age }| {
+            format!("member {member} is {}: {failure}", if held_age.is_some() { "held" } else { "left out" })
+        });
+        let hubs = self.contributions.iter().filter(|part| part.answer.coverage != Coverage::Whole);
+        let hubs = hubs.map(|hub| format!("member {} has failed members of its own", hub.member));
+        list_within(gaps.chain(hubs).collect::<Vec<_>>().iter(), "; ", CAUSE_LIST_SIZE)
+    }
+
     /// Empty only if the answer is whole. Members that are left out come first.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Warnings::default();

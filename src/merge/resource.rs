@@ -8,10 +8,10 @@ use serde_json::Value;
 use super::{Contribution, MergeError, encode_list};
 use crate::answer::Labels;
 use crate::answer::resource::{Item, Usage};
-use crate::query::{Api, MEMBER_LABEL, ResourceTarget, STATE_LABEL};
+use crate::query::{Api, MEMBER_LABEL, ORIGIN_LABEL, ResourceTarget, STATE_LABEL};
 use crate::syntax::quantity::{Quantity, QuantityError};
 use crate::syntax::table::{Column, Row, Table};
-use crate::syntax::text::{list_within, quoted};
+use crate::syntax::text::{list_within, printable, quoted};
 use crate::syntax::timestamp::Timestamp;
 
 /// `karmadactl top` reads it.
@@ -66,6 +66,12 @@ impl<'a> WireItem<'a> {
     }
 }
 
+/// The member, and below a hub the member there.
+fn whereabouts((item, from): Sourced<'_>) -> String {
+    let below = item.annotations.get(ORIGIN_LABEL).or(item.annotations.get(MEMBER_LABEL));
+    below.map_or_else(|| from.member.to_string(), |below| format!("{}/{}", from.member, printable(below)))
+}
+
 /// By namespace, name and member.
 fn sorted<'a>(
     contributions: &'a [Contribution],
@@ -77,12 +83,12 @@ fn sorted<'a>(
         .collect();
     items.sort_by_key(|(item, _)| (&item.namespace, &item.name));
     match (&target.name, items.as_slice()) {
-        (Some(name), [(_, first), _, ..]) => Err(MergeError::Ambiguous(format!(
-            "{} {} is in several members: {}. Pick one with labelSelector={MEMBER_LABEL}={}",
+        (Some(name), [_, _, ..]) => Err(MergeError::Ambiguous(format!(
+            "{} {} is in several members: {}. Pick one with labelSelector={MEMBER_LABEL}=NAME, or list them all with \
+             fieldSelector=metadata.name={name}",
             target.measured.kind(),
             quoted(name),
-            list_within(items.iter().map(|(_, from)| &from.member), ", ", MEMBER_LIST_SIZE),
-            first.member,
+            list_within(items.iter().copied().map(whereabouts), ", ", MEMBER_LIST_SIZE),
         ))),
         _ => Ok(items),
     }
@@ -118,9 +124,11 @@ pub(super) fn table(
     let rows = items.iter().map(|&(item, from)| {
         let mut cells = vec![item.name.to_string()];
         for resource in &resources {
-            cells.push(total(&item.usage, resource)?.to_string());
+            cells.push(
+                total(&item.usage, resource)?.map_or_else(|| "<unknown>".into(), |sum| sum.to_string()),
+            );
         }
-        cells.extend([item.window.to_string(), from.member.to_string()]);
+        cells.extend([item.window.to_string(), whereabouts((item, from))]);
         let object: Value = serde_json::to_value(WireItem::alone((item, from), target, &api_version))?;
         Ok(Row { cells, object })
     });
@@ -129,9 +137,10 @@ pub(super) fn table(
     Ok(Table { columns, rows: rows.collect::<Result<_, MergeError>>()? })
 }
 
-fn total(usage: &Usage, resource: &str) -> Result<Quantity, QuantityError> {
-    usage
-        .parts()
-        .filter_map(|part| part.get(resource))
-        .try_fold(Quantity::default(), |sum, text| sum.checked_add(text.parse()?))
+/// `None` if nothing reports the resource, which is not the same as using none.
+fn total(usage: &Usage, resource: &str) -> Result<Option<Quantity>, QuantityError> {
+    let mut texts = usage.parts().filter_map(|part| part.get(resource));
+    texts.try_fold(None, |sum: Option<Quantity>, text| {
+        sum.unwrap_or_default().checked_add(text.parse()?).map(Some)
+    })
 }

@@ -31,13 +31,13 @@ pub enum QueryError {
     NoWatch,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Query {
     pub target: Target,
     /// What came in the API's options parameter, less our reserved labels.
     selector: Selector,
     /// Custom metrics have a second selector, for objects.
-    objects: Selector,
+    pub objects: Selector,
     pub options: Options,
 }
 

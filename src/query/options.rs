@@ -90,7 +90,7 @@ fn by_name<T: Copy, const N: usize>(
     found.ok_or_else(|| format!("{} is not one of {}", quoted(text), all.map(name).join(", ")))
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     pub merge: Option<MergeRule>,
     pub on_failure: Option<OnFailure>,
@@ -142,13 +142,24 @@ fn set_once<T: FromStr<Err = String> + PartialEq>(
 }
 
 /// Which members a query wants. The default wants all.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct MemberFilter {
     by_name: Vec<Requirement>,
     by_label: Vec<Requirement>,
 }
 
 impl MemberFilter {
+    /// For a selector on members' labels, in which `fleetmetrics.dev/member` stands for the name.
+    pub fn by_labels(selector: &Selector) -> Self {
+        let (by_name, by_label) =
+            selector.requirements().iter().cloned().partition(|wanted| wanted.key == MEMBER_LABEL);
+        Self { by_name, by_label }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_name.is_empty() && self.by_label.is_empty()
+    }
+
     /// Whether a member that we know nothing of could be wanted: yes, unless those that are wanted are all known.
     pub fn may_want_unknown(&self, is_known: impl Fn(&str) -> bool) -> bool {
         let mut lists = self.by_name.iter().filter(|wanted| wanted.is_list_of_values());

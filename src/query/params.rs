@@ -12,9 +12,15 @@ const MAX_SELECTOR_LENGTH: usize = 8 * 1024;
 #[derive(Debug, Default)]
 pub struct Params(Vec<(String, String)>);
 
+impl FromIterator<(String, String)> for Params {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
 impl Params {
     pub fn decode(query_string: &str) -> Self {
-        Self(form_urlencoded::parse(query_string.as_bytes()).into_owned().collect())
+        form_urlencoded::parse(query_string.as_bytes()).into_owned().collect()
     }
 
     /// The first value, as in Go.
@@ -77,6 +83,10 @@ const NAMESPACE_FIELD: &str = "metadata.namespace";
 impl FieldSelector {
     pub fn matches(&self, namespace: &str, name: &str) -> bool {
         self.0.matches(|field| Some(if field == NAME_FIELD { name } else { namespace }))
+    }
+
+    pub(super) fn for_name(name: &str) -> Self {
+        Self([Requirement::equals(NAME_FIELD, name)].into_iter().collect())
     }
 
     pub fn exact_name(&self) -> Option<&str> {

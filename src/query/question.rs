@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use super::options::{MERGE_LABEL, ON_FAILURE_LABEL};
-use super::{MergeRule, OnFailure, Query, Target, Via};
+use super::{FieldSelector, MergeRule, OnFailure, Query, ResourceTarget, Target, Via};
 use crate::syntax::selector::{Requirement, Selector};
 
 /// Equal questions get equal answers, so this is the key of shared calls and held answers.
@@ -25,7 +25,20 @@ impl Question {
         let mut selector = query.selector.clone();
         let options = [(MERGE_LABEL, rule.name()), (ON_FAILURE_LABEL, on_failure.name())];
         selector.extend(options.map(|(label, value)| Requirement::equals(label, value)));
-        Self::new(query, &selector, via, Some(rule))
+        match &query.target {
+            // Asked by name, a hub that has the name twice could only answer 409, which says nothing of our own members.
+            Target::Resource(named @ ResourceTarget { name: Some(name), .. }) => {
+                let list =
+                    ResourceTarget { name: None, fields: FieldSelector::for_name(name), ..named.clone() };
+                Self::new(
+                    &Query { target: Target::Resource(list), ..query.clone() },
+                    &selector,
+                    via,
+                    Some(rule),
+                )
+            }
+            _ => Self::new(query, &selector, via, Some(rule)),
+        }
     }
 
     fn new(query: &Query, selector: &Selector, via: Via, rule_for_hub: Option<MergeRule>) -> Self {

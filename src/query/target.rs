@@ -159,6 +159,10 @@ impl ResourceTarget {
             ["namespaces", namespace, "pods", name] => (Measured::Pods, Some(namespace), Some(name)),
             _ => return Err(QueryError::NoSuchRoute),
         };
+        // The name may have to go into a field selector, and no pod or node has such a one.
+        if let Some(name) = name.filter(|name| name.contains([',', '=', '\\'])) {
+            return Err(QueryError::Invalid(format!("{} cannot be the name of a pod or node", quoted(name))));
+        }
         let fields = if name.is_some() { FieldSelector::default() } else { fields };
         Ok(Self { measured, namespace: namespace.map(str::to_owned), name: name.map(str::to_owned), fields })
     }

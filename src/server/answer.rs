@@ -13,12 +13,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::gate::Admitted;
 use super::listener::HangUp;
 use super::table::TableRequest;
-use super::{ApiError, JSON, Server, reply};
-use crate::answer::{COVERAGE_HEADER, RULE_HEADER, warning};
+use super::{ApiError, JSON, Server, collected, reply};
+use crate::answer::{COVERAGE_HEADER, Coverage, RULE_HEADER, warning};
 use crate::budget::Lease;
 use crate::fleet::Gathered;
-use crate::merge::{self, MergeError};
-use crate::query::{Api, Query, Target, Via};
+use crate::merge::{self, MergeError, Tally};
+use crate::query::{Api, MergeRule, Query, Target, Via};
 
 /// At most this much of the caller's time is kept back for merging and for the way home.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
@@ -37,19 +37,13 @@ impl Server {
         let query = Query::parse(api, route, &request.params)?;
         let table = TableRequest::negotiate(&request, api == Api::Resource)?;
         self.ready_roster()?;
-        let remaining = request.deadline.saturating_duration_since(Instant::now());
-        let patience = remaining.saturating_sub(LONGEST_RESERVE.min(remaining / 6));
-        let gathered = self.fleet.gather(&query, via, patience).await;
-
-        let (rule, coverage, warnings) =
-            (gathered.rule, gathered.tally.coverage(), gathered.tally.warnings());
-        let json = if gathered.tally.weight() <= INLINE_MERGE_WEIGHT {
-            encode(&gathered, &query.target, version, table)?
+        let Merged { json, rule, coverage, warnings } = if let Target::Custom(target) = &query.target
+            && let Some(own) =
+                self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
+        {
+            collected::answer(own, &query, target, version)?
         } else {
-            let turn = Arc::clone(&self.large_merges).acquire_owned().await;
-            tokio::task::spawn_blocking(move || (encode(&gathered, &query.target, version, table), turn))
-                .await?
-                .0?
+            self.ask_members(query, via, request.deadline, version, table).await?
         };
 
         let mut response = reply(table.map_or(JSON, |form| form.content_type), self.body(json, request)?);
@@ -61,6 +55,28 @@ impl Server {
         }
         self.metrics.answers(api, coverage).inc();
         Ok(response)
+    }
+
+    async fn ask_members(
+        &self,
+        query: Query,
+        via: Via,
+        deadline: Instant,
+        version: &'static str,
+        table: Option<TableRequest>,
+    ) -> Result<Merged, ApiError> {
+        let remaining = deadline.saturating_duration_since(Instant::now());
+        let gathered = self
+            .fleet
+            .gather(&query, via, remaining.saturating_sub(LONGEST_RESERVE.min(remaining / 6)))
+            .await;
+        if gathered.tally.weight() <= INLINE_MERGE_WEIGHT {
+            return Ok(encode(&gathered, &query.target, version, table)?);
+        }
+        let turn = Arc::clone(&self.large_merges).acquire_owned().await;
+        Ok(tokio::task::spawn_blocking(move || (encode(&gathered, &query.target, version, table), turn))
+            .await?
+            .0?)
     }
 
     fn body(&self, json: Vec<u8>, request: Admitted<'_>) -> Result<Bytes, ApiError> {
@@ -80,13 +96,30 @@ fn encode(
     target: &Target,
     version: &str,
     table: Option<TableRequest>,
-) -> Result<Vec<u8>, MergeError> {
-    if let Some(form) = table
-        && let Some(rows) = merge::rows(&gathered.tally, target, version)?
+) -> Result<Merged, MergeError> {
+    let Gathered { tally, rule, .. } = gathered;
+    let json = if let Some(form) = table
+        && let Some(rows) = merge::rows(tally, target, version)?
     {
-        return Ok(form.encode(rows));
+        form.encode(rows)
+    } else {
+        merge::reply(tally, target, *rule, version)?
+    };
+    Ok(Merged::new(tally, *rule, json))
+}
+
+/// A reply's body, and what its headers say of it.
+pub(super) struct Merged {
+    pub json: Vec<u8>,
+    pub rule: MergeRule,
+    pub coverage: Coverage,
+    pub warnings: Vec<String>,
+}
+
+impl Merged {
+    pub fn new(tally: &Tally, rule: MergeRule, json: Vec<u8>) -> Self {
+        Self { json, rule, coverage: tally.coverage(), warnings: tally.warnings() }
     }
-    merge::reply(&gathered.tally, target, gathered.rule, version)
 }
 
 /// A request is in flight until its reply has been sent, so that slow readers cannot pile up replies.

@@ -2,6 +2,7 @@
 
 mod accept;
 mod answer;
+mod collected;
 mod discovery;
 mod gate;
 pub mod listener;
@@ -26,8 +27,10 @@ use tokio::sync::Semaphore;
 
 pub use status::ApiError;
 
+use crate::answer::catalog::Catalog;
 use crate::auth::{Authenticator, Authorizer};
 use crate::budget::Budget;
+use crate::collect::Collectors;
 use crate::fleet::{Fleet, Roster};
 use crate::telemetry::{self, Metrics};
 
@@ -35,6 +38,7 @@ const JSON: &str = "application/json";
 
 pub struct Server {
     fleet: Arc<Fleet>,
+    collectors: Vec<Arc<Collectors>>,
     authenticator: Authenticator,
     authorizer: Authorizer,
     metrics: Metrics,
@@ -52,6 +56,7 @@ pub struct Server {
 impl Server {
     pub fn new(
         fleet: Arc<Fleet>,
+        collectors: Vec<Arc<Collectors>>,
         authenticator: Authenticator,
         authorizer: Authorizer,
         metrics: Metrics,
@@ -65,6 +70,7 @@ impl Server {
             )),
             unsent: Budget::new(fleet.settings.max_buffered_size),
             fleet,
+            collectors,
             authenticator,
             authorizer,
             metrics,
@@ -87,7 +93,10 @@ impl Server {
 
     /// Rebuilds the discovery documents as members' lists change, for ever.
     pub async fn refresh_discovery(self: Arc<Self>) -> anyhow::Result<()> {
-        discovery::follow(&self.fleet, &self.discovery).await
+        let own = self.collectors.iter().flat_map(|kind| {
+            kind.served.views.map(|view| format!("{}/{}", kind.served.resource, view.metric))
+        });
+        discovery::follow(&self.fleet, Arc::new(Catalog::of_namespaced(own)), &self.discovery).await
     }
 
     /// The member list is loaded, and each member has had one try.

@@ -40,6 +40,8 @@ impl Server {
         let mut checks = vec![("ping", None)];
         if probe == Probe::Readyz {
             checks.push(("members", (!self.is_ready()).then_some("not every member has been tried yet")));
+            let has_samples = self.collectors.iter().all(|kind| kind.is_ready());
+            checks.push(("samples", (!has_samples).then_some("not every metric has its first sample")));
             checks.push((
                 "shutdown",
                 self.is_stopping.load(Ordering::Relaxed).then_some("the server is stopping"),

@@ -41,6 +41,10 @@ impl Quantity {
     /// What Go adapters send for NaN, which they convert to integer thousandths unchecked.
     const DISGUISED_NAN: i128 = i64::MIN as i128 * 1_000_000;
 
+    pub fn from_nanos(nanos: i128) -> Self {
+        Self { nanos, family: Family::Decimal }
+    }
+
     pub fn nanos(self) -> i128 {
         self.nanos
     }

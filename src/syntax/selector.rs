@@ -5,6 +5,8 @@ use std::fmt;
 use std::iter::Peekable;
 use std::str::FromStr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
 use super::label;
 use super::text::quoted;
 
@@ -45,6 +47,37 @@ pub enum SelectorError {
 }
 
 impl Selector {
+    /// From the form that objects' specs use.
+    pub fn from_object(selector: LabelSelector) -> anyhow::Result<Self> {
+        let labels = selector
+            .match_labels
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| Ok(Requirement::equals(&key, &value)));
+        let expressions = selector.match_expressions.into_iter().flatten().map(|expression| {
+            let values: BTreeSet<_> = expression.values.into_iter().flatten().collect();
+            let operator = match (expression.operator.as_str(), values.is_empty()) {
+                ("In", false) => Operator::In,
+                ("NotIn", false) => Operator::NotIn,
+                ("Exists", true) => Operator::Exists,
+                ("DoesNotExist", true) => Operator::DoesNotExist,
+                (other, _) => anyhow::bail!(
+                    "the operator {} is unknown, or has the wrong number of values",
+                    quoted(other)
+                ),
+            };
+            Ok(Requirement { key: expression.key, operator, values })
+        });
+        let selector: Self = labels.chain(expressions).collect::<anyhow::Result<_>>()?;
+        for Requirement { key, values, .. } in &selector.0 {
+            anyhow::ensure!(label::is_key(key), SelectorError::Key(key.clone()));
+            if let Some(value) = values.iter().find(|value| !label::is_value(value)) {
+                anyhow::bail!(SelectorError::Value(value.clone()));
+            }
+        }
+        Ok(selector)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -32,3 +32,11 @@ pub fn init(format: Format, verbosity: u32) -> anyhow::Result<()> {
     let filter = Targets::new().with_default(Level::ERROR).with_target(env!("CARGO_CRATE_NAME"), level);
     Ok(tracing_subscriber::registry().with(lines.with_filter(filter)).try_init()?)
 }
+
+/// For commands that reach members: only what their own output cannot show, such as a failing plugin's advice.
+pub fn init_for_command() -> anyhow::Result<()> {
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
+    let filter = Targets::new().with_target(concat!(env!("CARGO_CRATE_NAME"), "::client"), Level::WARN);
+    Ok(tracing_subscriber::registry().with(lines.with_filter(filter)).try_init()?)
+}

@@ -13,7 +13,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-pub use state::{CertificateExpiry, FleetState};
+pub use state::{CertificateExpiry, FleetState, Leader};
 
 use crate::answer::Coverage;
 use crate::query::Api;
@@ -72,6 +72,11 @@ impl Metrics {
             }
         }
         metrics
+    }
+
+    /// For metrics that other parts of the server keep, which name them in full.
+    pub fn registry(&mut self) -> &mut Registry {
+        &mut self.registry
     }
 
     pub fn count_request(&self, api: &'static str, code: http::StatusCode, took: Duration) {

@@ -9,6 +9,7 @@ use prometheus_client::metrics::TypedMetric;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::answer::Cause;
+use crate::controller::Leadership;
 use crate::fleet::{Entry, Fleet};
 
 fn family<L: EncodeLabelSet, M: EncodeMetric + TypedMetric>(
@@ -20,6 +21,15 @@ fn family<L: EncodeLabelSet, M: EncodeMetric + TypedMetric>(
     let name = format!("fleet_metrics_{name}");
     let mut family = encoder.encode_descriptor(&name, help, None, M::TYPE)?;
     series.into_iter().try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
+}
+
+fn single(encoder: &mut DescriptorEncoder<'_>, name: &str, help: &str, gauge: &ConstGauge) -> fmt::Result {
+    gauge.encode(encoder.encode_descriptor(
+        &format!("fleet_metrics_{name}"),
+        help,
+        None,
+        gauge.metric_type(),
+    )?)
 }
 
 fn gauge(value: impl TryInto<i64>) -> ConstGauge {
@@ -56,14 +66,21 @@ impl Collector for FleetState {
         ];
         let counts = counts.map(|(state, count)| ([("state", state)], gauge(count)));
         family(out, "members", "Entries in the member list, and files that never loaded.", counts)?;
-        let held_bytes = gauge(self.0.held_bytes());
-        let help = "Memory taken by held answers.";
-        held_bytes.encode(out.encode_descriptor(
-            "fleet_metrics_held_bytes",
-            help,
-            None,
-            held_bytes.metric_type(),
-        )?)
+        single(out, "held_bytes", "Memory taken by held answers.", &gauge(self.0.held_bytes()))
+    }
+}
+
+pub struct Leader(pub Leadership);
+
+impl Collector for Leader {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        single(&mut encoder, "leader", "1 on the replica that writes status.", &gauge(self.0.is_held()))
+    }
+}
+
+impl fmt::Debug for Leader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Leader")
     }
 }
 

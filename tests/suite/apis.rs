@@ -121,6 +121,23 @@ async fn resource_metrics_name_their_member_in_either_version() {
 }
 
 #[tokio::test]
+async fn a_name_that_a_hub_below_has_twice_is_a_conflict_and_not_its_failure() {
+    let lab = Lab::new();
+    let [a, b] = ["pods/web", "pods/db-0"]
+        .map(|own| lab.member(Adapter::default().with_cpu("pods/db-0", "1").with_cpu(own, "1")));
+    let inner = lab.serve(&[lab.context("a", &a), lab.context("b", &b)], &[]).await;
+    replace(&lab.pki.path("outer"), kubeconfig(&[lab.pki.admin_context("sub", &inner.url())]));
+    let outer = Subject::start(&lab.pki, &["--member-kubeconfig", lab.pki.path("outer").to_str().unwrap()])
+        .await
+        .ready()
+        .await;
+    let pod = async |name| outer.get(&format!("{RESOURCE}/namespaces/shop/pods/{name}")).await;
+    pod("db-0").await.assert_status(409, "sub/a, sub/b");
+    assert_eq!(pod("web").await.json()["kind"], "PodMetrics");
+    pod("nope").await.assert_status(404, "not found");
+}
+
+#[tokio::test]
 async fn an_api_that_is_off_appears_nowhere_and_is_asked_of_no_member() {
     let lab = Lab::new();
     let east = lab.member(queue("30").with_external("queue", Value::Null, "5"));

@@ -3,7 +3,7 @@
 use fleet_metrics::sim::{Adapter, Fault, kubeconfig};
 use serde_json::{Value, json};
 
-use crate::support::{Lab, Pair, assert_rows, queue, replace, run};
+use crate::support::{JOBS, Lab, Pair, Subject, assert_rows, queue, replace, run};
 
 async fn query(args: &str, flag: &str) -> Result<String, String> {
     run(&["query", flag].into_iter().chain(args.split(' ')).collect::<Vec<_>>()).await
@@ -90,8 +90,34 @@ async fn query_shows_what_a_hub_holds_and_which_rule_it_applies() {
 }
 
 #[tokio::test]
+async fn query_warns_of_a_hub_beside_its_members_and_shows_a_held_one_as_held() {
+    let Pair { lab, server: inner, east, west: _west } = Pair::start(&[]).await;
+    replace(
+        &lab.pki.path("all"),
+        kubeconfig(&[lab.context("east", &east), lab.pki.admin_context("sub", &inner.url())]),
+    );
+    let members = format!("--member-kubeconfig={}", lab.pki.path("all").display());
+    assert_rows(
+        &query("services/jobs queue_depth", &members).await.unwrap(),
+        &["Warning: sub is itself a hub"],
+    );
+    let narrowed =
+        query("services/jobs queue_depth -l fleetmetrics.dev/member!=sub", &members).await.unwrap();
+    assert!(!narrowed.contains("Warning"), "{narrowed}");
+
+    let outer = Subject::start(&lab.pki, &[&members]).await;
+    outer.until_whole(JOBS, "100").await;
+    inner.terminate();
+    inner.exit_status().await;
+    replace(&lab.pki.path("hub"), kubeconfig(&[lab.pki.admin_context("hub", &outer.url())]));
+    let shown =
+        query("services/jobs queue_depth", &format!("--kubeconfig={}", lab.pki.path("hub").display())).await;
+    assert_rows(&shown.unwrap(), &["- sub - - - held", "jobs sum 100"]);
+}
+
+#[tokio::test]
 async fn every_command_has_an_example_and_completes_in_each_shell() {
-    let commands = ["serve", "demo", "query", "explain", "certs", "completions"];
+    let commands = ["serve", "demo", "query", "explain", "crds", "certs", "completions"];
     for command in commands {
         let help = run(&[command, "--help"]).await.unwrap();
         assert!(

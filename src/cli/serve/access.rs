@@ -13,12 +13,13 @@ use crate::auth::{
 };
 use crate::cli::values::{GoArg, given, list};
 use crate::client::{Client, Endpoint};
+use crate::hub;
 use crate::kubeconfig::{self, Kubeconfig};
 use crate::pki::Roots;
 use crate::query::InstallationId;
+use crate::reload::Reloader;
 use crate::syntax::duration;
 use crate::tasks::Tasks;
-use crate::{hub, reload};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -76,8 +77,15 @@ pub(super) struct Flags {
 
 pub(super) struct Access {
     pub id: InstallationId,
+    pub hub: Option<Hub>,
     pub authenticator: Authenticator,
     pub authorizer: Authorizer,
+}
+
+pub(super) struct Hub {
+    pub client: kube::Client,
+    /// Our own.
+    pub namespace: String,
 }
 
 /// A client, and the namespace of the kubeconfig context that it came from.
@@ -119,6 +127,7 @@ impl Flags {
         );
         Ok(Access {
             id: hub::installation_id(hub.as_ref(), &namespace, tolerate).await?,
+            hub: hub.map(|hub| Hub { client: hub.to_kube(), namespace }),
             authenticator: Authenticator { trust, tokens },
             authorizer: Authorizer {
                 open_paths: list(&self.authorization_always_allow_paths),
@@ -133,9 +142,9 @@ impl Flags {
             let store = Arc::clone(&trust);
             let apply =
                 move |[pem]: &[Vec<u8>; 1]| Roots::from_pem(pem).map(|roots| store.set_clients(roots));
-            tasks.spawn(
-                "the client CA",
-                reload::apply_and_follow([path.into()], apply).context("--client-ca-file")?,
+            tasks.spawn_singleton(
+                "client-ca",
+                Reloader::start([path.into()], apply).context("--client-ca-file")?,
             );
         }
         if let Some(path) = given(self.requestheader_client_ca_file.as_ref()) {
@@ -151,9 +160,8 @@ impl Flags {
                 Roots::from_pem(pem)
                     .map(|roots| store.set_front_proxy(FrontProxy { roots, allowed_names, headers }))
             };
-            let follow =
-                reload::apply_and_follow([path.into()], apply).context("--requestheader-client-ca-file")?;
-            tasks.spawn("the front proxy's CA", follow);
+            let follow = Reloader::start([path.into()], apply).context("--requestheader-client-ca-file")?;
+            tasks.spawn_singleton("front-proxy-ca", follow);
         }
         Ok(trust)
     }

@@ -1,6 +1,7 @@
 //! `fleet-metrics serve`. Each group of flags builds its part of the server; this file starts and stops the whole.
 
 mod access;
+mod controllers;
 mod go_flags;
 mod members;
 mod serving;
@@ -17,6 +18,7 @@ use tracing::info;
 
 use crate::auth::TrustStore;
 use crate::client::Endpoint;
+use crate::controller::Elector;
 use crate::fleet::{Fleet, Registry};
 use crate::kubeconfig;
 use crate::pki::{self, Roots};
@@ -24,7 +26,8 @@ use crate::server::Server;
 use crate::server::listener::{ListenOptions, Listener};
 use crate::server::tls::ServingCertificate;
 use crate::tasks::Tasks;
-use crate::telemetry::{CertificateExpiry, FleetState, Metrics, logging};
+use crate::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, logging};
+use controllers::Reconciling;
 
 pub(super) const EXAMPLE: &str = "\
 Other flags of Go metrics adapters are accepted if they cannot matter here, and refused by name if they would.
@@ -42,6 +45,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub struct Flags {
     #[command(flatten)]
     members: members::Flags,
+    #[command(flatten)]
+    controllers: controllers::Flags,
     #[command(flatten)]
     serving: serving::Flags,
     #[command(flatten)]
@@ -71,6 +76,7 @@ pub struct Running {
     server: Arc<Server>,
     listener: Listener,
     tasks: Tasks,
+    elector: Option<Elector>,
     shutdown_delay: Duration,
     grace: Duration,
 }
@@ -82,6 +88,7 @@ impl Running {
         let mut tasks = Tasks::default();
         flags.go.check()?;
         flags.members.check()?;
+        flags.controllers.check()?;
         let certificate = flags.serving.certificate(&mut tasks)?;
         let files = flags.members.open_files()?;
         let access = flags.access.connect(own_cluster, &mut tasks).await?;
@@ -90,11 +97,24 @@ impl Running {
         let listener = flags.serving.listen(Arc::clone(&certificate), grace)?;
 
         let (publisher, inventory) = watch::channel(files.inventory());
-        tasks.spawn("member files", files.follow(publisher));
-        tasks.spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory));
-        let metrics = metrics(&fleet, certificate, Arc::clone(&access.authenticator.trust));
+        tasks.spawn_singleton("member-files", files.publishing_to(publisher));
+        tasks
+            .spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory, tasks.meters.clone()));
+        let Reconciling { collectors, elector, status_writes } =
+            flags.controllers.start(access.hub.as_ref(), &fleet, &mut tasks);
+        let mut metrics = metrics(&fleet, certificate, Arc::clone(&access.authenticator.trust));
+        tasks.meters.register(metrics.registry());
+        if !collectors.is_empty() {
+            metrics.registry().register(
+                "fleet_metrics_status_writes",
+                "Tries at writing an object's status",
+                status_writes,
+            );
+            metrics.registry().register_collector(Box::new(Leader(tasks.leadership.clone())));
+        }
         let server = Server::new(
             fleet,
+            collectors,
             access.authenticator,
             access.authorizer,
             metrics,
@@ -112,7 +132,7 @@ impl Running {
         }
         info!(address = %listener.address, version = env!("CARGO_PKG_VERSION"), "serving");
         let shutdown_delay = flags.serving.shutdown_delay_duration;
-        Ok(Self { address: listener.address, server, listener, tasks, shutdown_delay, grace })
+        Ok(Self { address: listener.address, server, listener, tasks, elector, shutdown_delay, grace })
     }
 
     /// After `stop`, readiness fails and requests in flight finish. If a background task dies, so does the server.
@@ -132,10 +152,15 @@ impl Running {
             _ = timeout(self.grace / 2, idle).await;
             close.cancel();
         };
-        tokio::select! {
+        let ended = tokio::select! {
             _ = futures::future::join(self.listener.serve(self.server.api(), close.clone()), drain) => Ok(()),
             death = self.tasks.first_death() => Err(death),
+        };
+        self.tasks.stop().await;
+        if let Some(elector) = self.elector {
+            elector.release().await;
         }
+        ended
     }
 }
 

@@ -11,7 +11,7 @@ use tracing::warn;
 
 use crate::cli::values::{BindAddress, GoArg, given, list, positive_duration};
 use crate::pki::{self, Authority, Pair};
-use crate::reload;
+use crate::reload::Reloader;
 use crate::server::listener::{ListenOptions, Listener};
 use crate::server::tls::{ServingCertificate, TlsOptions};
 use crate::syntax::duration;
@@ -90,9 +90,9 @@ impl Flags {
         let serving = Arc::clone(&certificate);
         let apply =
             move |[chain, key]: &[Vec<u8>; 2]| pki::certified_key(chain, key).map(|pair| serving.set(pair));
-        tasks.spawn(
-            "the serving certificate",
-            reload::apply_and_follow(paths, apply).context("serving certificate")?,
+        tasks.spawn_singleton(
+            "serving-certificate",
+            Reloader::start(paths, apply).context("serving certificate")?,
         );
         Ok(certificate)
     }

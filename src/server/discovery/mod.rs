@@ -15,6 +15,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use super::accept::{self, negotiate};
 use super::{ApiError, JSON, reply};
+use crate::answer::catalog::Catalog;
 use crate::digest::Digest;
 use crate::fleet::Fleet;
 use crate::query::Api;
@@ -92,10 +93,15 @@ impl Documents {
     }
 }
 
-pub(super) async fn follow(fleet: &Fleet, published: &ArcSwap<Documents>) -> anyhow::Result<()> {
+/// `own` lists the custom metrics that we collect ourselves.
+pub(super) async fn follow(
+    fleet: &Fleet,
+    own: Arc<Catalog>,
+    published: &ArcSwap<Documents>,
+) -> anyhow::Result<()> {
     let (mut rosters, mut built_from) = (fleet.watch_roster(), None);
     loop {
-        let catalogs = Catalogs::of(&*rosters.wait_for(|roster| roster.is_ready).await?);
+        let catalogs = Catalogs::of(&*rosters.wait_for(|roster| roster.is_ready).await?, &own);
         if built_from.replace(catalogs.clone()).as_ref() != Some(&catalogs) {
             let apis = fleet.settings.apis.clone();
             published.store(Arc::new(

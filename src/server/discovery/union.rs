@@ -20,7 +20,7 @@ const EXTERNAL_PLACEHOLDER: &str = "externalmetrics";
 pub(super) struct Catalogs(PerApi<Vec<Arc<Catalog>>>);
 
 impl Catalogs {
-    pub fn of(roster: &Roster) -> Self {
+    pub fn of(roster: &Roster, own: &Arc<Catalog>) -> Self {
         Self(PerApi::from_fn(|api| {
             let mut seen = HashSet::new();
             let served = roster.entries().filter_map(|entry| match &entry.facts.apis[api] {
@@ -29,6 +29,7 @@ impl Catalogs {
             });
             let mut catalogs: Vec<_> =
                 served.filter(|catalog| seen.insert(Arc::as_ptr(catalog))).cloned().collect();
+            catalogs.extend((api == Api::Custom).then(|| Arc::clone(own)));
             catalogs.sort_by_key(|catalog| catalog.entries().len());
             catalogs
         }))

@@ -1,0 +1,16 @@
+//! Sampling a number across the fleet, and keeping windows of it for each member. Every replica does this.
+
+mod collection;
+mod collectors;
+mod exposition;
+mod plan;
+mod pods;
+mod sampler;
+mod scrape;
+mod serve;
+mod window;
+
+pub use collection::{Progress, Snapshot};
+pub use collectors::{Collectors, Served};
+pub use plan::{Average, Plan, Scrape, Source, Span, View};
+pub use pods::REVISION_LABEL;

@@ -1,0 +1,118 @@
+//! One member's recent samples. Only real samples are averaged: a gap is never a zero. Nothing here does I/O.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Average;
+
+/// In billionths. Only Knative's samples use the second.
+pub(super) type Values = [i128; 2];
+
+/// Knative's: the weight that a window's worth of older samples is allowed, and the least decay for each second.
+const WEIGHT_BEYOND_WINDOW: f64 = 0.0001;
+const LEAST_DECAY: f64 = 0.2;
+
+#[derive(Default)]
+pub(super) struct Window(VecDeque<(Instant, Values)>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Mean {
+    pub nanos: i128,
+    /// From the first sample in it to the last.
+    pub span: Duration,
+}
+
+impl Window {
+    pub fn push(&mut self, at: Instant, values: Values, keep: Duration) {
+        while self.0.pop_front_if(|(old, _)| at - *old >= keep).is_some() {}
+        self.0.push_back((at, values));
+    }
+
+    pub fn last_sampled(&self) -> Option<Instant> {
+        self.0.back().map(|(at, _)| *at)
+    }
+
+    /// Over the `length` that ends at the last sample, so that a member's window stands still while it is held.
+    pub fn mean(&self, series: usize, length: Duration, average: Average) -> Option<Mean> {
+        let end = self.last_sampled()?;
+        let aged = self.0.iter().rev().filter_map(|(at, values)| Some((end - *at, *values.get(series)?)));
+        let samples = aged.take_while(|(age, _)| *age < length);
+        let (count, (span, _)) = (samples.clone().count() as i128, samples.clone().last()?);
+        let nanos = match average {
+            // Divided one by one, so that no sum can overflow.
+            Average::Linear => {
+                let (whole, rest) =
+                    samples.fold((0, 0), |(whole, rest), (_, n)| (whole + n / count, rest + n % count));
+                whole + rest / count + (rest % count).signum()
+            }
+            Average::WeightedExponential => {
+                let decay =
+                    LEAST_DECAY.max(1.0 - WEIGHT_BEYOND_WINDOW.powf(1.0 / length.as_secs_f64().ceil()));
+                let weighted =
+                    samples.map(|(age, nanos)| ((1.0 - decay).powf(age.as_secs_f64()), nanos as f64 / 1e9));
+                let (weights, sum) =
+                    weighted.fold((0.0, 0.0), |(weights, sum), (w, n)| (weights + w, sum + w * n));
+                nanos_of(sum / weights)?
+            }
+        };
+        Some(Mean { nanos, span })
+    }
+}
+
+/// To six decimals, which hides the noise of floats. `None` for what is no number, or an absurd one.
+#[expect(clippy::cast_possible_truncation, reason = "the value is rounded and in range")]
+pub(super) fn nanos_of(value: f64) -> Option<i128> {
+    (value.abs() < 1e24).then(|| (value * 1e6).round() as i128 * 1000)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The mean of `(second, value)` samples over `seconds`, in a window that keeps a minute.
+    fn mean(samples: impl IntoIterator<Item = (u64, i128)>, seconds: u64, average: Average) -> f64 {
+        let (mut window, start) = (Window::default(), Instant::now());
+        for (second, value) in samples {
+            window.push(
+                start + Duration::from_secs(second),
+                [value * 1_000_000_000, 0],
+                Duration::from_mins(1),
+            );
+        }
+        window.mean(0, Duration::from_secs(seconds), average).unwrap().nanos as f64 / 1e9
+    }
+
+    #[test]
+    fn knatives_worked_examples_hold_with_no_zeros_and_no_dilution() {
+        let burst = || (0..60).map(|second| (second, if second < 54 { 10 } else { 100 }));
+        let rising = || (0..5).zip(1..=5);
+        for (got, want) in [
+            (mean([(0, 10), (1, 20), (2, 30)], 60, Average::Linear), 20.0),
+            (mean(burst(), 60, Average::Linear), 19.0),
+            (mean(burst(), 6, Average::Linear), 100.0),
+            (mean(burst(), 60, Average::WeightedExponential), 76.407_142),
+            (mean([(0, 15), (3, 30)], 60, Average::Linear), 22.5),
+            (mean(rising().chain([(8, 7)]), 5, Average::Linear), 6.0),
+            (mean(rising(), 3, Average::Linear), 4.0),
+            (mean(rising(), 10, Average::Linear), 3.0),
+            (mean([(0, 10), (1, 10), (2, 10)], 60, Average::WeightedExponential), 10.0),
+            (mean([0, 15, 30, 45].map(|second| (second, 30)), 60, Average::Linear), 30.0),
+            (mean([(0, 99), (60, 1)], 600, Average::Linear), 1.0),
+            (mean([(0, 7), (1, 9)], 1, Average::WeightedExponential), 9.0),
+        ] {
+            assert!((got - want).abs() < 1e-6, "{got} is not {want}");
+        }
+    }
+
+    #[test]
+    fn an_empty_window_has_no_mean_and_the_largest_values_do_not_overflow() {
+        let (mut window, minute) = (Window::default(), Duration::from_mins(1));
+        assert_eq!(window.mean(0, minute, Average::Linear), None);
+        for _ in 0..3 {
+            window.push(Instant::now(), [i128::MAX, 0], minute);
+        }
+        assert_eq!(window.mean(0, minute, Average::Linear).unwrap().nanos, i128::MAX);
+    }
+}

@@ -1,0 +1,62 @@
+//! Answering a query from what this replica has collected, with no call to any member.
+
+use serde_json::Value;
+
+use super::answer::Merged;
+use crate::answer::Coverage;
+use crate::collect::Collectors;
+use crate::merge::{self, MergeError};
+use crate::query::{CustomTarget, Query};
+use crate::syntax::text::list_within;
+
+const MAX_WARNINGS: usize = 8;
+const CAUSE_LIST_SIZE: usize = 1024;
+
+/// Each object is merged under its own rule and policy. In a list, one that has no value is left out and named.
+pub(super) fn answer(
+    collectors: &Collectors,
+    query: &Query,
+    target: &CustomTarget,
+    version: &str,
+) -> Result<Merged, MergeError> {
+    let (mut found, mut unavailable) = (Vec::new(), Vec::new());
+    for (name, tally) in collectors.read(query, target)? {
+        let merged = tally.map_err(MergeError::Unavailable).and_then(|(tally, rule)| {
+            Ok(Merged::new(&tally, rule, merge::reply(&tally, &query.target, rule, version)?))
+        });
+        match merged {
+            Ok(merged) => found.push(merged),
+            Err(MergeError::NotFound(_)) => {}
+            Err(error) => unavailable.push(format!("{} {name}: {error}", collectors.served.kind)),
+        }
+    }
+    let causes = list_within(unavailable.iter(), "; ", CAUSE_LIST_SIZE);
+    let mut found = found.into_iter();
+    let Some(mut all) = found.next() else {
+        return Err(if causes.is_empty() {
+            MergeError::NotFound(query.target.not_found_message())
+        } else {
+            MergeError::Unavailable(causes)
+        });
+    };
+    if found.len() > 0 {
+        let mut list: Value = serde_json::from_slice(&all.json)?;
+        for next in found {
+            let mut more: Value = serde_json::from_slice(&next.json)?;
+            if let Some((items, more)) = list["items"].as_array_mut().zip(more["items"].as_array_mut()) {
+                items.append(more);
+            }
+            all.coverage = all.coverage.max(next.coverage);
+            all.warnings.extend(next.warnings);
+        }
+        all.json = serde_json::to_vec(&list)?;
+        all.warnings.sort();
+        all.warnings.dedup();
+        all.warnings.truncate(MAX_WARNINGS);
+    }
+    if !causes.is_empty() {
+        all.coverage = Coverage::Short;
+        all.warnings.push(format!("left out: {causes}"));
+    }
+    Ok(all)
+}
