@@ -44,7 +44,7 @@ impl<const N: usize, F: Fn(&[Vec<u8>; N]) -> anyhow::Result<()> + Send> Singleto
             match self.apply_seen() {
                 Ok(()) => info!(files = %self.names(), "reloaded"),
                 Err(error) => {
-                    warn!(cause = %format_args!("{error:#}"), "cannot reload; the last good contents stay")
+                    warn!(cause = %format_args!("{error:#}"), "cannot reload; the last good contents stay");
                 }
             }
         }

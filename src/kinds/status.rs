@@ -62,7 +62,7 @@ pub(super) fn wanted(
     let [stable, panic] = [snapshot.stable, snapshot.panic]
         .map(|value| value.filter(|_| is_ours).map(|value| value.to_string()));
     let wanted = Status { observed_generation: generation, stable, panic, conditions: vec![condition] };
-    let difference = if old.filter(is_same).is_none() {
+    let difference = if old.is_none_or(|old| !is_same(&old)) {
         Difference::Condition
     } else if current.observed_generation != generation {
         Difference::Generation

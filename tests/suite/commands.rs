@@ -33,6 +33,8 @@ async fn serve_refuses_to_start_and_names_the_cause() {
         ("--audit-policy-file=policy.yaml".into(), ["--audit-policy-file", "not supported"]),
         ("--tls-cipher-suites=TLS_RSA_WITH_RC4_128_SHA".into(), ["--tls-cipher-suites", "ECDHE"]),
         ("--merge=pods/*=median".into(), ["median", "sum, avg"]),
+        ("--controllers=knative-metric".into(), ["knative-metric", "--allow-scrape"]),
+        ("--leader-elect-renew-deadline=20s".into(), ["--leader-elect-lease-duration", "20s"]),
         ("--member-timeout=0s".into(), ["--member-timeout", "more than zero"]),
         ("--max-buffered-replies-size=1Mi".into(), ["--max-member-reply-size", "twice"]),
     ] {

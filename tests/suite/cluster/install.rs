@@ -15,6 +15,7 @@ impl Cluster {
     pub async fn hub(lab: &Lab) -> Self {
         let hub = Self::start(&lab.pki).await;
         hub.kubectl("apply -k apiservice").await;
+        hub.kubectl("wait --for=condition=Established crd --all").await;
         let context = hub.context_as(&lab.pki, "hub", "fleet-metrics", "fleet-metrics").await;
         replace(&hub.path("account"), kubeconfig(&[context]));
         lab.pki.authority.pair().write(&hub.path("ca")).unwrap();

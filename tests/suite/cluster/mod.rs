@@ -5,5 +5,8 @@ mod apis;
 mod autoscaling;
 mod control_plane;
 mod explain;
+mod fleet_metric;
 mod hubs;
+mod in_namespace;
 mod install;
+mod leader;
