@@ -22,12 +22,12 @@ rules:
   resources: [namespaces]
   resourceNames: [kube-system]
   verbs: [get]
-# To reconcile FleetMetrics.
+# To reconcile our own kinds.
 - apiGroups: [fleetmetrics.dev]
-  resources: [fleetmetrics]
+  resources: [fleetmetrics, fleetpodautoscalers]
   verbs: [list, watch]
 - apiGroups: [fleetmetrics.dev]
-  resources: [fleetmetrics/status]
+  resources: [fleetmetrics/status, fleetpodautoscalers/status]
   verbs: [patch]
 - apiGroups: [events.k8s.io]
   resources: [events]

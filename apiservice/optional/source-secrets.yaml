@@ -1,0 +1,24 @@
+# For --member-source=secrets. Repeat it for each --member-namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fleet-metrics-secrets
+  namespace: fleet-metrics
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fleet-metrics-secrets
+  namespace: fleet-metrics
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fleet-metrics-secrets
+subjects:
+- kind: ServiceAccount
+  name: fleet-metrics
+  namespace: fleet-metrics
