@@ -23,11 +23,14 @@ pub mod merge;
 pub mod pki;
 pub mod query;
 mod reload;
+mod remote;
+mod scale;
 pub mod server;
 pub mod sim;
 pub mod syntax;
 mod tasks;
 mod telemetry;
+mod vpa;
 
 #[cfg(test)]
 mod testing;

@@ -54,6 +54,11 @@ impl Client {
         &self.0.endpoint
     }
 
+    /// The same for clones, and for no other client that is alive.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// Gets credentials ahead of the first request.
     pub async fn log_in(&self) -> Result<(), ClientError> {
         self.0.current().await.map(drop)

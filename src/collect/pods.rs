@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::Scrape;
 use crate::answer::{Cause, Failure};
-use crate::fleet::MemberApi;
 use crate::query::{encode_path, is_safe_segment};
+use crate::remote::ApiServer;
 use crate::syntax::timestamp::Timestamp;
 
 pub const REVISION_LABEL: &str = "serving.knative.dev/revision";
@@ -81,7 +81,7 @@ impl WirePod {
 
 /// `None` if the member has no such Service.
 pub(super) async fn ready_pods(
-    api: &MemberApi,
+    api: &ApiServer,
     namespace: &str,
     scrape: &Scrape,
 ) -> Result<Option<Vec<Pod>>, Failure> {

@@ -14,9 +14,11 @@ use super::scrape::Scraper;
 use super::{Plan, Progress, Scrape, Source};
 use crate::answer::{Answer, Cause, Failure};
 use crate::controller::{Key, Queue};
-use crate::fleet::{Fleet, MemberApi};
+use crate::fleet::Fleet;
+use crate::inventory::MemberSpec;
 use crate::merge::{Outcome, Report};
 use crate::query::{MemberFilter, MergeRule, Options, Query, Target, Via};
+use crate::remote::ApiServer;
 use crate::syntax::quantity::Quantity;
 
 pub(super) struct Sampler {
@@ -138,13 +140,14 @@ impl Sampler {
     }
 
     /// Brings the collection's members in line with the fleet's, and returns those that can be reached.
-    fn members_to_scrape(&mut self, scrape: &Scrape, at: Instant) -> HashMap<Arc<str>, MemberApi> {
+    fn members_to_scrape(&mut self, scrape: &Scrape, at: Instant) -> HashMap<Arc<str>, ApiServer> {
         let (roster, filter, subject) =
             (self.fleet.roster(), MemberFilter::by_labels(&self.plan.members), scrape.subject());
+        let fits = |spec: &MemberSpec| spec.wants(&subject) && spec.covers(Some(&self.key.namespace));
         let (mut reachable, mut failed) =
-            (HashMap::new(), roster.missing(&filter, &subject).collect::<HashMap<_, _>>());
+            (HashMap::new(), roster.missing(&filter, fits).collect::<HashMap<_, _>>());
         for cluster in roster.clusters.iter().filter(|cluster| roster.selects(cluster, &filter)) {
-            match self.fleet.api_of(cluster, &subject) {
+            match self.fleet.api_of(cluster, fits) {
                 Some(Ok(api)) => drop(reachable.insert(Arc::clone(&cluster.name), api)),
                 Some(Err(failure)) => drop(failed.insert(Arc::clone(&cluster.name), failure)),
                 None => {}

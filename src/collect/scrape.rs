@@ -13,8 +13,8 @@ use super::exposition::{Series, queue_proxy_stat};
 use super::pods::{Pod, ready_pods, sample_size};
 use super::window::nanos_of;
 use crate::answer::{Coverage, Failure};
-use crate::fleet::{MemberApi, within};
 use crate::query::encode_path;
+use crate::remote::{ApiServer, within};
 
 /// What is asked for, and the most that is read.
 const TEXT: (&str, usize) = ("text/plain;version=0.0.4, */*;q=0.1", 8 << 20);
@@ -43,7 +43,7 @@ impl<'a> Scraper<'a> {
         Self { namespace, scrape, limit, young_for, counters: HashMap::new() }
     }
 
-    pub async fn observe(&mut self, api: &MemberApi) -> Observation {
+    pub async fn observe(&mut self, api: &ApiServer) -> Observation {
         match self.estimate(api).await.map(|totals| totals.map(|totals| totals.map(nanos_of))) {
             Ok(Some([Some(first), Some(second)])) => {
                 Observation::Values([first, second], Coverage::Whole, Vec::new())
@@ -54,7 +54,7 @@ impl<'a> Scraper<'a> {
         }
     }
 
-    async fn estimate(&mut self, api: &MemberApi) -> Result<Option<[f64; 2]>, Failure> {
+    async fn estimate(&mut self, api: &ApiServer) -> Result<Option<[f64; 2]>, Failure> {
         let Some(mut pods) = within(self.limit, ready_pods(api, self.namespace, self.scrape)).await? else {
             return Ok(None);
         };
@@ -84,7 +84,7 @@ impl<'a> Scraper<'a> {
     /// The first pods that answer. One that fails makes way for the next; too few is the member's failure.
     async fn read_sample<'p>(
         &self,
-        api: &MemberApi,
+        api: &ApiServer,
         pods: &'p [Pod],
     ) -> Result<Vec<(&'p Pod, Page)>, Failure> {
         let size = sample_size(pods.len());
@@ -106,7 +106,7 @@ impl<'a> Scraper<'a> {
         Ok(pages)
     }
 
-    async fn read(&self, api: &MemberApi, pod: &Pod) -> Result<Page, Failure> {
+    async fn read(&self, api: &ApiServer, pod: &Pod) -> Result<Page, Failure> {
         let proxied = |port, path: &str| {
             let id = format!("{}:{port}", pod.name);
             let base = ["api", "v1", "namespaces", self.namespace, "pods", &id, "proxy"];

@@ -14,6 +14,7 @@ use kube::runtime::reflector::{ObjectRef, Store, store::Writer};
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
 use super::{Backoff, Leadership, Meter, Next};
@@ -69,7 +70,7 @@ pub trait Reconciler: Send + Sync + 'static {
     fn forget(&self, key: &Key);
 
     /// Every object has been observed, or they cannot be read. With no CRD there are none, which is a success.
-    fn listed(&self, result: Result<(), &HubError>);
+    fn listed(&self, _result: Result<(), &HubError>) {}
 
     /// On the leader alone. It is dropped if the replica stops leading.
     fn reconcile(&self, object: &DynamicObject) -> impl Future<Output = anyhow::Result<Next>> + Send;
@@ -98,7 +99,7 @@ pub async fn run_keyed(
     };
     let passes = applier(
         |object, controller: Arc<Controller<_>>| {
-            tokio::spawn(controller.pass(object)).map(|ended| {
+            AbortOnDropHandle::new(tokio::spawn(controller.pass(object))).map(|ended| {
                 // A panic must end the process, as in any other background task.
                 Ok::<_, Infallible>(ended.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error))))
             })

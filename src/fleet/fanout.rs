@@ -11,6 +11,7 @@ use super::call::{Call, Delivery};
 use super::member::{Link, Serving};
 use super::{Cluster, Entry, Fleet, Service, flight};
 use crate::answer::Failure;
+use crate::inventory::MemberSpec;
 use crate::merge::{Outcome, Report, Tally};
 use crate::query::{Api, MergeRule, OnFailure, Options, Query, Question, Via};
 use crate::syntax::pattern::choose;
@@ -27,6 +28,7 @@ struct Round<'a> {
     fleet: &'a Arc<Fleet>,
     api: Api,
     subject: String,
+    namespace: Option<&'a str>,
     for_adapter: Arc<Question>,
     for_hub: Arc<Question>,
     timeout_for_hub: Duration,
@@ -61,6 +63,7 @@ impl Fleet {
             fleet: self,
             api: query.target.api(),
             subject,
+            namespace: query.target.namespace(),
             for_adapter: Arc::new(Question::for_adapter(query, via.clone())),
             for_hub: Arc::new(Question::for_hub(query, via, rule, policy)),
             timeout_for_hub: Call::timeout_for_hub(self, patience),
@@ -84,7 +87,7 @@ impl Fleet {
                 };
             reports.push(Report { member: Arc::clone(&cluster.name), outcome });
         }
-        let missing = roster.missing(filter, &round.subject);
+        let missing = roster.missing(filter, |spec| round.fits(spec));
         reports.extend(
             missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) }),
         );
@@ -113,11 +116,14 @@ impl Round<'_> {
         results
     }
 
+    fn fits(&self, spec: &MemberSpec) -> bool {
+        spec.wants(&self.subject) && spec.covers(self.namespace)
+    }
+
     /// The entries of a cluster that this query concerns.
     fn entries<'a>(&self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Entry> {
-        let concerned = |entry: &&Entry| {
-            entry.facts.apis[self.api] != Service::NotServing && entry.spec.wants(&self.subject)
-        };
+        let concerned =
+            |entry: &&Entry| entry.facts.apis[self.api] != Service::NotServing && self.fits(&entry.spec);
         cluster.entries.iter().filter(concerned)
     }
 

@@ -12,10 +12,11 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
-use super::call::{Call, Delivery, within};
+use super::call::{Call, Delivery};
 use super::member::Link;
 use super::{Fleet, hang};
 use crate::answer::{Cause, Coverage, Failure};
+use crate::remote::within;
 
 /// Callers that hang up leave their calls running, so the limit on requests does not bound these.
 const MAX_FLIGHTS: usize = 1024;

@@ -20,8 +20,6 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-pub use call::within;
-pub use direct::MemberApi;
 pub use fanout::Gathered;
 pub use health::Condition;
 pub use member::{Facts, Member, Service};

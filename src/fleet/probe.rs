@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
-use super::call::{self, Reply, within};
+use super::call;
 use super::member::{Link, Serving};
 use super::{Facts, Fleet, Service, hang};
 use crate::answer::catalog::Catalog;
@@ -19,6 +19,7 @@ use crate::answer::{Cause, Failure};
 use crate::controller::{Leadership, Meter, Next, Singleton, run_singleton};
 use crate::inventory::MemberSpec;
 use crate::query::{Api, Via};
+use crate::remote::{Reply, within};
 
 /// Even a member that queries keep casting doubt on is left alone for this long.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -221,7 +222,7 @@ impl Probe {
     }
 
     async fn serving(&self, api: Api, version: &'static str, reply: Reply) -> Result<Serving, Failure> {
-        let (is_hub, spec) = (reply.is_from_hub(), Arc::clone(&self.spec));
+        let (is_hub, spec) = (call::is_from_hub(&reply), Arc::clone(&self.spec));
         let parse = move |body: &[u8]| Catalog::parse(api, body, |subject| spec.wants(subject));
         let (catalog, _) = reply.parse(&self.link.client, parse).await?;
         Ok(Serving { version, is_hub, catalog: self.fleet.catalogs.share(catalog) })

@@ -1,6 +1,6 @@
 //! The fleet at one moment, with its entries grouped by cluster.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::member::Link;
@@ -70,10 +70,14 @@ impl Roster {
     }
 
     /// What the member list ought to hold and does not. That is as missing as a member that is down.
-    pub fn missing(&self, filter: &MemberFilter, subject: &str) -> impl Iterator<Item = (Arc<str>, Failure)> {
+    pub fn missing(
+        &self,
+        filter: &MemberFilter,
+        fits: impl Fn(&MemberSpec) -> bool,
+    ) -> impl Iterator<Item = (Arc<str>, Failure)> {
         let unloaded = self.unloaded.iter().filter(|_| self.may_want_unknown(filter));
-        let refused = self.refused.iter().filter(|Refusal { spec, is_missed, .. }| {
-            *is_missed && spec.wants(subject) && filter.selects(&std::iter::once((&*spec.name, &spec.labels)))
+        let refused = self.refused.iter().filter(move |Refusal { spec, is_missed, .. }| {
+            *is_missed && fits(spec) && filter.selects(&std::iter::once((&*spec.name, &spec.labels)))
         });
         let all = unloaded
             .map(|source| (&source.name, &source.failure))
@@ -83,6 +87,16 @@ impl Roster {
 
     fn may_want_unknown(&self, filter: &MemberFilter) -> bool {
         filter.may_want_unknown(|name| self.entries().any(|entry| *entry.spec.name == *name))
+    }
+}
+
+impl Cluster {
+    /// The namespaces that its entries are limited to; or `None` alone, for all of them.
+    pub fn scopes(&self) -> BTreeSet<Option<&str>> {
+        if self.entries.iter().any(|entry| entry.spec.covers(None)) {
+            return [None].into();
+        }
+        self.entries.iter().flat_map(|entry| &entry.spec.namespaces).map(|name| Some(name.as_str())).collect()
     }
 }
 

@@ -29,6 +29,8 @@ pub struct MemberSpec {
     pub labels: BTreeMap<String, String>,
     /// What it is asked for; everything, if there are none.
     pub metrics: Vec<Pattern>,
+    /// Where it is asked; everywhere, if there are none.
+    pub namespaces: Vec<String>,
     /// Never a duplicate of another entry.
     pub distinct: bool,
     /// Its extension is broken, so its name and labels may not be the ones that were meant.
@@ -47,6 +49,7 @@ impl MemberSpec {
             origin: printable(&format!("{}, context {}", file.display(), context.name)),
             labels: BTreeMap::new(),
             metrics: Vec::new(),
+            namespaces: Vec::new(),
             distinct: false,
             is_misdescribed: false,
             endpoint: Err(unusable(&anyhow!("not read yet"))),
@@ -81,6 +84,11 @@ impl MemberSpec {
 
     pub fn server(&self) -> Option<&Server> {
         self.endpoint.as_ref().ok().map(|endpoint| &endpoint.server)
+    }
+
+    /// `None` stands for all namespaces at once, and for what is in none.
+    pub fn covers(&self, namespace: Option<&str>) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|own| Some(own.as_str()) == namespace)
     }
 
     pub fn wants(&self, subject: &str) -> bool {

@@ -1,62 +1,36 @@
-//! The kinds that we reconcile. Each turns its objects into a [`Plan`]; collecting and writing status are shared.
+//! The kinds that we reconcile.
 
-mod fleet_metric;
-mod knative;
-mod reconciler;
-mod schema;
-mod status;
+pub mod autoscaler;
+mod condition;
+pub mod metric;
+mod selector;
+pub mod stage;
+mod tracker;
+mod writer;
 
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::CustomResourceExt;
+use serde_json::json;
 
-pub use reconciler::{MetricReconciler, Writer};
-pub use schema::crds;
+pub use writer::Writer;
 
-use crate::collect::{Plan, Served};
-use crate::query::Api;
+/// Every CRD of ours, as YAML.
+pub fn crds() -> anyhow::Result<String> {
+    let mut yaml = "# Written by `fleet-metrics crds`.\n".to_owned();
+    for (crd, is_spec_optional) in
+        [(metric::FleetMetric::crd(), false), (autoscaler::FleetPodAutoscaler::crd(), true)]
+    {
+        let mut crd = serde_json::to_value(crd)?;
+        // So that `Ready` is Unknown from the moment of creation, even with no server running.
+        let unknown = json!({"type": condition::READY, "status": "Unknown", "reason": condition::STARTING, "message": "",
+                             "lastTransitionTime": "1970-01-01T00:00:00Z"});
+        let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        schema["properties"]["status"]["default"] = json!({"conditions": [unknown]});
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    FleetMetric,
-    KnativeMetric,
-}
-
-/// What the server's flags let an object on the hub ask for.
-#[derive(Clone)]
-pub struct Permits {
-    pub scrape: bool,
-    pub apis: Vec<Api>,
-}
-
-impl Kind {
-    /// Its name in `--controllers`, and in metrics.
-    pub fn controller(self) -> &'static str {
-        match self {
-            Self::FleetMetric => "fleet-metric",
-            Self::KnativeMetric => "knative-metric",
+        if is_spec_optional {
+            schema["properties"]["spec"]["default"] = json!({});
+            schema["required"] = json!([]);
         }
+        yaml = format!("{yaml}---\n{}", serde_saphyr::to_string(&crd)?);
     }
-
-    pub fn served(self) -> &'static Served {
-        match self {
-            Self::FleetMetric => &fleet_metric::SERVED,
-            Self::KnativeMetric => &knative::SERVED,
-        }
-    }
-
-    fn resource(self) -> ApiResource {
-        match self {
-            Self::FleetMetric => ApiResource::erase::<schema::FleetMetric>(&()),
-            Self::KnativeMetric => {
-                ApiResource::from_gvk(&GroupVersionKind::gvk(knative::GROUP, "v1alpha1", "Metric"))
-            }
-        }
-    }
-
-    /// The schema should have refused a bad object, but the CRD on a hub may be older than we are, or be upstream's.
-    fn plan(self, object: &DynamicObject, permits: &Permits) -> anyhow::Result<Plan> {
-        match self {
-            Self::FleetMetric => fleet_metric::plan(object, permits),
-            Self::KnativeMetric => knative::plan(object),
-        }
-    }
+    Ok(yaml)
 }

@@ -110,6 +110,22 @@ impl Target {
         }
     }
 
+    /// The one namespace that it is confined to.
+    pub fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Custom(CustomTarget { namespace: None, resource, name, .. })
+                if resource == "namespaces" =>
+            {
+                name.as_deref()
+            }
+            Self::Custom(CustomTarget { namespace, .. }) => {
+                namespace.as_deref().filter(|name| *name != EVERY)
+            }
+            Self::External(ExternalTarget { namespace, .. }) => Some(namespace),
+            Self::Resource(ResourceTarget { namespace, .. }) => namespace.as_deref(),
+        }
+    }
+
     /// What patterns are matched against.
     pub fn subject(&self) -> String {
         match self {

@@ -2,6 +2,8 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::digest::Digest;
+
 pub const VIA_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-via");
 const MAX_HUBS: usize = 8;
 const MAX_ID_LENGTH: usize = 128;
@@ -13,6 +15,11 @@ pub struct InstallationId(String);
 impl InstallationId {
     pub fn new(hub: &str, namespace: &str) -> Self {
         Self(format!("{hub}/{namespace}").chars().filter(|c| is_id_char(*c)).take(MAX_ID_LENGTH).collect())
+    }
+
+    /// A label value that stands for it, to mark what it owns in members.
+    pub fn mark(&self) -> String {
+        Digest::of(&self.0).short(16)
     }
 
     /// For a process that has no hub, and so no replicas.

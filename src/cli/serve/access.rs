@@ -18,6 +18,7 @@ use crate::kubeconfig::{self, Kubeconfig};
 use crate::pki::Roots;
 use crate::query::InstallationId;
 use crate::reload::Reloader;
+use crate::remote::ApiServer;
 use crate::syntax::duration;
 use crate::tasks::Tasks;
 
@@ -84,6 +85,8 @@ pub(super) struct Access {
 
 pub(super) struct Hub {
     pub client: kube::Client,
+    /// The same, for what is shared with members.
+    pub server: ApiServer,
     /// Our own.
     pub namespace: String,
 }
@@ -127,7 +130,7 @@ impl Flags {
         );
         Ok(Access {
             id: hub::installation_id(hub.as_ref(), &namespace, tolerate).await?,
-            hub: hub.map(|hub| Hub { client: hub.to_kube(), namespace }),
+            hub: hub.map(|hub| Hub { client: hub.to_kube(), server: ApiServer::hub(hub), namespace }),
             authenticator: Authenticator { trust, tokens },
             authorizer: Authorizer {
                 open_paths: list(&self.authorization_always_allow_paths),

@@ -9,15 +9,20 @@ use prometheus_client::metrics::counter::Counter;
 use super::access::Hub;
 use crate::cli::values::{GoArg, positive_duration};
 use crate::collect::Collectors;
-use crate::controller::{Elector, LeaseSettings, run_keyed};
+use crate::controller::{Elector, LeaseSettings, Reconciler, run_keyed};
 use crate::fleet::Fleet;
-use crate::kinds::{Kind, MetricReconciler, Permits, Writer};
+use crate::kinds::Writer;
+use crate::kinds::autoscaler::{AutoscalerReconciler, Sweeps};
+use crate::kinds::metric::{Kind, MetricReconciler, Permits};
+use crate::kinds::stage::StageReconciler;
 use crate::tasks::Tasks;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Controller {
     FleetMetric,
+    FleetPodAutoscaler,
     KnativeMetric,
+    StagePodAutoscaler,
     None,
 }
 
@@ -26,11 +31,20 @@ enum Controller {
 #[command(next_help_heading = "Reconcilers")]
 pub(super) struct Flags {
     /// The kinds to reconcile on the hub
-    #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',', default_value = "fleet-metric")]
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_enum,
+        value_delimiter = ',',
+        default_value = "fleet-metric,fleet-pod-autoscaler"
+    )]
     controllers: Vec<Controller>,
     /// Let objects on the hub scrape pods in their own namespace of each member, with the members' credentials
     #[arg(long, go_bool())]
     allow_scrape: bool,
+    /// Let FleetPodAutoscalers keep a VPA in their own namespace of each member, with the members' credentials
+    #[arg(long, go_bool())]
+    allow_vpa: bool,
     /// Elect one replica to write status. Turn it off only if there is just one [default: true]
     #[arg(long, go_bool(), default_value = "true")]
     leader_elect: bool,
@@ -56,6 +70,7 @@ pub(super) struct Flags {
 /// What has been started.
 #[derive(Default)]
 pub(super) struct Reconciling {
+    pub is_active: bool,
     pub collectors: Vec<Arc<Collectors>>,
     /// For releasing the Lease at the end.
     pub elector: Option<Elector>,
@@ -66,7 +81,7 @@ impl Flags {
     pub fn check(&self) -> anyhow::Result<()> {
         let has = |controller| self.controllers.contains(&controller);
         ensure!(
-            !has(Controller::None) || self.kinds().is_empty(),
+            !has(Controller::None) || self.controllers.iter().all(|one| *one == Controller::None),
             "--controllers cannot have both none and a kind"
         );
         ensure!(
@@ -83,19 +98,14 @@ impl Flags {
         Ok(())
     }
 
-    fn kinds(&self) -> Vec<Kind> {
-        let all =
-            [(Controller::FleetMetric, Kind::FleetMetric), (Controller::KnativeMetric, Kind::KnativeMetric)];
-        all.into_iter()
-            .filter(|(controller, _)| self.controllers.contains(controller))
-            .map(|(_, kind)| kind)
-            .collect()
-    }
-
     /// Without a hub there is nothing to reconcile.
     pub fn start(&self, hub: Option<&Hub>, fleet: &Arc<Fleet>, tasks: &mut Tasks) -> Reconciling {
-        let (mut started, kinds) = (Reconciling::default(), self.kinds());
-        let Some(Hub { client, namespace }) = hub.filter(|_| !kinds.is_empty()) else { return started };
+        let (mut started, has) =
+            (Reconciling::default(), |controller| self.controllers.contains(&controller));
+        let Some(Hub { client, server, namespace }) = hub.filter(|_| !has(Controller::None)) else {
+            return started;
+        };
+        started.is_active = true;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let identity = format!("{host}_{:032x}", fastrand::u128(..));
         let writer = Writer::new(client.clone(), &identity, started.status_writes.clone());
@@ -114,17 +124,41 @@ impl Flags {
             tasks.leadership.assume();
         }
         let permits = Permits { scrape: self.allow_scrape, apis: fleet.settings.apis.clone() };
-        for kind in kinds {
-            let (name, collectors) = (kind.controller(), Collectors::new(kind.served(), Arc::clone(fleet)));
-            let reconciler =
-                MetricReconciler::new(kind, permits.clone(), Arc::clone(&collectors), writer.clone());
-            tasks.spawn(
-                name,
-                run_keyed(reconciler, client.clone(), tasks.meters.of(name), tasks.leadership.clone()),
-            );
-            tasks.spawn(name, Arc::clone(&collectors).supervise());
-            started.collectors.push(collectors);
+        for (controller, name, kind) in [
+            (Controller::FleetMetric, "fleet-metric", Kind::FleetMetric),
+            (Controller::KnativeMetric, "knative-metric", Kind::KnativeMetric),
+        ] {
+            if has(controller) {
+                let collectors = Collectors::new(kind.served(), Arc::clone(fleet));
+                run(
+                    name,
+                    MetricReconciler::new(kind, permits.clone(), Arc::clone(&collectors), writer.clone()),
+                    client,
+                    tasks,
+                );
+                tasks.spawn(name, Arc::clone(&collectors).supervise());
+                started.collectors.push(collectors);
+            }
+        }
+        if has(Controller::FleetPodAutoscaler) {
+            let (name, leadership) = ("fleet-pod-autoscaler", tasks.leadership.clone());
+            let sweeps = self.allow_vpa.then(|| Sweeps::new(Arc::clone(fleet), server.clone()));
+            if let Some(sweeps) = sweeps.clone() {
+                tasks.spawn("vpa-sweep", sweeps.run(tasks.meters.of("vpa-sweep"), leadership.clone()));
+            }
+            let reconciler = AutoscalerReconciler::new(Arc::clone(fleet), writer.clone(), leadership, sweeps);
+            tasks.spawn(name, reconciler.follow_roster());
+            run(name, reconciler, client, tasks);
+        }
+        if has(Controller::StagePodAutoscaler) {
+            let reconciler = StageReconciler::new(server.clone(), writer, tasks.leadership.clone());
+            run("stage-pod-autoscaler", reconciler, client, tasks);
         }
         started
     }
+}
+
+/// `name` is its `controller` label in metrics.
+fn run(name: &'static str, reconciler: impl Reconciler, hub: &kube::Client, tasks: &mut Tasks) {
+    tasks.spawn(name, run_keyed(reconciler, hub.clone(), tasks.meters.of(name), tasks.leadership.clone()));
 }

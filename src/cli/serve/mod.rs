@@ -100,11 +100,11 @@ impl Running {
         tasks.spawn_singleton("member-files", files.publishing_to(publisher));
         tasks
             .spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory, tasks.meters.clone()));
-        let Reconciling { collectors, elector, status_writes } =
+        let Reconciling { is_active, collectors, elector, status_writes } =
             flags.controllers.start(access.hub.as_ref(), &fleet, &mut tasks);
         let mut metrics = metrics(&fleet, certificate, Arc::clone(&access.authenticator.trust));
         tasks.meters.register(metrics.registry());
-        if !collectors.is_empty() {
+        if is_active {
             metrics.registry().register(
                 "fleet_metrics_status_writes",
                 "Tries at writing an object's status",

@@ -23,7 +23,10 @@ async fn each_route_needs_exactly_its_own_right_and_kubectl_reads_them() {
     let contexts =
         [extended(east.context.clone(), &json!({"labels": {"region": "eu"}})), lab.context("west", &west)];
     let server = hub.serve(&lab, &[&lab.set_members(&contexts)]).await;
-    hub.kubectl("apply -f apiservice/optional").await;
+    hub.kubectl(
+        "apply -f apiservice/optional/external-metrics.yaml -f apiservice/optional/resource-metrics.yaml",
+    )
+    .await;
     hub.register(&lab, &server).await;
 
     let (custom, external, resource, status) =

@@ -17,7 +17,7 @@ use crate::support::{PATIENCE, Reply, replace, send, until};
 
 pub struct Cluster {
     /// Before the directory, so that they are ended first.
-    processes: Vec<Child>,
+    processes: Vec<(Child, String)>,
     directory: TempDir,
     pub address: SocketAddr,
     pub proxy_authority: Authority,
@@ -71,12 +71,16 @@ impl Cluster {
              --proxy-client-cert-file=proxy.crt --proxy-client-key-file=proxy.key",
             address.port()
         ));
+        cluster.until_started().await;
+        cluster
+    }
+
+    async fn until_started(&self) {
         let authentication = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
         for path in ["/readyz", authentication, "/api/v1/namespaces/default"] {
-            let look = async || send(&cluster.admin, "GET", path, &[]).await.ok();
+            let look = async || send(&self.admin, "GET", path, &[]).await.ok();
             until(path, look, |reply| reply.as_ref().is_some_and(|reply| reply.code == 200)).await;
         }
-        cluster
     }
 
     /// Each controller runs under its own ServiceAccount, as in a real cluster.
@@ -99,9 +103,19 @@ impl Cluster {
             .stdout(Stdio::null())
             .stderr(log)
             .kill_on_drop(true);
-        self.processes.push(
-            command.spawn().unwrap_or_else(|error| panic!("{program}: {error}; tests/run installs it")),
-        );
+        let child =
+            command.spawn().unwrap_or_else(|error| panic!("{program}: {error}; tests/run installs it"));
+        self.processes.push((child, command_line.into()));
+    }
+
+    /// Runs `meanwhile` with the API server killed, and then starts it again on the same data.
+    pub async fn outage(&mut self, meanwhile: impl AsyncFnOnce()) {
+        let place = self.processes.iter().position(|(_, line)| line.starts_with("kube-apiserver")).unwrap();
+        let (mut child, command_line) = self.processes.remove(place);
+        child.kill().await.unwrap();
+        meanwhile().await;
+        self.spawn(&command_line);
+        self.until_started().await;
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -155,6 +169,37 @@ impl Cluster {
         let args: Vec<_> =
             ["patch", "--type=merge", "-p", &patch].into_iter().chain(object.split(' ')).collect();
         self.kubectl_with(&args, "").await.unwrap();
+    }
+
+    /// Another project's CRD: the real one if `UPSTREAM_CRDS` names a folder with `file` in it, and else a stand-in
+    /// that keeps any field. `name` is `PLURAL.GROUP`.
+    pub async fn install_crd(&self, file: &str, name: &str, version: &str, kind: &str) {
+        if let Some(path) = std::env::var_os("UPSTREAM_CRDS")
+            .map(|folder| PathBuf::from(folder).join(file))
+            .filter(|path| path.exists())
+        {
+            self.kubectl(&format!("apply --server-side -f {}", path.display())).await;
+        } else {
+            let (plural, group) = name.split_once('.').unwrap();
+            let schema =
+                json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+            let version = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+            let scope = if kind == "Cluster" { "Cluster" } else { "Namespaced" };
+            let metadata =
+                json!({"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}});
+            self.apply(&[json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata,
+            "spec": {"group": group, "scope": scope, "names": {"plural": plural, "kind": kind}, "versions": [version]}})]).await;
+        }
+        self.kubectl(&format!("wait --for=condition=Established crd/{name}")).await;
+    }
+
+    /// The API server's own total of a metric, over the series that have all of `parts` in them.
+    pub async fn metric(&self, parts: &[&str]) -> u64 {
+        let metrics = self.get("/metrics").await.text;
+        let lines = metrics
+            .lines()
+            .filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     }
 
     /// A kubeconfig context that acts as this ServiceAccount.

@@ -60,20 +60,6 @@ async fn add_pod(cluster: &Cluster, name: &str, namespace: &str, address: Ipv4Ad
         .await;
 }
 
-/// Upstream's own if `UPSTREAM_CRDS` names a folder with it, and else enough of it to store an object.
-fn knative_crd() -> String {
-    if let Some(folder) = std::env::var_os("UPSTREAM_CRDS") {
-        return std::fs::read_to_string(std::path::Path::new(&folder).join("metric.yaml")).unwrap();
-    }
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = json!({"name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
-    let spec = json!({"group": "autoscaling.internal.knative.dev", "scope": "Namespaced", "versions": [version],
-                      "names": {"plural": "metrics", "kind": "Metric"}});
-    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-           "metadata": {"name": "metrics.autoscaling.internal.knative.dev"}, "spec": spec})
-    .to_string()
-}
-
 fn knative_metric(name: &str, stable_window: u64, algorithm: &str) -> Value {
     json!({"apiVersion": "autoscaling.internal.knative.dev/v1alpha1", "kind": "Metric",
            "metadata": {"name": name, "labels": {"serving.knative.dev/revision": "web-1"},
@@ -91,8 +77,9 @@ async fn both_kinds_of_scrape_sample_ready_pods_through_the_pod_proxy() {
     let cluster = Cluster::hub(&lab).await;
     cluster.kubectl("delete apiservices -l app.kubernetes.io/name=fleet-metrics").await;
     cluster.kubectl("apply -R -f apiservice/member -f apiservice/optional/knative-rbac.yaml").await;
-    cluster.kubectl_with(&["apply", "-f", "-"], &knative_crd()).await.unwrap();
-    cluster.kubectl("wait --for=condition=Established crd --all").await;
+    cluster
+        .install_crd("metric.yaml", "metrics.autoscaling.internal.knative.dev", "v1alpha1", "Metric")
+        .await;
     for service in ["web", "idle"] {
         cluster.kubectl(&format!("create service clusterip {service} --clusterip=None")).await;
     }

@@ -8,8 +8,8 @@ use crate::support::relay::{Greeting, Relay};
 use crate::support::{Lab, Subject, queue, replace, until};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/fleet-metrics/leases/fleet-metrics";
-const LEADER: &str = "fleet_metrics_leader";
-const QUICK: [&str; 3] = [
+pub const LEADER: &str = "fleet_metrics_leader";
+pub const QUICK: [&str; 3] = [
     "--leader-elect-lease-duration=5s",
     "--leader-elect-renew-deadline=4s",
     "--leader-elect-retry-period=250ms",
@@ -20,11 +20,8 @@ async fn writes(replica: &Subject) -> f64 {
 }
 
 /// The API server's own count, so that no write can go uncounted.
-async fn writes_received(hub: &Cluster) -> f64 {
-    let metrics = hub.get("/metrics").await.text;
-    let parts = ["apiserver_request_total{", "resource=\"fleetmetrics\"", "subresource=\"status\""];
-    let lines = metrics.lines().filter(|line| parts.iter().all(|part| line.contains(part)));
-    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+async fn writes_received(hub: &Cluster) -> u64 {
+    hub.metric(&["apiserver_request_total{", "resource=\"fleetmetrics\"", "subresource=\"status\""]).await
 }
 
 #[tokio::test]
@@ -52,7 +49,11 @@ async fn only_the_leader_writes_through_a_cut_a_kill_and_a_shutdown() {
     hub.until_reason(&jobs, "Collecting").await;
     second.until_whole(&served("jobs", "stable"), "30").await;
     let counts = async || {
-        [writes(&first).await, writes(&second).await, writes_received(&hub).await].map(|n| n.to_string())
+        [
+            writes(&first).await.to_string(),
+            writes(&second).await.to_string(),
+            writes_received(&hub).await.to_string(),
+        ]
     };
     until("the writes to be the leader's", counts, |[first, second, all]| first == all && second == "0")
         .await;

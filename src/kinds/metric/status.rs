@@ -1,12 +1,9 @@
 //! What an object's status should be, and how soon a difference must be written. Nothing here does I/O.
 
 use super::Kind;
-use super::schema::{Condition, FleetMetricStatus as Status};
+use super::schema::FleetMetricStatus as Status;
 use crate::collect::{Progress, Snapshot};
-use crate::syntax::timestamp::Timestamp;
-
-pub(super) const STARTING: &str = "Starting";
-const READY: &str = "Ready";
+use crate::kinds::condition::{self, Condition, Convention, READY, STARTING, Truth};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Difference {
@@ -20,7 +17,7 @@ pub(super) enum Difference {
 }
 
 pub(super) fn ready(status: &Status) -> Option<&Condition> {
-    status.conditions.iter().find(|condition| condition.r#type == READY)
+    condition::find(&status.conditions, READY)
 }
 
 pub(super) fn wanted(
@@ -32,37 +29,28 @@ pub(super) fn wanted(
     let (status, reason, message) = match &snapshot.progress {
         // A new leader that is still taking its first sample knows less than the status does.
         Progress::Starting
-            if ready(current)
-                .is_some_and(|old| old.status == "Unknown" || current.observed_generation == generation) =>
+            if ready(current).is_some_and(|old| {
+                old.status == Truth::Unknown || current.observed_generation == generation
+            }) =>
         {
             return (current.clone(), Difference::None);
         }
-        Progress::Starting => ("Unknown", STARTING, ""),
-        Progress::Collecting(message) => ("True", "Collecting", message.as_str()),
+        Progress::Starting => (Truth::Unknown, STARTING, ""),
+        Progress::Collecting(message) => (Truth::True, "Collecting", message.as_str()),
         Progress::Unusable(message) | Progress::Failed(message) => {
-            ("False", "CollectionFailed", message.as_str())
+            (Truth::False, "CollectionFailed", message.as_str())
         }
-        Progress::NoData(message) => ("False", "NoData", message.as_str()),
+        Progress::NoData(message) => (Truth::False, "NoData", message.as_str()),
     };
-    let (old, is_ours) = (ready(current), kind == Kind::FleetMetric);
-    let is_same = |old: &&Condition| old.status == status && old.reason == reason;
-    // Knative moves the time when any field changes; the rest of Kubernetes, when the status does.
-    let unmoved =
-        old.filter(|old| if is_ours { old.status == status } else { is_same(old) && old.message == message });
-    let condition = Condition {
-        r#type: READY.into(),
-        status: status.into(),
-        reason: reason.into(),
-        message: message.into(),
-        last_transition_time: unmoved
-            .and_then(|old| old.last_transition_time.clone())
-            .or(Some(Timestamp::now().to_string())),
-        observed_generation: generation.filter(|_| is_ours),
-    };
+    let is_ours = kind == Kind::FleetMetric;
+    let convention = if is_ours { Convention::Kubernetes { generation } } else { Convention::Knative };
+    let condition =
+        Condition::new(READY, status, reason, message).succeeding(&current.conditions, convention);
+    let is_news = condition.is_news(&current.conditions);
     let [stable, panic] = [snapshot.stable, snapshot.panic]
         .map(|value| value.filter(|_| is_ours).map(|value| value.to_string()));
     let wanted = Status { observed_generation: generation, stable, panic, conditions: vec![condition] };
-    let difference = if old.is_none_or(|old| !is_same(&old)) {
+    let difference = if is_news {
         Difference::Condition
     } else if current.observed_generation != generation {
         Difference::Generation

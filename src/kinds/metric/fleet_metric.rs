@@ -7,11 +7,12 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 
 use super::Permits;
-use super::schema::{FleetMetricSpec, LabelSelector, ScrapeSource};
+use super::schema::{FleetMetricSpec, ScrapeSource};
 use crate::collect::{Average, Plan, Scrape, Served, Source, Span, View};
 use crate::controller::Key;
+use crate::kinds::selector::{LabelSelector, selector};
 use crate::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query, is_safe_segment};
-use crate::syntax::selector::Selector;
+
 use crate::syntax::{duration, label};
 
 pub(super) static SERVED: Served = Served {
@@ -102,10 +103,6 @@ fn scrape(ScrapeSource { service, port, path, metric, rate }: ScrapeSource) -> a
     let port =
         u16::try_from(port).ok().filter(|port| *port > 0).context("scrape.port must be from 1 to 65535")?;
     Ok(Scrape::Text { service, port, path, metric, rate })
-}
-
-fn selector(labels: Option<&LabelSelector>) -> anyhow::Result<Selector> {
-    Selector::from_object(serde_json::from_value(serde_json::to_value(labels.cloned().unwrap_or_default())?)?)
 }
 
 #[cfg(test)]

@@ -1,18 +1,16 @@
-//! Our custom resources as they are stored. The CRDs are generated from these types, doc comments included.
+//! FleetMetric as it is stored. Its CRD is generated from these types, doc comments included.
 
-use std::collections::BTreeMap;
-
-use kube::{CustomResource, CustomResourceExt};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+
+use crate::kinds::condition::Condition;
+use crate::kinds::selector::LabelSelector;
 
 const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
 /// One segment of a path: no slash, percent sign or control character, and not only dots.
 const SEGMENT: &str = r"^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$";
 const PATH: &str = r"^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?$";
-const LABEL_VALUE: &str = r"^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$";
-const LABEL_KEY: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$";
 
 /// Samples one number across the fleet, and keeps a stable and a panic window of it.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -149,32 +147,6 @@ pub struct ScrapeSource {
     pub rate: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct LabelSelector {
-    #[schemars(extend("maxProperties" = 32))]
-    pub match_labels: Option<BTreeMap<String, LabelValue>>,
-    #[schemars(length(max = 32))]
-    pub match_expressions: Option<Vec<LabelRequirement>>,
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-     "message": "In and NotIn take values; Exists and DoesNotExist take none"},
-]))]
-pub struct LabelRequirement {
-    #[schemars(pattern(LABEL_KEY), length(max = 317))]
-    pub key: String,
-    #[schemars(length(max = 12), extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
-    pub operator: String,
-    #[schemars(length(max = 64))]
-    pub values: Option<Vec<LabelValue>>,
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-pub struct LabelValue(#[schemars(pattern(LABEL_VALUE), length(max = 63))] pub String);
-
 /// Knative's Metric has the same status, without the values.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -188,40 +160,4 @@ pub struct FleetMetricStatus {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
-    pub status: String,
-    #[serde(default)]
-    pub reason: String,
-    #[serde(default)]
-    pub message: String,
-    #[schemars(extend("format" = "date-time"))]
-    pub last_transition_time: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-}
-
-/// Every CRD of ours, as YAML.
-pub fn crds() -> anyhow::Result<String> {
-    let mut crd = serde_json::to_value(FleetMetric::crd())?;
-    // So that `Ready` is Unknown from the moment of creation, even with no server running.
-    let unknown = json!({"type": "Ready", "status": "Unknown", "reason": super::status::STARTING, "message": "",
-                         "lastTransitionTime": "1970-01-01T00:00:00Z"});
-    let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    schema["properties"]["status"]["default"] = json!({"conditions": [unknown]});
-    Ok(format!("# Written by `fleet-metrics crds`.\n---\n{}", serde_saphyr::to_string(&crd)?))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_copy_in_the_manifests_is_current() {
-        let is_current = include_str!("../../apiservice/crds.yaml") == super::crds().unwrap();
-        assert!(is_current, "run: cargo run -- crds > apiservice/crds.yaml");
-    }
 }
