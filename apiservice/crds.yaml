@@ -95,7 +95,18 @@ spec:
                         maxProperties: 32
                         nullable: true
                         type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
                     type: object
+                    x-kubernetes-validations:
+                    - message: "fleetmetrics.dev labels cannot stand here: use merge, onFailure and memberSelector"
+                      rule: >-
+                        (!has(self.matchLabels) || self.matchLabels.all(key,
+                        !key.contains('fleetmetrics.dev/'))) && (!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        !e.key.contains('fleetmetrics.dev/')))
                 required:
                 - metric
                 type: object
@@ -153,6 +164,11 @@ spec:
                     maxProperties: 32
                     nullable: true
                     type: object
+                    x-kubernetes-validations:
+                    - message: a key is no valid label key
+                      rule: >-
+                        self.all(key,
+                        key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
                 type: object
               merge:
                 default: sum
@@ -218,7 +234,18 @@ spec:
                         maxProperties: 32
                         nullable: true
                         type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
                     type: object
+                    x-kubernetes-validations:
+                    - message: "fleetmetrics.dev labels cannot stand here: use merge, onFailure and memberSelector"
+                      rule: >-
+                        (!has(self.matchLabels) || self.matchLabels.all(key,
+                        !key.contains('fleetmetrics.dev/'))) && (!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        !e.key.contains('fleetmetrics.dev/')))
                   name:
                     maxLength: 253
                     pattern: ^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$
@@ -307,7 +334,18 @@ spec:
                         maxProperties: 32
                         nullable: true
                         type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
                     type: object
+                    x-kubernetes-validations:
+                    - message: "fleetmetrics.dev labels cannot stand here: use merge, onFailure and memberSelector"
+                      rule: >-
+                        (!has(self.matchLabels) || self.matchLabels.all(key,
+                        !key.contains('fleetmetrics.dev/'))) && (!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        !e.key.contains('fleetmetrics.dev/')))
                   selector:
                     description: By default, every pod in this namespace.
                     nullable: true
@@ -356,6 +394,11 @@ spec:
                         maxProperties: 32
                         nullable: true
                         type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
                     type: object
                 required:
                 - metric
@@ -581,6 +624,11 @@ spec:
                     maxProperties: 32
                     nullable: true
                     type: object
+                    x-kubernetes-validations:
+                    - message: a key is no valid label key
+                      rule: >-
+                        self.all(key,
+                        key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
                 type: object
               source:
                 default: HorizontalPodAutoscaler

@@ -25,10 +25,12 @@ pub enum Cause {
     Overloaded,
     /// Its entry cannot be used.
     Configuration,
+    /// Its inventory says so.
+    NotReady,
 }
 
 impl Cause {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Timeout,
         Self::Unreachable,
         Self::Credentials,
@@ -38,6 +40,7 @@ impl Cause {
         Self::Stale,
         Self::Overloaded,
         Self::Configuration,
+        Self::NotReady,
     ];
 
     pub fn name(self) -> &'static str {
@@ -51,6 +54,7 @@ impl Cause {
             Self::Stale => "stale",
             Self::Overloaded => "overloaded",
             Self::Configuration => "configuration",
+            Self::NotReady => "not_ready",
         }
     }
 }
@@ -78,6 +82,11 @@ impl Failure {
 
     pub fn invalid(why: impl fmt::Display) -> Self {
         Self::new(Cause::Invalid, &format!("sent an invalid reply: {why}"))
+    }
+
+    /// FederatedHPA already corrects for a cluster that Karmada marks not ready, so holding it would count it twice.
+    pub fn allows_holding(&self) -> bool {
+        self.cause != Cause::NotReady
     }
 
     pub fn is_timeout(&self) -> bool {

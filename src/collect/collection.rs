@@ -32,7 +32,8 @@ struct MemberRecord {
     sampled: Option<Timestamp>,
     coverage: Coverage,
     warnings: Vec<String>,
-    failure: Option<Failure>,
+    /// With the time of the first in a row.
+    failure: Option<(Failure, Instant)>,
 }
 
 pub(super) struct Collection {
@@ -65,21 +66,39 @@ impl Collection {
         Self { plan, hold_for, members: BTreeMap::new(), has_begun: false }
     }
 
-    pub fn record(&mut self, member: Arc<str>, at: Instant, observation: Observation) {
+    /// Returns whether more than a value has changed.
+    pub fn record(&mut self, member: Arc<str>, at: Instant, observation: Observation) -> bool {
         let record = self.members.entry(member).or_default();
+        let state = |record: &MemberRecord| {
+            (
+                record.sampled.is_some(),
+                record.coverage,
+                record.failure.as_ref().map(|(failure, _)| failure.cause),
+            )
+        };
+        let before = state(record);
         match observation {
             Observation::Values(values, coverage, warnings) => {
-                record.window.push(at, values, self.plan.stable_window);
+                record.window.push(at, values, self.plan.interval, self.plan.stable_window);
                 (record.sampled, record.failure) = (Some(Timestamp::now()), None);
                 (record.coverage, record.warnings) = (coverage, warnings);
             }
             // Load that has moved to another member must not go on counting here.
             Observation::Absent => *record = MemberRecord::default(),
             // A cause's wording can change with each try, and status should not.
-            Observation::Failed(failure)
-                if record.failure.as_ref().is_some_and(|old| old.cause == failure.cause) => {}
-            Observation::Failed(failure) => record.failure = Some(failure),
+            Observation::Failed(failure) if before.2 == Some(failure.cause) => {}
+            Observation::Failed(failure) if !failure.allows_holding() => {
+                *record = MemberRecord { failure: Some((failure, at)), ..MemberRecord::default() };
+            }
+            Observation::Failed(failure) => {
+                record.failure = Some((failure, record.failure.take().map_or(at, |(_, since)| since)));
+            }
         }
+        state(record) != before
+    }
+
+    pub fn is_failing(&self, member: &str) -> bool {
+        self.members.get(member).is_some_and(|record| record.failure.is_some())
     }
 
     pub fn knows(&self, member: &str) -> bool {
@@ -99,11 +118,12 @@ impl Collection {
             });
             let outcome = match &record.failure {
                 None => Outcome::Answered(answer.unwrap_or_default()),
-                Some(failure) => {
+                // From the failure and not the last sample, which may be a long interval before it.
+                Some((failure, since)) => {
                     let held = answer
                         .zip(record.window.last_sampled())
                         .map(|(answer, at)| Held { answer, age: at.elapsed() });
-                    Outcome::Failed(failure.clone(), held.filter(|held| held.age < self.hold_for))
+                    Outcome::Failed(failure.clone(), held.filter(|_| since.elapsed() < self.hold_for))
                 }
             };
             Report { member: Arc::clone(member), outcome }
@@ -114,10 +134,7 @@ impl Collection {
     fn sample(&self, record: &MemberRecord, view: View) -> Option<Sample> {
         let length = self.plan.window(view.span);
         let mean = record.window.mean(view.series, length, self.plan.average)?;
-        // In a run of samples each stands for one interval. A lone one stands for no more than its own second.
-        let covered =
-            if mean.span.is_zero() { Duration::ZERO } else { length.min(mean.span + self.plan.interval) };
-        let window_seconds = i64::try_from(covered.as_secs().max(1)).ok();
+        let window_seconds = i64::try_from(mean.span.as_secs().max(1)).ok();
         Some(Sample { value: Quantity::from_nanos(mean.nanos), timestamp: record.sampled, window_seconds })
     }
 
@@ -215,6 +232,16 @@ mod tests {
             assert_eq!(run(&mut collection, 5, || [failure(), failure()]).await, [None, None]);
             assert!(matches!(collection.progress(), Progress::Failed(why) if why.contains("member west")));
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_interval_is_still_held_but_a_cluster_that_is_not_ready_never_is() {
+        let mut collection = collection(OnFailure::Hold);
+        run(&mut collection, 1, || [value(30), value(40)]).await;
+        tokio::time::advance(30 * SECOND).await;
+        assert_eq!(run(&mut collection, 1, || [value(30), failure()]).await, both("70"));
+        let not_ready = || Observation::Failed(Failure::new(crate::answer::Cause::NotReady, ""));
+        assert_eq!(run(&mut collection, 1, || [value(30), not_ready()]).await, both("30"));
     }
 
     #[tokio::test(start_paused = true)]

@@ -39,11 +39,13 @@ impl Series {
         self.0.values().sum()
     }
 
-    /// How much counters have grown. One that is new or has gone down began again from zero.
+    /// How much counters have grown. One that has gone down began again from zero. One that was not there counts only
+    /// from now, since it may just have been missing from a page.
     pub fn increase_since(&self, earlier: &Self) -> f64 {
-        let increase =
-            |(key, now): (&u64, &f64)| now - earlier.0.get(key).filter(|then| *then <= now).unwrap_or(&0.0);
-        self.0.iter().map(increase).sum()
+        let increase = |(key, now): (&u64, &f64)| {
+            earlier.0.get(key).map(|then| if then <= now { now - then } else { *now })
+        };
+        self.0.iter().filter_map(increase).sum()
     }
 }
 
@@ -106,6 +108,6 @@ mod tests {
     fn each_series_resets_on_its_own() {
         let earlier = series("hits{s=\"grows\"} 10\nhits{s=\"resets\"} 500\nhits{s=\"goes\"} 70");
         let now = series("hits{s=\"resets\"} 3\nhits{s=\"grows\"} 1010\nhits{s=\"new\"} 20");
-        assert_eq!(now.increase_since(&earlier).to_string(), "1023");
+        assert_eq!(now.increase_since(&earlier).to_string(), "1003");
     }
 }

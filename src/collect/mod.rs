@@ -3,6 +3,7 @@
 mod collection;
 mod collectors;
 mod exposition;
+mod method;
 mod plan;
 mod pods;
 mod sampler;

@@ -10,16 +10,15 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::collection::{Collection, Observation};
-use super::scrape::Scraper;
-use super::{Plan, Progress, Scrape, Source};
-use crate::answer::{Answer, Cause, Failure};
+use super::method::{Method, Querying, Scraping};
+use super::{Plan, Progress, Source};
+use crate::answer::{Cause, Failure};
 use crate::controller::{Key, Queue};
-use crate::fleet::Fleet;
-use crate::inventory::MemberSpec;
-use crate::merge::{Outcome, Report};
-use crate::query::{MemberFilter, MergeRule, Options, Query, Target, Via};
-use crate::remote::ApiServer;
-use crate::syntax::quantity::Quantity;
+use crate::fleet::{Fleet, Roster};
+use crate::query::MemberFilter;
+
+/// A member that has failed is tried this often, however long the interval.
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Sampler {
     fleet: Arc<Fleet>,
@@ -62,118 +61,103 @@ impl Sampler {
         let delay = start.saturating_duration_since(Instant::now());
         _ = self.fleet.watch_roster().wait_for(|roster| roster.is_ready).await;
         let ticks = Ticks { due: Instant::now() + delay, interval: self.plan.interval, is_first: true };
-        match self.plan.source.clone() {
-            Source::Query(query) => self.query(*query, ticks).await,
-            Source::Scrape { namespace, scrape } => Box::pin(self.scrape(&namespace, &scrape, ticks)).await,
+        let (fleet, plan) = (Arc::clone(&self.fleet), self.plan.clone());
+        match &plan.source {
+            Source::Query(query) => Box::pin(self.sample(&Querying::new(&fleet, query, &plan), ticks)).await,
+            Source::Scrape { namespace, scrape } => {
+                Box::pin(self.sample(&Scraping::new(&fleet, namespace, scrape, &plan), ticks)).await;
+            }
         }
     }
 
-    fn update(&mut self, change: impl FnOnce(&mut Collection)) {
+    /// Each member is sampled at its own pace, so that a slow one costs the others no sample.
+    async fn sample<M: Method>(&mut self, method: &M, mut ticks: Ticks) {
+        let (mut rosters, filter) = (self.fleet.watch_roster(), MemberFilter::by_labels(&self.plan.members));
+        let (mut idle, mut busy, mut running) = (HashMap::new(), HashSet::new(), FuturesUnordered::new());
+        let (mut first_round, mut retry_at) = (None::<HashSet<_>>, None);
+        loop {
+            let (at, is_tick) = tokio::select! {
+                at = ticks.next() => (at, true),
+                _ = rosters.changed(), if first_round.is_some() => (Instant::now(), false),
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => (Instant::now(), false),
+                Some((name, at, observation, memory)) = running.next() => {
+                    busy.remove(&name);
+                    if matches!(observation, Observation::Failed(_)) && self.plan.interval > 2 * RETRY_INTERVAL {
+                        retry_at.get_or_insert(Instant::now() + RETRY_INTERVAL);
+                    }
+                    let first_round = first_round.get_or_insert_default();
+                    first_round.remove(&name);
+                    idle.insert(Arc::clone(&name), memory);
+                    self.record(name, at, observation, first_round.is_empty());
+                    continue;
+                }
+            };
+            retry_at = None;
+            let roster = Arc::clone(&rosters.borrow_and_update());
+            let due = self.align(method, &roster, &filter, at, is_tick);
+            idle.retain(|name, _| self.collection.lock().knows(name));
+            for place in
+                due.into_iter().filter(|place| busy.insert(Arc::clone(&roster.clusters[*place].name)))
+            {
+                let (roster, name) = (Arc::clone(&roster), Arc::clone(&roster.clusters[place].name));
+                let mut memory = idle.remove(&name).unwrap_or_else(|| method.memory());
+                running.push(async move {
+                    (name, at, method.observe(&roster.clusters[place], &mut memory).await, memory)
+                });
+            }
+            self.collection.lock().has_begun |= first_round.get_or_insert_with(|| busy.clone()).is_empty();
+            self.publish();
+        }
+    }
+
+    /// Brings the collection's members in line with the fleet's. Returns the places in the roster of those to sample:
+    /// on a tick all, and otherwise those that are new or have failed.
+    fn align(
+        &self,
+        method: &impl Method,
+        roster: &Roster,
+        filter: &MemberFilter,
+        at: Instant,
+        is_tick: bool,
+    ) -> Vec<usize> {
+        let clusters = roster.clusters.iter().enumerate();
+        let asked =
+            clusters.filter(|(_, cluster)| method.concerns(cluster) && roster.selects(cluster, filter));
+        let mut asked: HashMap<_, _> = asked.map(|(place, cluster)| (&*cluster.name, place)).collect();
+        let missing: HashMap<_, _> = roster.missing(filter, |spec| method.fits(spec)).collect();
         let mut collection = self.collection.lock();
-        change(&mut collection);
-        let progress = collection.progress();
+        collection.keep_only(|member| asked.contains_key(member) || missing.contains_key(member));
+        for (name, failure) in missing {
+            collection.record(name, at, Observation::Failed(failure));
+        }
+        asked.retain(|name, place| {
+            let entries = &roster.clusters[*place].entries;
+            let is_barred = entries.iter().any(|entry| entry.spec.endpoint.is_err());
+            if !collection.knows(name) {
+                let failure = Failure::new(Cause::Stale, "it has no sample yet");
+                collection.record((*name).into(), at, Observation::Failed(failure));
+            }
+            is_tick || is_barred || collection.is_failing(name)
+        });
+        asked.into_values().collect()
+    }
+
+    fn record(&mut self, member: Arc<str>, at: Instant, observation: Observation, has_tried_all: bool) {
+        let mut collection = self.collection.lock();
+        // It may have left meanwhile.
+        let is_news = collection.knows(&member) && collection.record(member, at, observation);
+        let has_just_begun = has_tried_all && !std::mem::replace(&mut collection.has_begun, true);
+        drop(collection);
+        if is_news || has_just_begun {
+            self.publish();
+        }
+    }
+
+    fn publish(&mut self) {
+        let progress = self.collection.lock().progress();
         if progress != self.progress {
             self.progress = progress;
             self.changes.push(self.key.clone());
         }
-    }
-
-    async fn query(&mut self, mut query: Query, mut ticks: Ticks) {
-        // A hub below must add up its pods, whatever we then do with its total.
-        let is_total = matches!(&query.target, Target::Custom(target) if target.name.is_none());
-        query.options = Options {
-            merge: Some(if is_total { MergeRule::Sum } else { self.plan.rule }),
-            on_failure: Some(self.plan.on_failure),
-            members: MemberFilter::by_labels(&self.plan.members),
-        };
-        loop {
-            let at = ticks.next().await;
-            let via = Via::origin(&self.fleet.settings.id);
-            let reports = Box::pin(self.fleet.poll(&query, via)).await;
-            self.update(|collection| {
-                let asked: HashSet<_> = reports.iter().map(|report| Arc::clone(&report.member)).collect();
-                collection.keep_only(|member| asked.contains(member));
-                for Report { member, outcome } in reports {
-                    let observation = match outcome {
-                        Outcome::Answered(answer) => total(&answer),
-                        Outcome::Failed(failure, _) => Observation::Failed(failure),
-                    };
-                    collection.record(member, at, observation);
-                }
-                collection.has_begun = true;
-            });
-        }
-    }
-
-    /// Each member is scraped at its own pace, so that one that hangs costs the others no sample.
-    async fn scrape(&mut self, namespace: &str, scrape: &Scrape, mut ticks: Ticks) {
-        let (limit, young_for) = (self.fleet.settings.member_timeout, self.plan.stable_window);
-        let (mut idle, mut running) = (HashMap::new(), FuturesUnordered::new());
-        let (mut busy, mut first_round) = (HashSet::new(), None);
-        loop {
-            tokio::select! {
-                at = ticks.next() => {
-                    let members = self.members_to_scrape(scrape, at);
-                    idle.retain(|name, _| members.contains_key(name));
-                    first_round.get_or_insert_with(|| members.keys().cloned().collect::<HashSet<_>>());
-                    for (name, api) in members.into_iter().filter(|(name, _)| busy.insert(Arc::clone(name))) {
-                        let mut scraper = idle.remove(&name).unwrap_or_else(|| Scraper::new(namespace, scrape, limit, young_for));
-                        running.push(async move { (name, at, scraper.observe(&api).await, scraper) });
-                    }
-                }
-                Some((name, at, observation, scraper)) = running.next() => {
-                    busy.remove(&name);
-                    first_round.get_or_insert_default().remove(&name);
-                    idle.insert(Arc::clone(&name), scraper);
-                    self.update(|collection| {
-                        // It may have left meanwhile.
-                        if collection.knows(&name) {
-                            collection.record(name, at, observation);
-                        }
-                    });
-                }
-            }
-            if first_round.as_ref().is_some_and(HashSet::is_empty) && self.progress == Progress::Starting {
-                self.update(|collection| collection.has_begun = true);
-            }
-        }
-    }
-
-    /// Brings the collection's members in line with the fleet's, and returns those that can be reached.
-    fn members_to_scrape(&mut self, scrape: &Scrape, at: Instant) -> HashMap<Arc<str>, ApiServer> {
-        let (roster, filter, subject) =
-            (self.fleet.roster(), MemberFilter::by_labels(&self.plan.members), scrape.subject());
-        let fits = |spec: &MemberSpec| spec.wants(&subject) && spec.covers(Some(&self.key.namespace));
-        let (mut reachable, mut failed) =
-            (HashMap::new(), roster.missing(&filter, fits).collect::<HashMap<_, _>>());
-        for cluster in roster.clusters.iter().filter(|cluster| roster.selects(cluster, &filter)) {
-            match self.fleet.api_of(cluster, fits) {
-                Some(Ok(api)) => drop(reachable.insert(Arc::clone(&cluster.name), api)),
-                Some(Err(failure)) => drop(failed.insert(Arc::clone(&cluster.name), failure)),
-                None => {}
-            }
-        }
-        self.update(|collection| {
-            collection.keep_only(|member| reachable.contains_key(member) || failed.contains_key(member));
-            let newcomers = reachable.keys().filter(|name| !collection.knows(name));
-            failed.extend(
-                newcomers.map(|name| (Arc::clone(name), Failure::new(Cause::Stale, "it has no sample yet"))),
-            );
-            for (name, failure) in failed {
-                collection.record(name, at, Observation::Failed(failure));
-            }
-        });
-        reachable
-    }
-}
-
-fn total(answer: &Answer) -> Observation {
-    let mut values = answer.items.samples().map(|sample| sample.value).peekable();
-    if values.peek().is_none() {
-        return Observation::Absent;
-    }
-    match values.try_fold(Quantity::default(), Quantity::checked_add) {
-        Ok(total) => Observation::Values([total.nanos(), 0], answer.coverage, answer.warnings.clone()),
-        Err(error) => Observation::Failed(Failure::invalid(format_args!("its total is {error}"))),
     }
 }

@@ -31,6 +31,8 @@ pub(super) struct Scraper<'a> {
     young_for: Duration,
     /// For rates: the last reading of each pod in the sample, by UID and name.
     counters: HashMap<(String, String), (Instant, Series)>,
+    /// How many pods shared the load then.
+    population: usize,
 }
 
 enum Page {
@@ -40,7 +42,7 @@ enum Page {
 
 impl<'a> Scraper<'a> {
     pub fn new(namespace: &'a str, scrape: &'a Scrape, limit: Duration, young_for: Duration) -> Self {
-        Self { namespace, scrape, limit, young_for, counters: HashMap::new() }
+        Self { namespace, scrape, limit, young_for, counters: HashMap::new(), population: 0 }
     }
 
     pub async fn observe(&mut self, api: &ApiServer) -> Observation {
@@ -63,6 +65,10 @@ impl<'a> Scraper<'a> {
             return Ok(matches!(self.scrape, Scrape::Text { .. }).then_some([0.0; 2]));
         }
         fastrand::shuffle(&mut pods);
+        // Rates from before the load was shared out anew cannot be scaled up to today's pods.
+        if std::mem::replace(&mut self.population, pods.len()) != pods.len() {
+            self.counters.clear();
+        }
         let mut values = Vec::new();
         for pause in [Duration::ZERO, SECOND_READING_AFTER] {
             if values.is_empty() {

@@ -15,43 +15,69 @@ const WEIGHT_BEYOND_WINDOW: f64 = 0.0001;
 const LEAST_DECAY: f64 = 0.2;
 
 #[derive(Default)]
-pub(super) struct Window(VecDeque<(Instant, Values)>);
+pub(super) struct Window {
+    samples: VecDeque<Point>,
+    began: Option<Instant>,
+}
+
+struct Point {
+    at: Instant,
+    values: Values,
+    /// The interval that it was taken at, in milliseconds, so that a change of interval does not skew the mean.
+    weight: u32,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Mean {
     pub nanos: i128,
-    /// From the first sample in it to the last.
+    /// The time that its samples stand for.
     pub span: Duration,
 }
 
 impl Window {
-    pub fn push(&mut self, at: Instant, values: Values, keep: Duration) {
-        while self.0.pop_front_if(|(old, _)| at - *old >= keep).is_some() {}
-        self.0.push_back((at, values));
+    pub fn push(&mut self, at: Instant, values: Values, interval: Duration, keep: Duration) {
+        let at = self.last_sampled().map_or(at, |last| at.max(last));
+        while self.samples.pop_front_if(|old| at - old.at >= keep).is_some() {}
+        self.samples.push_back(Point {
+            at,
+            values,
+            weight: interval.as_millis().max(1).try_into().unwrap_or(u32::MAX),
+        });
+        self.began.get_or_insert(at);
     }
 
     pub fn last_sampled(&self) -> Option<Instant> {
-        self.0.back().map(|(at, _)| *at)
+        self.samples.back().map(|point| point.at)
     }
 
     /// Over the `length` that ends at the last sample, so that a member's window stands still while it is held.
     pub fn mean(&self, series: usize, length: Duration, average: Average) -> Option<Mean> {
         let end = self.last_sampled()?;
-        let aged = self.0.iter().rev().filter_map(|(at, values)| Some((end - *at, *values.get(series)?)));
-        let samples = aged.take_while(|(age, _)| *age < length);
-        let (count, (span, _)) = (samples.clone().count() as i128, samples.clone().last()?);
+        let aged = self
+            .samples
+            .iter()
+            .rev()
+            .filter_map(|point| Some((end - point.at, point.weight, *point.values.get(series)?)));
+        let samples = aged.take_while(|(age, ..)| *age < length);
+        let (oldest_age, oldest_weight, _) = samples.clone().last()?;
+        // A sample stands for the interval before it, but the first one for no time before we began.
+        let span =
+            (oldest_age + Duration::from_millis(oldest_weight.into())).min(length).min(end - self.began?);
         let nanos = match average {
             // Divided one by one, so that no sum can overflow.
             Average::Linear => {
-                let (whole, rest) =
-                    samples.fold((0, 0), |(whole, rest), (_, n)| (whole + n / count, rest + n % count));
-                whole + rest / count + (rest % count).signum()
+                let weighted = samples.map(|(_, weight, nanos)| (i128::from(weight), nanos));
+                let total: i128 = weighted.clone().map(|(weight, _)| weight).sum();
+                let (whole, rest) = weighted.fold((0, 0), |(whole, rest), (weight, nanos)| {
+                    (whole + nanos / total * weight, rest + nanos % total * weight)
+                });
+                whole + rest / total + (rest % total).signum()
             }
             Average::WeightedExponential => {
                 let decay =
                     LEAST_DECAY.max(1.0 - WEIGHT_BEYOND_WINDOW.powf(1.0 / length.as_secs_f64().ceil()));
-                let weighted =
-                    samples.map(|(age, nanos)| ((1.0 - decay).powf(age.as_secs_f64()), nanos as f64 / 1e9));
+                let weighted = samples
+                    .map(|(age, _, nanos)| ((1.0 - decay).powf(age.as_secs_f64()), nanos as f64 / 1e9));
                 let (weights, sum) =
                     weighted.fold((0.0, 0.0), |(weights, sum), (w, n)| (weights + w, sum + w * n));
                 nanos_of(sum / weights)?
@@ -78,6 +104,7 @@ mod tests {
             window.push(
                 start + Duration::from_secs(second),
                 [value * 1_000_000_000, 0],
+                Duration::from_secs(1),
                 Duration::from_mins(1),
             );
         }
@@ -107,11 +134,22 @@ mod tests {
     }
 
     #[test]
+    fn samples_weigh_as_their_intervals_and_span_no_more_than_has_passed() {
+        let (mut window, start, seconds) = (Window::default(), Instant::now(), Duration::from_secs);
+        for second in 0..10 {
+            window.push(start + seconds(second), [10, 0], seconds(1), seconds(60));
+        }
+        window.push(start + seconds(19), [100, 0], seconds(10), seconds(60));
+        assert_eq!(window.mean(0, seconds(60), Average::Linear), Some(Mean { nanos: 55, span: seconds(19) }));
+        assert_eq!(window.mean(0, seconds(5), Average::Linear), Some(Mean { nanos: 100, span: seconds(5) }));
+    }
+
+    #[test]
     fn an_empty_window_has_no_mean_and_the_largest_values_do_not_overflow() {
         let (mut window, minute) = (Window::default(), Duration::from_mins(1));
         assert_eq!(window.mean(0, minute, Average::Linear), None);
         for _ in 0..3 {
-            window.push(Instant::now(), [i128::MAX, 0], minute);
+            window.push(Instant::now(), [i128::MAX, 0], minute, minute);
         }
         assert_eq!(window.mean(0, minute, Average::Linear).unwrap().nanos, i128::MAX);
     }

@@ -10,10 +10,10 @@ use tokio::time::timeout;
 use super::call::{Call, Delivery};
 use super::member::{Link, Serving};
 use super::{Cluster, Entry, Fleet, Service, flight};
-use crate::answer::Failure;
+use crate::answer::{Answer, Failure};
 use crate::inventory::MemberSpec;
 use crate::merge::{Outcome, Report, Tally};
-use crate::query::{Api, MergeRule, OnFailure, Options, Query, Question, Via};
+use crate::query::{Api, MergeRule, OnFailure, Query, Question, Via};
 use crate::syntax::pattern::choose;
 
 /// What the members said, ready to merge.
@@ -24,84 +24,82 @@ pub struct Gathered {
 }
 
 /// One query's ways of asking.
-struct Round<'a> {
-    fleet: &'a Arc<Fleet>,
+pub struct Round {
+    fleet: Arc<Fleet>,
     api: Api,
     subject: String,
-    namespace: Option<&'a str>,
+    namespace: Option<String>,
+    rule: MergeRule,
+    policy: OnFailure,
     for_adapter: Arc<Question>,
     for_hub: Arc<Question>,
     timeout_for_hub: Duration,
+    wait: Duration,
 }
 
 impl Fleet {
     /// Returns within `patience`. Calls that take longer carry on, and count against no member for it.
     pub async fn gather(self: &Arc<Self>, query: &Query, via: Via, patience: Duration) -> Gathered {
-        let (settings, subject) = (&self.settings, query.target.subject());
-        let rule = query.options.merge.unwrap_or_else(|| choose(&settings.merge, &subject));
-        let policy = query.options.on_failure.unwrap_or_else(|| choose(&settings.on_failure, &subject));
-        let (reports, deliveries) = self.fan_out(query, via, patience, (subject, rule, policy)).await;
-        Gathered { tally: Tally::new(policy, reports), rule, _deliveries: deliveries }
-    }
-
-    /// How each member fared, for a caller that keeps its own history and has put its choices in the query.
-    pub async fn poll(self: &Arc<Self>, query: &Query, via: Via) -> Vec<Report> {
-        let Options { merge, on_failure, .. } = query.options;
-        let choices = (query.target.subject(), merge.unwrap_or_default(), on_failure.unwrap_or_default());
-        self.fan_out(query, via, 2 * self.settings.member_timeout, choices).await.0
-    }
-
-    async fn fan_out(
-        self: &Arc<Self>,
-        query: &Query,
-        via: Via,
-        patience: Duration,
-        (subject, rule, policy): (String, MergeRule, OnFailure),
-    ) -> (Vec<Report>, Vec<Arc<Delivery>>) {
-        let settings = &self.settings;
-        let round = Round {
-            fleet: self,
-            api: query.target.api(),
-            subject,
-            namespace: query.target.namespace(),
-            for_adapter: Arc::new(Question::for_adapter(query, via.clone())),
-            for_hub: Arc::new(Question::for_hub(query, via, rule, policy)),
-            timeout_for_hub: Call::timeout_for_hub(self, patience),
-        };
-        let (roster, filter) = (self.roster(), &query.options.members);
-        let is_asked =
-            |cluster: &&Cluster| round.entries(cluster).next().is_some() && roster.selects(cluster, filter);
+        let (round, roster, filter) =
+            (self.round(query, via, patience), self.roster(), &query.options.members);
+        let is_asked = |cluster: &&Cluster| round.concerns(cluster) && roster.selects(cluster, filter);
         let clusters: Vec<&Cluster> = roster.clusters.iter().filter(is_asked).collect();
-
-        // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
-        let wait = patience.min(settings.member_timeout * 5 / 4);
-        let results = round.ask_all(&clusters, wait).await;
+        let results = round.ask_all(&clusters).await;
 
         let (mut reports, mut deliveries) =
             (Vec::with_capacity(clusters.len()), Vec::with_capacity(clusters.len()));
         for (cluster, result) in clusters.into_iter().zip(results) {
-            let outcome =
-                match result.unwrap_or_else(|| Err(Failure::timeout(wait.min(settings.member_timeout)))) {
-                    Ok(delivery) => Outcome::Answered(Arc::clone(&deliveries.push_mut(delivery).answer)),
-                    Err(failure) => round.failed(cluster, failure, policy),
-                };
+            let outcome = match result.unwrap_or_else(|| Err(round.timed_out())) {
+                Ok(delivery) => Outcome::Answered(Arc::clone(&deliveries.push_mut(delivery).answer)),
+                Err(failure) => round.failed(cluster, failure),
+            };
             reports.push(Report { member: Arc::clone(&cluster.name), outcome });
         }
         let missing = roster.missing(filter, |spec| round.fits(spec));
         reports.extend(
             missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) }),
         );
-        (reports, deliveries)
+        Gathered { tally: Tally::new(round.policy, reports), rule: round.rule, _deliveries: deliveries }
+    }
+
+    pub fn round(self: &Arc<Self>, query: &Query, via: Via, patience: Duration) -> Round {
+        let (settings, subject) = (&self.settings, query.target.subject());
+        let rule = query.options.merge.unwrap_or_else(|| choose(&settings.merge, &subject));
+        let policy = query.options.on_failure.unwrap_or_else(|| choose(&settings.on_failure, &subject));
+        Round {
+            fleet: Arc::clone(self),
+            api: query.target.api(),
+            subject,
+            namespace: query.target.namespace().map(str::to_owned),
+            rule,
+            policy,
+            for_adapter: Arc::new(Question::for_adapter(query, via.clone())),
+            for_hub: Arc::new(Question::for_hub(query, via, rule, policy)),
+            timeout_for_hub: Call::timeout_for_hub(self, patience),
+            // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
+            wait: patience.min(settings.member_timeout * 5 / 4),
+        }
     }
 }
 
-impl Round<'_> {
-    /// In the clusters' order; `None` for those that take longer than `wait`.
-    async fn ask_all(
-        &self,
-        clusters: &[&Cluster],
-        wait: Duration,
-    ) -> Vec<Option<Result<Arc<Delivery>, Failure>>> {
+impl Round {
+    pub fn concerns(&self, cluster: &Cluster) -> bool {
+        self.entries(cluster).next().is_some()
+    }
+
+    /// For a caller that paces each cluster itself, and keeps its own history.
+    pub async fn ask_one(&self, cluster: &Cluster) -> Result<Arc<Answer>, Failure> {
+        let delivery =
+            timeout(self.wait, self.ask(cluster)).await.unwrap_or_else(|_| Err(self.timed_out()))?;
+        Ok(Arc::clone(&delivery.answer))
+    }
+
+    fn timed_out(&self) -> Failure {
+        Failure::timeout(self.wait.min(self.fleet.settings.member_timeout))
+    }
+
+    /// In the clusters' order; `None` for those that take too long.
+    async fn ask_all(&self, clusters: &[&Cluster]) -> Vec<Option<Result<Arc<Delivery>, Failure>>> {
         let mut results = vec![None; clusters.len()];
         let mut pending = FuturesUnordered::new();
         for (index, cluster) in clusters.iter().enumerate() {
@@ -112,12 +110,12 @@ impl Round<'_> {
                 results[index] = Some(result);
             }
         };
-        _ = timeout(wait, collect).await;
+        _ = timeout(self.wait, collect).await;
         results
     }
 
-    fn fits(&self, spec: &MemberSpec) -> bool {
-        spec.wants(&self.subject) && spec.covers(self.namespace)
+    pub fn fits(&self, spec: &MemberSpec) -> bool {
+        spec.wants(&self.subject) && spec.covers(self.namespace.as_deref())
     }
 
     /// The entries of a cluster that this query concerns.
@@ -134,7 +132,7 @@ impl Round<'_> {
         let mut first_failure = None;
         for entry in entries {
             let asked = match self.route(entry) {
-                Ok((link, serving)) => flight::ask(self.fleet, link, self.call(serving)).await,
+                Ok((link, serving)) => flight::ask(&self.fleet, link, self.call(serving)).await,
                 Err(failure) => Err(failure),
             };
             match asked {
@@ -162,14 +160,16 @@ impl Round<'_> {
     }
 
     /// Finds the newest answer that came through any of the cluster's entries, and counts the failure.
-    fn failed(&self, cluster: &Cluster, failure: Failure, policy: OnFailure) -> Outcome {
+    fn failed(&self, cluster: &Cluster, failure: Failure) -> Outcome {
         let stored = self.entries(cluster).filter_map(|entry| match &entry.facts.apis[self.api] {
             Service::Serving(serving) => self.fleet.held.get(entry.member.id, &self.call(serving).question),
             _ => None,
         });
-        let held = stored.min_by_key(|held| held.age);
+        let may_hold =
+            cluster.entries.iter().all(|entry| entry.link.as_ref().err().is_none_or(Failure::allows_holding));
+        let held = stored.min_by_key(|held| held.age).filter(|_| may_hold);
         if let Some(Entry { member, .. }) = cluster.entries.first() {
-            if policy.stand_in(held.as_ref()).is_some() { &member.held } else { &member.missing }.inc();
+            if self.policy.stand_in(held.as_ref()).is_some() { &member.held } else { &member.missing }.inc();
         }
         Outcome::Failed(failure, held)
     }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-pub use fanout::Gathered;
+pub use fanout::{Gathered, Round};
 pub use health::Condition;
 pub use member::{Facts, Member, Service};
 pub use registry::Registry;

@@ -13,7 +13,9 @@ const LABEL_KEY: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LabelSelector {
-    #[schemars(extend("maxProperties" = 32))]
+    #[schemars(extend("maxProperties" = 32, "x-kubernetes-validations" = [
+        {"rule": format!("self.all(key, key.matches(r'{LABEL_KEY}'))"), "message": "a key is no valid label key"},
+    ]))]
     pub match_labels: Option<BTreeMap<String, LabelValue>>,
     #[schemars(length(max = 32))]
     pub match_expressions: Option<Vec<LabelRequirement>>,
@@ -35,6 +37,15 @@ pub struct LabelRequirement {
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct LabelValue(#[schemars(pattern(LABEL_VALUE), length(max = 63))] pub String);
+
+/// The schema's rules for a selector that is sent to members' adapters.
+pub fn no_reserved_keys() -> serde_json::Value {
+    serde_json::json!([{
+        "rule": "(!has(self.matchLabels) || self.matchLabels.all(key, !key.contains('fleetmetrics.dev/'))) \
+                 && (!has(self.matchExpressions) || self.matchExpressions.all(e, !e.key.contains('fleetmetrics.dev/')))",
+        "message": "fleetmetrics.dev labels cannot stand here: use merge, onFailure and memberSelector",
+    }])
+}
 
 pub fn selector(labels: Option<&LabelSelector>) -> anyhow::Result<Selector> {
     Selector::from_object(serde_json::from_value(serde_json::to_value(labels.cloned().unwrap_or_default())?)?)

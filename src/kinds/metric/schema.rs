@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::kinds::condition::Condition;
-use crate::kinds::selector::LabelSelector;
+use crate::kinds::selector::{LabelSelector, no_reserved_keys};
 
 const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
 /// One segment of a path: no slash, percent sign or control character, and not only dots.
@@ -107,6 +107,7 @@ pub struct ObjectSource {
     pub name: String,
     #[schemars(pattern(SEGMENT), length(max = 512))]
     pub metric: String,
+    #[schemars(extend("x-kubernetes-validations" = no_reserved_keys()))]
     pub metric_selector: Option<LabelSelector>,
 }
 
@@ -117,6 +118,7 @@ pub struct PodsSource {
     pub selector: Option<LabelSelector>,
     #[schemars(pattern(SEGMENT), length(max = 512))]
     pub metric: String,
+    #[schemars(extend("x-kubernetes-validations" = no_reserved_keys()))]
     pub metric_selector: Option<LabelSelector>,
 }
 
@@ -125,6 +127,7 @@ pub struct PodsSource {
 pub struct ExternalSource {
     #[schemars(pattern(SEGMENT), length(max = 512))]
     pub metric: String,
+    #[schemars(extend("x-kubernetes-validations" = no_reserved_keys()))]
     pub metric_selector: Option<LabelSelector>,
 }
 

@@ -145,6 +145,11 @@ async fn a_fleet_metric_is_checked_resized_changed_and_deleted_and_its_crd_may_c
         (json!({"object": {"resource": "nodes", "name": "n", "metric": "m"}}), "namespaced"),
         (json!({"object": {"resource": "services", "name": "..", "metric": "m"}}), "spec.object.name"),
         (json!({"memberSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}), "take values"),
+        (json!({"memberSelector": {"matchLabels": {"bad key!": "x"}}}), "no valid label key"),
+        (
+            json!({"object": null, "external": {"metric": "q", "metricSelector": {"matchLabels": {"fleetmetrics.dev/merge": "max"}}}}),
+            "cannot stand here",
+        ),
         (scrape("/../../secrets"), "spec.scrape.path"),
         (scrape("/metrics?x=1"), "spec.scrape.path"),
     ] {
@@ -192,4 +197,30 @@ async fn a_fleet_metric_is_checked_resized_changed_and_deleted_and_its_crd_may_c
     };
     assert_eq!(after_ticks().await, after_ticks().await);
     assert_eq!(server.metric(errors).await, Some(0.0));
+}
+
+#[tokio::test]
+#[ignore = "needs a Kubernetes control plane: run tests/run"]
+async fn members_that_join_leave_recover_or_lag_do_not_wait_for_a_tick_or_for_each_other() {
+    let lab = Lab::new();
+    let (east, west) = (lab.member(queue("30").with("pods/rps", "a", "1")), lab.member(queue("40")));
+    let (hub, contexts) =
+        (Cluster::hub(&lab).await, [lab.context("east", &east), lab.context("west", &west)]);
+    let server = hub.serve(&lab, &[&lab.set_members(&contexts[..1]), "--member-timeout=50s"]).await;
+    hub.apply(&[fleet_metric("jobs", &[&jobs_source(), &json!({"panicWindow": "1h", "interval": "1h"})])])
+        .await;
+    let jobs = served("jobs", "stable");
+    server.until_whole(&jobs, "30").await;
+    west.fail("queue_depth", Fault::unavailable());
+    lab.set_members(&contexts);
+    server.until(&jobs, |reply| reply.warnings().contains("member west is left out: answered 503")).await;
+    west.heal();
+    server.until_whole(&jobs, "70").await;
+
+    west.fail("rps", Fault::Hang);
+    hub.apply(&[fleet_metric("rps", &[&json!({"pods": {"metric": "rps"}})])]).await;
+    until("east's samples", async || east.seen("rps").len(), |samples| *samples >= 3).await;
+    assert_eq!(west.seen("rps").len(), 1);
+    lab.set_members(&contexts[..1]);
+    server.until_whole(&jobs, "30").await;
 }
