@@ -8,7 +8,9 @@ mod query;
 pub mod serve;
 mod values;
 
+use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -48,7 +50,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = Command::parse_from(arguments());
     let is_server = matches!(command, Command::Serve(_));
     let Err(error) = run(command) else { return ExitCode::SUCCESS };
     if is_server && tracing::dispatcher::has_been_set() {
@@ -60,6 +62,19 @@ pub fn main() -> ExitCode {
         _ = writeln!(std::io::stderr(), "error: {error:#}");
     }
     ExitCode::FAILURE
+}
+
+/// Under the name of Karmada's adapter we stand in for it, since its installers fix the command line.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.first().is_some_and(|program| Path::new(program).ends_with("karmada-metrics-adapter")) {
+        if arguments.get(1).is_some_and(|first| first == "version") {
+            arguments[1] = "--version".into();
+        } else {
+            arguments.splice(1..1, ["serve", "--member-source=karmada"].map(OsString::from));
+        }
+    }
+    arguments
 }
 
 fn run(command: Command) -> anyhow::Result<()> {

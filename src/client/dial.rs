@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
-use http::Uri;
+use http::{HeaderMap, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -36,6 +36,7 @@ pub(super) struct TlsMaterial {
 pub(super) struct Dialer {
     destination: Uri,
     proxy: Option<(Intercept, Option<Tls>)>,
+    proxy_headers: HeaderMap,
     tls: Option<Tls>,
 }
 
@@ -54,7 +55,8 @@ impl TlsMaterial {
         let proxy =
             route.map(|route| self.proxy_tls(endpoint, route.uri()).map(|tls| (route, tls))).transpose()?;
         let tls = endpoint.server.is_tls().then(|| self.server_tls(endpoint, &destination)).transpose()?;
-        Ok(Dialer { destination, proxy, tls })
+        let proxy_headers = endpoint.proxy.iter().flat_map(|proxy| proxy.headers.iter().cloned()).collect();
+        Ok(Dialer { destination, proxy, proxy_headers, tls })
     }
 
     fn server_check(&self, endpoint: &Endpoint) -> anyhow::Result<ServerCheck> {
@@ -160,7 +162,9 @@ impl Dialer {
         if let Some(tls) = tls {
             stream = Box::new(tls.connector.connect(tls.name.clone(), stream).await?);
         }
-        Ok(ask_proxy(stream, route, is_socks, self.destination.clone()).await?.into_inner())
+        Ok(ask_proxy(stream, route, is_socks, self.proxy_headers.clone(), self.destination.clone())
+            .await?
+            .into_inner())
     }
 }
 
@@ -171,6 +175,7 @@ fn ask_proxy(
     stream: Box<dyn Stream>,
     route: &Intercept,
     is_socks: bool,
+    headers: HeaderMap,
     destination: Uri,
 ) -> BoxFuture<'static, Result<Opened, BoxError>> {
     // hyper-util's handshakes want a connector, so they get one that hands over the open stream.
@@ -189,7 +194,7 @@ fn ask_proxy(
         if let Some(credentials) = route.basic_auth() {
             connect = connect.with_auth(credentials.clone());
         }
-        connect.oneshot(destination).err_into().boxed()
+        connect.with_headers(headers).oneshot(destination).err_into().boxed()
     }
 }
 

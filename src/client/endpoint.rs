@@ -172,11 +172,15 @@ impl fmt::Display for Server {
 
 /// An `http`, `https` or `socks5` proxy's URL, which may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Proxy(pub Secret);
+pub struct Proxy {
+    pub url: Secret,
+    /// Sent with CONNECT, and never to the server.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+}
 
 impl Proxy {
     pub(super) fn url(&self) -> String {
-        String::from_utf8_lossy(&self.0.0).into_owned()
+        String::from_utf8_lossy(&self.url.0).into_owned()
     }
 
     /// An explicit proxy is used whatever `NO_PROXY` says.

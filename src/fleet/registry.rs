@@ -51,7 +51,8 @@ impl Registry {
             findings,
             duplicates: HashSet::new(),
         };
-        registry.admit(&inventory.borrow_and_update());
+        // Not before every source has had its try, so that replicas settle a tie for a name alike.
+        registry.admit(&*inventory.wait_for(|inventory| !inventory.is_loading).await?);
         let (mut is_outdated, mut is_ready, mut wait_until) = (true, false, None::<Instant>);
         let mut batch = Vec::new();
         loop {
@@ -117,7 +118,8 @@ impl Registry {
         (admitted, refused)
     }
 
-    /// Keeps as much as still holds: the connection if only labels changed, and all we know if the server is the same.
+    /// Keeps as much as still holds: the connection if only labels changed, and all we know unless the
+    /// server is another.
     fn entry_for(&mut self, spec: Arc<MemberSpec>, previous: Option<Entry>) -> Entry {
         let previous = match previous {
             Some(old) if old.spec.endpoint == spec.endpoint && old.spec.metrics == spec.metrics => {
@@ -125,7 +127,7 @@ impl Registry {
             }
             Some(old) => {
                 old.link.iter().for_each(|link| link.retired.cancel());
-                Some(old).filter(|old| old.spec.server() == spec.server())
+                Some(old).filter(|old| old.spec.server() == spec.server() || spec.endpoint.is_err())
             }
             None => None,
         };

@@ -123,7 +123,12 @@ pub(super) fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec
     for entry in entries {
         let key = match destination(entry).filter(|_| !entry.spec.distinct) {
             Some(at) => uid_at.get(&at).copied().map_or(Key::Destination(at), Key::Uid),
-            None => Key::Alone(&entry.spec.name),
+            None => entry
+                .facts
+                .uid
+                .as_deref()
+                .filter(|_| !entry.spec.distinct)
+                .map_or(Key::Alone(&entry.spec.name), Key::Uid),
         };
         let place = *places.entry(key).or_insert_with(|| {
             clusters.push(Cluster { name: Arc::clone(&entry.spec.name), entries: Vec::with_capacity(1) });

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use tokio::sync::watch;
 
 use tracing::{info, warn};
 
+use super::parts::Part;
 use super::scan::{Contents, Found, Scan, scan};
 use super::{Inventory, MemberSpec, Unloaded, member_name};
 use crate::answer::{Cause, Failure};
@@ -61,18 +61,19 @@ impl Files {
         Inventory {
             members: files.clone().flat_map(|file| file.members.iter().cloned()).collect(),
             unloaded: files.filter_map(|file| file.unloaded.clone()).collect(),
+            is_loading: false,
         }
     }
 
     /// The singleton that polls them, and publishes each change.
-    pub fn publishing_to(self, published: watch::Sender<Inventory>) -> impl Singleton {
+    pub fn publishing_to(self, published: Part) -> impl Singleton {
         Poller { files: self, published }
     }
 }
 
 struct Poller {
     files: Files,
-    published: watch::Sender<Inventory>,
+    published: Part,
 }
 
 impl Singleton for Poller {
@@ -80,10 +81,7 @@ impl Singleton for Poller {
 
     async fn reconcile(&mut self) -> anyhow::Result<Next> {
         tokio::task::block_in_place(|| self.files.0.iter_mut().for_each(Root::poll));
-        let inventory = self.files.inventory();
-        if *self.published.borrow() != inventory {
-            self.published.send_replace(inventory);
-        }
+        self.published.publish(self.files.inventory());
         Ok(Next::After(POLL_INTERVAL))
     }
 }
@@ -240,7 +238,7 @@ mod tests {
     /// Each member with its server, and then each file that never loaded.
     fn poll(files: &mut Files) -> Vec<String> {
         files.0.iter_mut().for_each(Root::poll);
-        let Inventory { members, unloaded } = files.inventory();
+        let Inventory { members, unloaded, .. } = files.inventory();
         let members = members.iter().map(|member| match &member.endpoint {
             Ok(endpoint) => format!("{} {}", member.name, endpoint.server),
             Err(_) => format!("{} unusable", member.name),

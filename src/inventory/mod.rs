@@ -1,12 +1,15 @@
 //! Where members come from. A source turns what it reads into [`MemberSpec`]s, and knows nothing of their use.
 
 mod files;
+pub mod hub;
+mod parts;
 mod scan;
 mod spec;
 
 use std::sync::Arc;
 
 pub use files::Files;
+pub use parts::Parts;
 pub use spec::{MemberSpec, member_name};
 
 use crate::answer::Failure;
@@ -16,6 +19,8 @@ pub struct Inventory {
     /// In the sources' order, which settles a tie for a name.
     pub members: Vec<Arc<MemberSpec>>,
     pub unloaded: Vec<Unloaded>,
+    /// A source has not had its first try yet.
+    pub is_loading: bool,
 }
 
 /// A source that has never been read. Its members are unknown, so it fails queries in their place.

@@ -40,25 +40,39 @@ pub struct MemberSpec {
 }
 
 impl MemberSpec {
-    /// It reads the files that the context names.
-    pub(super) fn from_context(context: Context<'_>, file: &Path) -> Self {
-        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-        let mut spec = Self {
-            name: member_name(if matches!(&*context.name, "default" | "") { &stem } else { &context.name }),
-            source: super::files::SOURCE,
-            origin: printable(&format!("{}, context {}", file.display(), context.name)),
+    /// One that has no endpoint yet.
+    pub(super) fn new(name: &str, source: &'static str, origin: &str) -> Self {
+        Self {
+            name: member_name(name),
+            source,
+            origin: printable(origin),
             labels: BTreeMap::new(),
             metrics: Vec::new(),
             namespaces: Vec::new(),
             distinct: false,
             is_misdescribed: false,
             endpoint: Err(unusable(&anyhow!("not read yet"))),
-        };
-        let extended = context.settings.extension(EXTENSION).and_then(|extension| spec.extend(extension));
-        spec.is_misdescribed = extended.is_err();
-        let endpoint = extended.context("extension fleetmetrics.dev").and(context.endpoint);
+        }
+    }
+
+    pub(super) fn from_context(context: Context<'_>, file: &Path) -> Self {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let name = if matches!(&*context.name, "default" | "") { &*stem } else { &context.name };
+        Self::new(name, super::files::SOURCE, &format!("{}, context {}", file.display(), context.name))
+            .with_context(context)
+    }
+
+    /// Takes the context's endpoint, and what its extension says.
+    pub(super) fn with_context(mut self, context: Context<'_>) -> Self {
+        let extended = context.settings.extension(EXTENSION).and_then(|extension| self.extend(extension));
+        self.is_misdescribed = extended.is_err();
+        self.with_endpoint(extended.context("extension fleetmetrics.dev").and(context.endpoint))
+    }
+
+    /// It reads any files that the endpoint names.
+    pub(super) fn with_endpoint(self, endpoint: anyhow::Result<Endpoint>) -> Self {
         let checked = endpoint.and_then(|endpoint| endpoint.check().map(|()| Arc::new(endpoint)));
-        Self { endpoint: checked.map_err(|error| unusable(&error)), ..spec }
+        Self { endpoint: checked.map_err(|error| unusable(&error)), ..self }
     }
 
     fn extend(&mut self, extension: Node<'_>) -> anyhow::Result<()> {

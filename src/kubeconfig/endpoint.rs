@@ -11,7 +11,7 @@ use super::{Node, Section};
 use crate::client::{Authorization, Endpoint, ExecPlugin, Identity, Material, Proxy, Secret, Trust};
 use crate::syntax::text::quoted;
 
-const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
+pub const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
 pub(super) fn resolve(cluster: Section<'_>, user: Section<'_>) -> anyhow::Result<Endpoint> {
     let authority = material(cluster.node, "certificate-authority", cluster.directory)?;
@@ -40,7 +40,8 @@ pub(super) fn resolve(cluster: Section<'_>, user: Section<'_>) -> anyhow::Result
         "http://"
     };
     let mut endpoint = Endpoint::anonymous(format!("{scheme}{}", url.trim()).parse().context("server")?);
-    endpoint.proxy = cluster.text("proxy-url")?.map(|url| Proxy(Secret(url.into_bytes())));
+    endpoint.proxy =
+        cluster.text("proxy-url")?.map(|url| Proxy { url: Secret(url.into_bytes()), headers: Vec::new() });
     endpoint.impersonation = impersonation(user)?;
     // Like kubectl, send no credentials in the clear.
     if !endpoint.server.is_tls() {

@@ -2,6 +2,7 @@
 
 mod document;
 mod endpoint;
+mod guard;
 mod in_cluster;
 mod node;
 
@@ -10,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 
+pub use endpoint::EXEC_EXTENSION;
+pub use guard::{Guard, check_variable};
 pub use in_cluster::{in_cluster, pod_namespace};
 pub use node::Node;
 
@@ -47,11 +50,26 @@ pub struct Access {
     pub namespace: Option<String>,
 }
 
+/// From a `cluster` and a `user` in a kubeconfig's spelling, which must already be trusted or vetted.
+pub fn endpoint_of(cluster: &serde_json::Value, user: &serde_json::Value) -> anyhow::Result<Endpoint> {
+    let section = |value| Section { node: Node::new(value), directory: Path::new("") };
+    endpoint::resolve(section(cluster), section(user))
+}
+
 impl Kubeconfig {
     /// Parses `bytes` as the contents of `path`.
     pub fn parse(bytes: &[u8], path: &Path) -> anyhow::Result<Self> {
         let directory = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
         Ok(Self(vec![Document { root: document::parse(bytes)?, directory }]))
+    }
+
+    /// For one whose writer is not trusted. It is vetted whole before anything in it is resolved.
+    pub fn parse_guarded(bytes: &[u8], guard: &Guard) -> anyhow::Result<Self> {
+        let kubeconfig = Self(vec![Document { root: document::parse(bytes)?, directory: PathBuf::new() }]);
+        for (list, section) in [("clusters", "cluster"), ("users", "user")] {
+            kubeconfig.named(list, section)?.iter().try_for_each(|(_, section)| guard.check(section.node))?;
+        }
+        Ok(kubeconfig)
     }
 
     /// What kubectl would use: this file; else those in `KUBECONFIG` that exist; else `~/.kube/config`.
@@ -87,6 +105,14 @@ impl Kubeconfig {
 
     /// The named context; else the current one, or the only one.
     pub fn access(&self, name: Option<&str>) -> anyhow::Result<Access> {
+        let Context { name, settings, endpoint } = self.context(name)?;
+        let endpoint = endpoint.and_then(|endpoint| endpoint.check().map(|()| endpoint));
+        let endpoint = endpoint.with_context(|| format!("context {}", quoted(&name)))?;
+        Ok(Access { endpoint, namespace: settings.text("namespace")? })
+    }
+
+    /// Likewise, and unchecked.
+    pub fn context(&self, name: Option<&str>) -> anyhow::Result<Context<'_>> {
         let mut contexts = self.contexts()?;
         let current =
             self.0.iter().find_map(|document| Node::new(&document.root).text("current-context").transpose());
@@ -98,10 +124,7 @@ impl Kubeconfig {
             None if contexts.len() == 1 => 0,
             None => bail!("current-context is not set"),
         };
-        let Context { name, settings, endpoint } = contexts.swap_remove(place);
-        let endpoint = endpoint.and_then(|endpoint| endpoint.check().map(|()| endpoint));
-        let endpoint = endpoint.with_context(|| format!("context {}", quoted(&name)))?;
-        Ok(Access { endpoint, namespace: settings.text("namespace")? })
+        Ok(contexts.swap_remove(place))
     }
 
     /// In the file's order.

@@ -20,7 +20,7 @@ pub struct Node<'a>(&'a Value);
 impl<'a> Node<'a> {
     pub(super) const EMPTY: Self = Self(&Value::Null);
 
-    pub(super) fn new(value: &'a Value) -> Self {
+    pub fn new(value: &'a Value) -> Self {
         Self(value)
     }
 

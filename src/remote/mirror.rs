@@ -69,8 +69,8 @@ impl<T: Object> Mirror<T> {
     }
 
     /// Completes once there is something that has not been read.
-    pub async fn changed(&mut self) {
-        if self.state.changed().await.is_err() {
+    pub async fn changed(&self) {
+        if self.state.clone().changed().await.is_err() {
             std::future::pending::<()>().await;
         }
     }

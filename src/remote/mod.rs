@@ -14,7 +14,7 @@ use http::{HeaderValue, Method, Request, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use collection::{Collection, Object};
+pub use collection::{Collection, Object, Objects};
 pub use mirror::{Mirror, Mirrors, State};
 pub use reply::{Reply, charge, within};
 

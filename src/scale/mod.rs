@@ -104,7 +104,7 @@ impl Reader {
             let should_retry = matches!(reading, Some(Reading::Found(Scale { terminating: Err(_), .. })));
             reading.into_iter().for_each(&report);
             let pods_changed = async {
-                match &mut self.pods {
+                match &self.pods {
                     Some(pods) => pods.changed().await,
                     None => std::future::pending().await,
                 }

@@ -11,6 +11,7 @@ use super::gate::Admitted;
 use super::table::TableRequest;
 use super::{ApiError, JSON, reply};
 
+use crate::answer::Cause;
 use crate::fleet::{Cluster, Condition, Entry, Refusal, Roster, Service};
 use crate::inventory::{MemberSpec, Unloaded};
 use crate::syntax::duration;
@@ -154,6 +155,9 @@ impl FleetMember {
         let duplicate_of = (cluster.name != entry.spec.name).then(|| cluster.name.to_string());
         let trouble = last_error.as_ref().map(|error| error.message.clone());
         let (state, reason) = match (&entry.spec.endpoint, &duplicate_of, health.condition) {
+            (Err(failure), ..) if failure.cause == Cause::NotReady => {
+                (State::Failed, Some(failure.to_string()))
+            }
             (Err(failure), ..) => (State::Refused, Some(failure.to_string())),
             (_, Some(first), _) => {
                 (State::Duplicate, Some(format!("a duplicate of {first}, so the two count once")))

@@ -19,10 +19,11 @@ const AUDIT_ADVICE: &str = "there is no audit log here, but the hub's own record
 const IGNORED: &str = "vmodule log-flush-frequency stderrthreshold log_dir log_file log_file_max_size log_backtrace_at \
     feature-gates lister-kubeconfig client-qps client-burst debug-socket-path audit-log-path audit-log-maxage audit-log-maxbackup \
     audit-log-maxsize audit-log-format audit-log-mode audit-log-version audit-webhook-mode audit-webhook-version \
-    audit-webhook-initial-backoff audit-webhook-batch-initial-backoff";
+    audit-webhook-initial-backoff audit-webhook-batch-initial-backoff \
+    cluster-api-qps cluster-api-burst kube-api-qps kube-api-burst profiling-bind-address";
 const IGNORED_SWITCHES: &str = "logtostderr alsologtostderr add_dir_header skip_headers skip_log_headers one_output \
     legacy_stderr_threshold_behavior log-text-split-stream log-json-split-stream \
-    profiling contention-profiling enable-priority-and-fairness permit-address-sharing audit-log-compress";
+    profiling contention-profiling enable-priority-and-fairness permit-address-sharing audit-log-compress enable-pprof";
 /// These follow `audit-log-` and `audit-webhook-`.
 const AUDIT_TUNING: &str = "batch-buffer-size batch-max-size batch-max-wait batch-throttle-burst batch-throttle-qps \
     truncate-max-batch-size truncate-max-event-size";

@@ -1,14 +1,12 @@
-//! The flags that say who the members are, and how their answers are treated.
+//! The flags that say what members are asked, and how their answers are treated.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
-use tracing::warn;
 
 use crate::cli::values::{positive_duration, size};
 use crate::fleet::Settings;
-use crate::inventory::Files;
+
 use crate::query::{Api, InstallationId, MergeRule, OnFailure};
 use crate::syntax::duration;
 use crate::syntax::pattern::Choice;
@@ -18,11 +16,8 @@ const LONGEST_MEMBER_TIMEOUT: Duration = Duration::from_secs(55);
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(next_help_heading = "Members")]
+#[command(next_help_heading = "Asking members")]
 pub(in crate::cli) struct Flags {
-    /// A kubeconfig, or a directory of them, reloaded on change. Every context is a member; repeatable
-    #[arg(long, value_name = "PATH")]
-    member_kubeconfig: Vec<PathBuf>,
     /// The metrics APIs to serve
     #[arg(
         long,
@@ -80,14 +75,6 @@ impl Flags {
     fn max_buffered_size(&self) -> usize {
         self.max_buffered_replies_size
             .unwrap_or(Settings::MAX_BUFFERED_SIZE.max(4 * self.max_member_reply_size))
-    }
-
-    pub fn open_files(&self) -> anyhow::Result<Files> {
-        let files = Files::open(&self.member_kubeconfig)?;
-        if files.inventory().members.is_empty() {
-            warn!("there are no members: --member-kubeconfig adds them");
-        }
-        Ok(files)
     }
 
     pub fn settings(&self, id: InstallationId) -> Settings {

@@ -5,13 +5,13 @@ mod controllers;
 mod go_flags;
 mod members;
 mod serving;
+mod sources;
 
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -43,6 +43,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 #[derive(clap::Parser)]
 #[command(args_override_self = true)]
 pub struct Flags {
+    #[command(flatten)]
+    sources: sources::Flags,
     #[command(flatten)]
     members: members::Flags,
     #[command(flatten)]
@@ -90,14 +92,13 @@ impl Running {
         flags.members.check()?;
         flags.controllers.check()?;
         let certificate = flags.serving.certificate(&mut tasks)?;
-        let files = flags.members.open_files()?;
+        let opened = flags.sources.open()?;
         let access = flags.access.connect(own_cluster, &mut tasks).await?;
         let fleet = Fleet::new(flags.members.settings(access.id));
         let grace = fleet.settings.member_timeout + GRACE_MARGIN;
+        let inventory = flags.sources.start(opened, access.hub.as_ref(), &mut tasks)?;
         let listener = flags.serving.listen(Arc::clone(&certificate), grace)?;
 
-        let (publisher, inventory) = watch::channel(files.inventory());
-        tasks.spawn_singleton("member-files", files.publishing_to(publisher));
         tasks
             .spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory, tasks.meters.clone()));
         let Reconciling { is_active, collectors, elector, status_writes } =

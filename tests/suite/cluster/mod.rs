@@ -10,6 +10,8 @@ mod fleet_pod_autoscaler;
 mod hubs;
 mod in_namespace;
 mod install;
+mod karmada;
 mod leader;
+mod sources;
 mod stage;
 mod vpa;

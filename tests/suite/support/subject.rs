@@ -44,14 +44,26 @@ pub struct Subject {
 impl Subject {
     /// Its ports are open, but it may not be ready.
     pub async fn start(pki: &LocalPki, flags: &[&str]) -> Self {
-        let log = NamedTempFile::new().unwrap();
         let mut command = binary();
         command.args(["serve", "--logging-format=json", "--metrics-bind-address=127.0.0.1:0"]);
-        let process =
-            command.args(pki.serving_flags()).args(flags).stderr(log.reopen().unwrap()).spawn().unwrap();
+        command.args(pki.serving_flags()).args(flags);
+        Self::spawn(pki, command).await
+    }
+
+    /// With exactly this command line, whose first word is the name that the program is given.
+    pub async fn start_as(pki: &LocalPki, command_line: &[String]) -> Self {
+        let mut command = binary();
+        command.arg0(&command_line[0]).args(&command_line[1..]);
+        Self::spawn(pki, command).await
+    }
+
+    async fn spawn(pki: &LocalPki, mut command: Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let process = command.stderr(log.reopen().unwrap()).spawn().unwrap();
         let read_log = async || std::fs::read_to_string(&log).unwrap();
-        let has_begun =
-            |text: &String| logged_address(text, "serving").is_some() || text.contains("\"ERROR\"");
+        let has_begun = |text: &String| {
+            logged_address(text, "serving").is_some() || text.starts_with("error:") || text.contains("ERROR")
+        };
         let text = until("the server to start", read_log, has_begun).await;
         let address = logged_address(&text, "serving").unwrap_or_else(|| panic!("{text}"));
         let prometheus = format!("http://{}", logged_address(&text, "serving Prometheus metrics").unwrap());
@@ -129,6 +141,11 @@ impl Drop for Subject {
 }
 
 fn logged_address(log: &str, message: &str) -> Option<SocketAddr> {
-    let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    lines.find(|line| line["message"] == message)?["address"].as_str()?.parse().ok()
+    let in_text =
+        |line: &str| line.split_once(&format!("{message} address="))?.1.split(' ').next()?.parse().ok();
+    let in_json = |line: &str| {
+        let line = serde_json::from_str::<Value>(line).ok().filter(|line| line["message"] == message)?;
+        line["address"].as_str()?.parse().ok()
+    };
+    log.lines().find_map(|line| in_json(line).or_else(|| in_text(line)))
 }

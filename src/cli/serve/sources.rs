@@ -1,0 +1,140 @@
+//! The flags that say who the members are.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use tokio::sync::watch;
+use tracing::warn;
+
+use super::access::Hub;
+use crate::inventory::hub::{
+    ArgoCd, ClusterApi, ClusterProfiles, Follower, InSecrets, Karmada, KubeconfigSecrets, Providers, Source,
+};
+use crate::inventory::{Files, Inventory, Parts};
+use crate::kubeconfig::Guard;
+use crate::syntax::label;
+use crate::syntax::selector::Selector;
+use crate::tasks::Tasks;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+enum Kind {
+    Karmada,
+    ClusterApi,
+    Argocd,
+    Secrets,
+    ClusterProfile,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Members")]
+pub(super) struct Flags {
+    /// A kubeconfig, or a directory of them, reloaded on change. Every context is a member; repeatable
+    #[arg(long, value_name = "PATH")]
+    member_kubeconfig: Vec<PathBuf>,
+    /// An inventory on the hub to take members from; repeatable
+    #[arg(long, value_name = "KIND", value_enum, value_delimiter = ',')]
+    member_source: Vec<Kind>,
+    /// Where the Secret and ClusterProfile sources look; repeatable [default: the pod's, else that of the hub's context]
+    #[arg(long, value_name = "NS", value_delimiter = ',', value_parser = namespace)]
+    member_namespace: Vec<String>,
+    /// Which Secrets the secrets source reads
+    #[arg(long, value_name = "SELECTOR", default_value = "sigs.k8s.io/multicluster-runtime-kubeconfig=true")]
+    member_secret_selector: Selector,
+    /// A command that a Secret's credentials may run, with any arguments; repeatable
+    #[arg(long, value_name = "COMMAND")]
+    allow_exec_plugin: Vec<String>,
+    /// The plugins that get credentials for ClusterProfiles, as JSON
+    #[arg(long, value_name = "PATH")]
+    clusterprofile_provider_file: Option<PathBuf>,
+}
+
+fn namespace(name: &str) -> Result<String, &'static str> {
+    label::is_namespace(name).then(|| name.to_owned()).ok_or("not a namespace's name")
+}
+
+/// What has been read from files.
+pub(super) struct Opened {
+    files: Files,
+    providers: Arc<Providers>,
+}
+
+impl Flags {
+    pub fn open(&self) -> anyhow::Result<Opened> {
+        ensure!(
+            !self.member_secret_selector.is_empty(),
+            "--member-secret-selector cannot be empty: it would match every Secret"
+        );
+        let mut providers = Providers::default();
+        if self.member_source.contains(&Kind::ClusterProfile) {
+            let path = self.clusterprofile_provider_file.as_ref();
+            let path =
+                path.context("--member-source=cluster-profile needs --clusterprofile-provider-file")?;
+            providers = Providers::load(path)
+                .with_context(|| format!("--clusterprofile-provider-file {}", path.display()))?;
+        }
+        let files = Files::open(&self.member_kubeconfig)?;
+        if files.inventory().members.is_empty() && self.member_source.is_empty() {
+            warn!("there are no members: --member-kubeconfig and --member-source add them");
+        }
+        Ok(Opened { files, providers: providers.into() })
+    }
+
+    /// Files come first, and then sources in a fixed order, which settles a tie for a name.
+    pub fn start(
+        &self,
+        opened: Opened,
+        hub: Option<&Hub>,
+        tasks: &mut Tasks,
+    ) -> anyhow::Result<watch::Receiver<Inventory>> {
+        let mut started = Started { parts: Parts::default(), tasks };
+        started.tasks.spawn_singleton("member-files", opened.files.publishing_to(started.parts.add()));
+        for kind in self.member_source.iter().collect::<BTreeSet<_>>() {
+            let Hub { server, namespace: own, .. } =
+                hub.context("--member-source needs a hub: pass --kubeconfig")?;
+            if *kind == Kind::Karmada {
+                started.follow(Karmada::new(server), None);
+            }
+            let given = self.member_namespace.iter();
+            for namespace in
+                given.chain(self.member_namespace.is_empty().then_some(own)).collect::<BTreeSet<_>>()
+            {
+                let (guard, place) =
+                    (Guard { commands: self.allow_exec_plugin.clone() }, Some(namespace.as_str()));
+                match kind {
+                    Kind::Karmada => {}
+                    Kind::ClusterApi => {
+                        started.follow(InSecrets::new(ClusterApi(guard), server, namespace), place);
+                    }
+                    Kind::Argocd => {
+                        let format = ArgoCd { guard, hub: Arc::clone(server.client.endpoint()) };
+                        started.follow(InSecrets::new(format, server, namespace), place);
+                    }
+                    Kind::Secrets => {
+                        let format =
+                            KubeconfigSecrets { selector: self.member_secret_selector.to_string(), guard };
+                        started.follow(InSecrets::new(format, server, namespace), place);
+                    }
+                    Kind::ClusterProfile => started.follow(
+                        ClusterProfiles::new(Arc::clone(&opened.providers), server, namespace),
+                        place,
+                    ),
+                }
+            }
+        }
+        Ok(started.parts.subscribe())
+    }
+}
+
+struct Started<'a> {
+    parts: Parts,
+    tasks: &'a mut Tasks,
+}
+
+impl Started<'_> {
+    fn follow(&mut self, source: impl Source, namespace: Option<&str>) {
+        self.tasks.spawn_singleton("member-sources", Follower::new(source, namespace, self.parts.add()));
+    }
+}

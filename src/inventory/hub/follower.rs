@@ -1,0 +1,103 @@
+//! Keeping one source's part of the inventory current.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::{Source, Trouble};
+use crate::answer::{Cause, Failure};
+use crate::controller::{Key, Next, Singleton};
+use crate::inventory::parts::Part;
+use crate::inventory::{Inventory, MemberSpec, Unloaded, member_name};
+
+/// Changes come by watch. This is for what is waited for, or has failed.
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// So that a burst of changes makes few rosters.
+const SETTLE_TIME: Duration = Duration::from_millis(50);
+
+pub struct Follower<S: Source> {
+    source: S,
+    /// Of the source, if it is confined to one.
+    namespace: Option<String>,
+    part: Part,
+    /// `None` until it has loaded once.
+    members: Option<BTreeMap<Key, Translated<S::Entry>>>,
+    trouble: Option<Arc<str>>,
+}
+
+type Translated<Entry> = (Entry, Arc<MemberSpec>);
+
+impl<S: Source> Follower<S> {
+    pub fn new(source: S, namespace: Option<&str>, part: Part) -> Self {
+        Self { source, namespace: namespace.map(str::to_owned), part, members: None, trouble: None }
+    }
+
+    fn translate(&mut self, entries: Vec<(Key, S::Entry)>) {
+        let mut before = self.members.take().unwrap_or_default();
+        let translate = |(key, entry): (Key, S::Entry)| {
+            let spec = match before.remove(&key) {
+                Some((old, spec)) if old == entry => spec,
+                old => {
+                    let spec = self.source.translate(&key, &entry);
+                    if let Err(cause) = &spec.endpoint
+                        && old.is_none_or(|(_, old)| old.endpoint != spec.endpoint)
+                    {
+                        warn!(member = %spec.name, origin = %spec.origin, %cause, "a member cannot be asked");
+                    }
+                    spec.into()
+                }
+            };
+            (key, (entry, spec))
+        };
+        self.members = Some(entries.into_iter().map(translate).collect());
+    }
+
+    fn unloaded(&self, why: &str) -> Unloaded {
+        let name: Vec<_> = ["source", S::NAME].into_iter().chain(self.namespace.as_deref()).collect();
+        Unloaded {
+            name: member_name(&name.join(".")),
+            source: S::NAME,
+            origin: self
+                .namespace
+                .as_ref()
+                .map_or_else(|| "the hub".into(), |name| format!("namespace {name}")),
+            failure: Failure::new(Cause::Configuration, &format!("the source never loaded: {why}")),
+        }
+    }
+}
+
+impl<S: Source> Singleton for Follower<S> {
+    const NEEDS_LEADER: bool = false;
+
+    /// The hub's failure is no error of the loop's: a back-off would delay the members that join once it is back.
+    async fn reconcile(&mut self) -> anyhow::Result<Next> {
+        let listed = Box::pin(self.source.list()).await;
+        let (source, namespace) = (S::NAME, self.namespace.clone().unwrap_or_default());
+        let mut inventory = Inventory::default();
+        match listed {
+            Err(Trouble::Loading) => return Ok(Next::After(RETRY_INTERVAL)),
+            Err(Trouble::Unreadable(cause)) => {
+                if self.trouble.replace(Arc::clone(&cause)).is_none_or(|old| old != cause) {
+                    warn!(source, namespace, %cause, "an inventory cannot be read; any members that it gave stay");
+                }
+                inventory.unloaded.extend(self.members.is_none().then(|| self.unloaded(&cause)));
+            }
+            Ok(entries) => {
+                if self.trouble.take().is_some() || self.members.is_none() {
+                    info!(source, namespace, members = entries.len(), "an inventory is loaded");
+                }
+                self.translate(entries);
+            }
+        }
+        inventory.members = self.members.iter().flatten().map(|(_, (_, spec))| Arc::clone(spec)).collect();
+        self.part.publish(inventory);
+        Ok(Next::After(if self.trouble.is_some() { RETRY_INTERVAL } else { 30 * RETRY_INTERVAL }))
+    }
+
+    async fn woken(&self) {
+        self.source.changed().await;
+        tokio::time::sleep(SETTLE_TIME).await;
+    }
+}
