@@ -91,6 +91,7 @@ pub async fn installation_id(
     hub: Option<&Client>,
     namespace: &str,
     tolerate: bool,
+    owns_objects: bool,
 ) -> anyhow::Result<InstallationId> {
     let Some(hub) = hub else {
         return Ok(InstallationId::random());
@@ -99,6 +100,10 @@ pub async fn installation_id(
     let uid = match call(|| namespaces.get("kube-system")).await {
         Ok(found) => {
             found.metadata.uid.ok_or_else(|| anyhow!("the hub's kube-system namespace has no UID"))?
+        }
+        // Under a stand-in, what we made before would be taken for someone else's.
+        Err(error) if owns_objects => {
+            return Err(error).context("--allow-vpa needs the UID of the hub's kube-system namespace");
         }
         Err(error) if tolerate || matches!(error.code, Some(403 | 404)) => {
             warn!(%error, "cannot read the hub's kube-system UID; its URL and CA identify this installation instead");

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use http::StatusCode;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{ApiServer, JSON};
-use crate::answer::{Cause, Failure};
+use crate::answer::{Cause, Failure, status_message};
 use crate::controller::Key;
 use crate::query::encode_path;
 
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: usize = 250;
 /// A whole list may take as long as this many replies.
 const LIST_TIMEOUTS: u32 = 20;
 /// What a map takes for an entry, however small.
@@ -173,12 +174,21 @@ impl ApiServer {
     ) -> Result<Option<(Objects<T>, String)>, Failure> {
         let (start, limit) = (Instant::now(), LIST_TIMEOUTS * self.timeout);
         let (mut objects, mut next) = (Objects { by_key: BTreeMap::new(), weight: 0 }, String::new());
+        let mut page_size = PAGE_SIZE;
         while start.elapsed() < limit {
-            let path = collection.query(&[("limit", PAGE_SIZE), ("continue", &next)]);
-            let reply = self.get(path, if T::IS_METADATA { METADATA_LIST } else { JSON }).await?;
+            let path = collection.query(&[("limit", &page_size.to_string()), ("continue", &next)]);
+            let reply = match self.get(path, if T::IS_METADATA { METADATA_LIST } else { JSON }).await {
+                Err(failure) if failure.cause == Cause::TooLarge && page_size > 1 => {
+                    page_size = page_size.div_ceil(4);
+                    continue;
+                }
+                other => other?,
+            };
             let (page, items) = match reply.status {
                 StatusCode::OK => reply.parse(&self.client, parse_page).await?.0,
-                StatusCode::NOT_FOUND if next.is_empty() => return Ok(None),
+                StatusCode::NOT_FOUND if next.is_empty() => {
+                    return self.confirm_absence(collection).await.map(|()| None);
+                }
                 // Rights are checked before paths, so a resource that does not exist can be forbidden too.
                 StatusCode::FORBIDDEN if self.lacks(collection).await => return Ok(None),
                 _ => return Err(reply.refusal(&self.client)),
@@ -195,6 +205,27 @@ impl ApiServer {
     }
 
     async fn lacks(&self, collection: &Collection) -> bool {
-        matches!(self.object::<IgnoredAny>(collection.discovery_path()).await, Ok(None))
+        let version = self.object::<IgnoredAny>(collection.discovery_path()).await;
+        matches!(version, Ok(None)) && self.confirm_absence(collection).await.is_ok()
+    }
+
+    /// A 404 may come from a proxy that has lost its backend, or from a cluster that has the objects in another version.
+    async fn confirm_absence(&self, collection: &Collection) -> Result<(), Failure> {
+        let reply = self.get("/apis".into(), JSON).await?;
+        let served: APIGroupList = match reply.status {
+            StatusCode::OK => self.parse(reply).await?,
+            // An adapter may list no groups, but it says so as an API server does.
+            StatusCode::NOT_FOUND if status_message(&reply.body).is_some() => return Ok(()),
+            _ => return Err(reply.refusal(&self.client)),
+        };
+        let wanted = collection.api.trim_start_matches("/apis/");
+        let group = served.groups.iter().find(|group| wanted.split('/').next() == Some(&group.name));
+        if group.is_some_and(|group| group.versions.iter().all(|version| version.group_version != wanted)) {
+            return Err(Failure::new(
+                Cause::Status,
+                &format!("does not serve {wanted}, only other versions"),
+            ));
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::collection::{Item, Objects};
@@ -148,7 +149,15 @@ impl<T: Object> Follower<T> {
 
     /// Ends well only if the server has no such resource.
     async fn follow(&self, current_since: &mut Option<Instant>) -> Result<(), Failure> {
-        let Some((objects, mut version)) = self.server.list_at_version(&self.collection).await? else {
+        let mut listing = pin!(self.server.list_at_version(&self.collection));
+        // What was known before must not pass for current through all the pages of a slow list.
+        let listed = if let Ok(listed) = timeout(self.server.timeout, &mut listing).await {
+            listed
+        } else {
+            self.publish(State::Failed(Failure::timeout(self.server.timeout)));
+            listing.await
+        };
+        let Some((objects, mut version)) = listed? else {
             return Ok(());
         };
         let mut listed = Some(objects);

@@ -140,17 +140,18 @@ impl Reader {
             let running = Collection::new("v1", Some(namespace), "pods").with_fields("status.phase=Running");
             self.watches.pods.of(&self.server, running)
         });
-        // Mostly no pod is terminating, and then the selector need not be asked for.
         let has_any = pods.read(|state| matches!(state, State::Current(all) if all.iter().next().is_some()));
+        // With no pod terminating, the selector is asked for just once: the pods of a deleted target outlive it.
+        let is_needed = has_any || !self.selectors.has_tried(wanted);
         let selector =
-            if has_any { self.selectors.of(wanted, &self.server, namespace).await } else { Ok(None) };
-        pods.peek(|state| match (state, selector) {
+            if is_needed { Some(self.selectors.of(wanted, &self.server, namespace).await) } else { None };
+        pods.peek(|state| match (state, selector.filter(|_| has_any)) {
             (State::Loading, _) => None,
             (State::Absent, _) => Some(Err(Failure::invalid("it has no pods API"))),
             (State::Failed(failure), _) => Some(Err(failure.clone())),
-            (State::Current(_), Err(failure)) => Some(Err(failure)),
-            (State::Current(_), Ok(None)) => Some(Ok(0)),
-            (State::Current(all), Ok(Some(selector))) => {
+            (State::Current(_), Some(Err(failure))) => Some(Err(failure)),
+            (State::Current(_), None) => Some(Ok(0)),
+            (State::Current(all), Some(Ok(selector))) => {
                 let labels = all.iter().map(|(_, pod)| &pod.metadata.labels);
                 let count = labels
                     .filter(|labels| selector.matches(|key| labels.get(key).map(String::as_str)))

@@ -25,33 +25,46 @@ pub(super) struct Target {
     name: String,
 }
 
-/// `None` if the target does not exist.
-type Found = Result<Option<Selector>, Failure>;
-
 /// Remembers the last answer.
 #[derive(Default)]
-pub(super) struct Selectors(Option<(Target, Instant, Found)>);
+pub(super) struct Selectors(Option<Answer>);
+
+struct Answer {
+    target: Target,
+    until: Instant,
+    selector: Result<Selector, Failure>,
+}
 
 impl Selectors {
-    pub async fn of(&mut self, pods: &Pods, server: &ApiServer, namespace: &str) -> Found {
+    pub fn has_tried(&self, pods: &Pods) -> bool {
+        matches!((pods, &self.0), (Pods::Of(target), Some(last)) if last.target == *target)
+    }
+
+    pub async fn of(
+        &mut self,
+        pods: &Pods,
+        server: &ApiServer,
+        namespace: &str,
+    ) -> Result<Selector, Failure> {
         let target = match pods {
             Pods::OfRevision(name) => {
-                return Ok(Some([Requirement::equals(REVISION_LABEL, name)].into_iter().collect()));
+                return Ok([Requirement::equals(REVISION_LABEL, name)].into_iter().collect());
             }
             Pods::Of(target) => target,
         };
-        let last = self.0.take().filter(|(known, ..)| known == target);
-        let (until, found) = match last {
-            Some((_, until, found)) if Instant::now() < until => (until, found),
+        let answer = match self.0.take().filter(|last| last.target == *target) {
+            Some(last) if Instant::now() < last.until => last,
             last => {
                 let found = Box::pin(target.selector(server, namespace)).await;
                 let until =
                     Instant::now() + if matches!(found, Ok(Some(_))) { KEPT_FOR } else { FAILURE_KEPT_FOR };
-                // The pods of a deleted target outlive it.
-                (until, found.map(|selector| selector.or_else(|| last?.2.ok()?)))
+                let gone = || Failure::new(Cause::Configuration, "its HPA's target does not exist");
+                let selector =
+                    found.and_then(|selector| selector.or_else(|| last?.selector.ok()).ok_or_else(gone));
+                Answer { target: target.clone(), until, selector }
             }
         };
-        self.0.insert((target.clone(), until, found)).2.clone()
+        self.0.insert(answer).selector.clone()
     }
 }
 
@@ -78,7 +91,8 @@ struct ScaleStatus {
 }
 
 impl Target {
-    async fn selector(&self, server: &ApiServer, namespace: &str) -> Found {
+    /// `None` if it does not exist.
+    async fn selector(&self, server: &ApiServer, namespace: &str) -> Result<Option<Selector>, Failure> {
         let unusable = |why| Failure::new(Cause::Configuration, &format!("its HPA's target {why}"));
         let api_version = if self.api_version.is_empty() { "v1" } else { &self.api_version };
         if !api_version.splitn(2, '/').chain([self.name.as_str()]).all(is_safe_segment) {

@@ -23,6 +23,8 @@ pub enum Fault {
     /// A 200 with this body.
     Body(String),
     Redirect(String),
+    /// The plain 404 of a proxy that has lost its backend.
+    Lost,
     /// The right reply, late.
     Delay(Duration),
     Hang,
@@ -48,6 +50,7 @@ impl Fault {
             Self::Status(code, message) => return ApiError::new(code, message).into_response(),
             Self::Body(body) => return body.into_response(),
             Self::Redirect(url) => return (StatusCode::FOUND, [(header::LOCATION, url)]).into_response(),
+            Self::Lost => return (StatusCode::NOT_FOUND, "default backend - 404").into_response(),
             Self::Delay(delay) => {
                 sleep(delay).await;
                 return respond(sound);

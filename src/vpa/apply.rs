@@ -4,7 +4,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{API_VERSION, APPLIED_ANNOTATION, Action, Live, OWNER_LABEL, Vpa, collection};
+use super::{API_VERSION, APPLIED_ANNOTATION, Action, Live, MEMBER_ANNOTATION, OWNER_LABEL, Vpa, collection};
 use crate::answer::Failure;
 use crate::controller::Key;
 use crate::remote::{ApiServer, Written};
@@ -12,6 +12,7 @@ use crate::remote::{ApiServer, Written};
 /// Where a VPA of ours is, or is to be.
 pub struct Site {
     pub server: ApiServer,
+    pub member: String,
     pub key: Key,
     /// Our value of [`OWNER_LABEL`].
     pub owner: String,
@@ -40,7 +41,7 @@ impl Site {
 
     async fn create(&self, wanted: &Value) -> Result<Written, Failure> {
         let metadata = json!({"name": self.key.name, "labels": {OWNER_LABEL: self.owner},
-                              "annotations": {APPLIED_ANNOTATION: wanted.to_string()}});
+                              "annotations": {APPLIED_ANNOTATION: wanted.to_string(), MEMBER_ANNOTATION: self.member}});
         let vpa = json!({"apiVersion": API_VERSION, "kind": "VerticalPodAutoscaler", "metadata": metadata, "spec": wanted});
         self.server.write(Method::POST, self.path(&[]), &vpa).await
     }

@@ -8,8 +8,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Action, Live, Reason, Report, Site, Vpa, collection, observe};
 use crate::remote::{Mirror, Mirrors, State};
 
-/// After any write, so that a fight with another controller stays slow.
+/// After a write. It doubles with each write in a run past the first few, so that a fight with another controller slows.
 const WRITE_PAUSE: Duration = Duration::from_millis(250);
+const FREE_WRITES: u32 = 8;
+const RUN_ENDS_AFTER: Duration = Duration::from_mins(1);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// How long a member is believed to drop the same fields. Its CRD may be upgraded.
@@ -32,6 +34,7 @@ impl Keeper {
     /// Reports each observation. It never returns.
     pub async fn run(mut self, report: impl Fn(Option<Report>)) {
         let mut failed: Option<(Action, Duration)> = None;
+        let (mut run, mut last_write) = (0u32, Instant::now());
         loop {
             let live = self.next_other_than(None).await;
             let observed = Box::pin(self.observe(&live)).await;
@@ -44,7 +47,12 @@ impl Keeper {
             let wait = match Box::pin(self.site.apply(action, self.wanted.as_ref(), &live)).await {
                 Ok(false) => SETTLED_FOR,
                 Ok(true) => {
-                    sleep(WRITE_PAUSE).await;
+                    run = if last_write.elapsed() < RUN_ENDS_AFTER { run.saturating_add(1) } else { 1 };
+                    last_write = Instant::now();
+                    sleep(
+                        LONGEST_RETRY.min(WRITE_PAUSE * 2u32.saturating_pow(run.saturating_sub(FREE_WRITES))),
+                    )
+                    .await;
                     LONGEST_RETRY
                 }
                 Err(failure) => {

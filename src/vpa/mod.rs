@@ -21,6 +21,8 @@ use crate::remote::{Collection, Object};
 pub const OWNER_LABEL: &str = "fleetmetrics.dev/installation";
 /// The annotation with the spec that we last wrote, which tells our fields from those of others.
 const APPLIED_ANNOTATION: &str = "fleetmetrics.dev/applied";
+/// The annotation with the member that it was made for. Two entries can reach one cluster without our knowing.
+const MEMBER_ANNOTATION: &str = "fleetmetrics.dev/member";
 const API_VERSION: &str = "autoscaling.k8s.io/v1";
 
 pub fn collection(namespace: Option<&str>) -> Collection {
@@ -89,6 +91,10 @@ impl<'de> Deserialize<'de> for Amount {
 impl Object for Vpa {}
 
 impl Vpa {
+    pub fn made_for(&self) -> Option<&str> {
+        self.metadata.annotations.get(MEMBER_ANNOTATION).map(String::as_str)
+    }
+
     fn applied(&self) -> Value {
         let text = self.metadata.annotations.get(APPLIED_ANNOTATION);
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{OWNER_LABEL, Report, Vpa};
-use crate::answer::Failure;
+use crate::answer::{Cause, Failure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[allow(clippy::enum_variant_names, reason = "the names are public")]
@@ -21,6 +21,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 pub enum Reason {
     Conflict,
+    Overridden,
     WriteFailed,
     CRDNotInstalled,
     Missing,
@@ -45,6 +46,8 @@ pub enum Live {
 /// `wanted`, by pruning or by admission.
 pub fn observe(wanted: Option<&Value>, live: &Live, owner: &str, settled: Option<&Value>) -> Option<Report> {
     let (wanted, vpa) = match (wanted, live) {
+        // With no right to read VPAs we can hardly have made one. If we did, the sweep finds it.
+        (None, Live::Unreadable(failure)) if failure.cause == Cause::Credentials => return None,
         (_, Live::Unreadable(failure)) => {
             return Some(Report::new(Action::Wait, Reason::ReadFailed).saying(failure));
         }
@@ -66,11 +69,22 @@ pub fn observe(wanted: Option<&Value>, live: &Live, owner: &str, settled: Option
         None => Report::new(Action::Delete, Reason::Unwanted),
         Some(wanted) if vpa.applied() != *wanted => Report::new(Action::Update, Reason::Outdated),
         Some(wanted) if vpa.updated_spec(wanted) == vpa.spec => Report::new(Action::NoAction, Reason::InSync),
-        Some(_) if settled == Some(&vpa.spec) => Report::new(Action::NoAction, Reason::InSync)
-            .saying("its CRD or admission drops or changes some fields"),
+        Some(wanted) if settled == Some(&vpa.spec) => settled_as(&vpa.spec, wanted),
         Some(_) => Report::new(Action::Update, Reason::Outdated),
     };
     Some(Report { recommendation: vpa.status.recommendation.clone(), ..report })
+}
+
+/// Another update would change nothing. That is harmless, unless it decides whose pods are evicted.
+fn settled_as(spec: &Value, wanted: &Value) -> Report {
+    let is_overridden =
+        |field: &&str| wanted.pointer(field).is_some_and(|value| spec.pointer(field) != Some(value));
+    match ["/targetRef/kind", "/targetRef/name", "/updatePolicy/updateMode"].into_iter().find(is_overridden) {
+        Some(field) => Report::new(Action::NoAction, Reason::Overridden)
+            .saying(format_args!("its admission overrides spec{}", field.replace('/', "."))),
+        None => Report::new(Action::NoAction, Reason::InSync)
+            .saying("its CRD or admission drops or changes some fields"),
+    }
 }
 
 #[cfg(test)]
@@ -83,7 +97,9 @@ mod tests {
     #[test]
     fn every_row_of_the_table() {
         let spec = |target| json!({"targetRef": {"name": target}});
-        let (web, other, pruned) = (spec("web"), spec("other"), json!({}));
+        let (mut web, other, pruned) = (spec("web"), spec("other"), spec("web"));
+        web["newer"] = true.into();
+        let forbidden = Live::Unreadable(Failure::new(Cause::Credentials, ""));
         let vpa = |owner: Value, applied: &Value, spec: &Value, deleted: Option<&str>| {
             let annotations = json!({APPLIED_ANNOTATION: applied.to_string()});
             let metadata = json!({"labels": owner, "annotations": annotations, "deletionTimestamp": deleted});
@@ -98,6 +114,7 @@ mod tests {
             (Live::Missing, "Create Missing", ""),
             (Live::NoCrd, "Wait CRDNotInstalled", ""),
             (unreadable, "Wait ReadFailed", "Wait ReadFailed"),
+            (forbidden, "Wait ReadFailed", ""),
             (ours(&web, &web), "NoAction InSync", "Delete Unwanted"),
             (ours(&web, &pruned), "NoAction InSync", "Delete Unwanted"),
             (ours(&web, &other), "Update Outdated", "Delete Unwanted"),
@@ -113,5 +130,7 @@ mod tests {
             };
             assert_eq!([row(Some(&web)), row(None)], [if_wanted, if_not], "{live:?}");
         }
+        let overridden = observe(Some(&web), &ours(&web, &other), "us", Some(&other)).unwrap();
+        assert_eq!((overridden.action, overridden.reason), (Action::NoAction, Reason::Overridden));
     }
 }

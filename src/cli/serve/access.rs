@@ -95,7 +95,12 @@ pub(super) struct Hub {
 type Connection = (Client, Option<String>);
 
 impl Flags {
-    pub async fn connect(&self, own_cluster: Option<Endpoint>, tasks: &mut Tasks) -> anyhow::Result<Access> {
+    pub async fn connect(
+        &self,
+        own_cluster: Option<Endpoint>,
+        owns_objects: bool,
+        tasks: &mut Tasks,
+    ) -> anyhow::Result<Access> {
         let trust = self.trust_from_files(tasks)?;
         let authentication = load(self.authentication_kubeconfig.as_ref(), "--authentication-kubeconfig")?;
         let authorization = load(self.authorization_kubeconfig.as_ref(), "--authorization-kubeconfig")?;
@@ -129,7 +134,7 @@ impl Flags {
             self.authorization_webhook_cache_unauthorized_ttl,
         );
         Ok(Access {
-            id: hub::installation_id(hub.as_ref(), &namespace, tolerate).await?,
+            id: hub::installation_id(hub.as_ref(), &namespace, tolerate, owns_objects).await?,
             hub: hub.map(|hub| Hub { client: hub.to_kube(), server: ApiServer::hub(hub), namespace }),
             authenticator: Authenticator { trust, tokens },
             authorizer: Authorizer {

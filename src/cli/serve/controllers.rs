@@ -44,7 +44,7 @@ pub(super) struct Flags {
     allow_scrape: bool,
     /// Let FleetPodAutoscalers keep a VPA in their own namespace of each member, with the members' credentials
     #[arg(long, go_bool())]
-    allow_vpa: bool,
+    pub allow_vpa: bool,
     /// Elect one replica to write status. Turn it off only if there is just one [default: true]
     #[arg(long, go_bool(), default_value = "true")]
     leader_elect: bool,

@@ -93,7 +93,7 @@ impl Running {
         flags.controllers.check()?;
         let certificate = flags.serving.certificate(&mut tasks)?;
         let opened = flags.sources.open()?;
-        let access = flags.access.connect(own_cluster, &mut tasks).await?;
+        let access = flags.access.connect(own_cluster, flags.controllers.allow_vpa, &mut tasks).await?;
         let fleet = Fleet::new(flags.members.settings(access.id));
         let grace = fleet.settings.member_timeout + GRACE_MARGIN;
         let inventory = flags.sources.start(opened, access.hub.as_ref(), &mut tasks)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Metadata, Source, Trouble, current};
-use crate::answer::Failure;
+use crate::answer::{Cause, Failure};
 use crate::client::Endpoint;
 use crate::controller::Key;
 use crate::file;
@@ -137,13 +137,14 @@ pub struct ClusterProfiles {
     hub: ApiServer,
     namespace: String,
     providers: Arc<Providers>,
-    /// Once the version that the hub serves is known.
+    /// In the version that the hub serves, once that is known.
+    served: Option<Collection>,
     profiles: Option<Mirror<Profile>>,
 }
 
 impl ClusterProfiles {
     pub fn new(providers: Arc<Providers>, hub: &ApiServer, namespace: &str) -> Self {
-        Self { hub: hub.clone(), namespace: namespace.into(), providers, profiles: None }
+        Self { hub: hub.clone(), namespace: namespace.into(), providers, served: None, profiles: None }
     }
 
     /// Other APIs share the group, so its preferred version may not have this one.
@@ -175,15 +176,19 @@ impl Source for ClusterProfiles {
     type Entry = Profile;
 
     async fn list(&mut self) -> Result<Vec<(Key, Profile)>, Trouble> {
-        self.profiles.take_if(|profiles| profiles.peek(|state| matches!(state, State::Absent)));
-        if self.profiles.is_none() {
+        // The hub may have moved to another version.
+        let is_lost = |state: &State<_>| {
+            matches!(state, State::Absent | State::Failed(Failure { cause: Cause::Status, .. }))
+        };
+        let was_lost = self.profiles.as_mut().is_some_and(|profiles| profiles.read(is_lost));
+        if was_lost || self.profiles.is_none() {
             let unreadable =
                 |failure| Trouble::Unreadable(format!("cannot discover {API} on the hub: {failure}").into());
-            self.profiles = self
-                .discover()
-                .await
-                .map_err(unreadable)?
-                .map(|found| Mirror::start(self.hub.clone(), found));
+            let found = self.discover().await.map_err(unreadable)?;
+            if found != self.served {
+                self.profiles = found.clone().map(|found| Mirror::start(self.hub.clone(), found));
+                self.served = found;
+            }
         }
         let profiles = self.profiles.as_mut().ok_or_else(|| Trouble::absent(API))?;
         profiles.read(|state| {

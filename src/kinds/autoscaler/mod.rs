@@ -114,8 +114,8 @@ impl AutoscalerReconciler {
             match route {
                 Ok(server) => {
                     let old = before.remove(&name).unwrap_or_default();
-                    let vpa =
-                        minds_vpa.then(|| self.track_vpa(old.vpa, key, server.clone(), plan.vpa.clone()));
+                    let vpa = minds_vpa
+                        .then(|| self.track_vpa(old.vpa, key, &name, server.clone(), plan.vpa.clone()));
                     let scale = self.trackers.keep(
                         old.scale,
                         key,
@@ -154,12 +154,17 @@ impl AutoscalerReconciler {
         &self,
         old: Option<VpaTracker>,
         key: &Key,
+        member: &str,
         server: ApiServer,
         wanted: Option<Value>,
     ) -> VpaTracker {
         self.trackers.keep(old, key, (server, wanted), |(server, wanted), report| {
-            let site =
-                Site { server: server.clone(), key: key.clone(), owner: self.fleet.settings.id.mark() };
+            let site = Site {
+                server: server.clone(),
+                member: member.into(),
+                key: key.clone(),
+                owner: self.fleet.settings.id.mark(),
+            };
             Keeper::new(&self.vpa_watches, site, wanted.clone()).run(report)
         })
     }

@@ -46,9 +46,13 @@ impl Want {
         Plan::of(spec).map_or(Some(MemberFilter::default()), |plan| plan.vpa.map(|_| plan.members)).map(Self)
     }
 
-    /// A source that has not loaded may hold the entry, and the labels, that select this cluster.
-    fn includes(&self, cluster: &Cluster, roster: &Roster) -> bool {
-        roster.selects(cluster, &self.0) || !roster.unloaded.is_empty()
+    /// Whether it wants this VPA, which was found through `cluster`.
+    fn includes(&self, vpa: &Vpa, cluster: &Cluster, roster: &Roster) -> bool {
+        let is_origin =
+            |other: &&Cluster| other.entries.iter().any(|entry| Some(&*entry.spec.name) == vpa.made_for());
+        let mut same_cluster = std::iter::once(cluster).chain(roster.clusters.iter().filter(is_origin));
+        // A source that has not loaded may hold the entry, and the labels, that select this cluster.
+        same_cluster.any(|cluster| roster.selects(cluster, &self.0)) || !roster.unloaded.is_empty()
     }
 }
 
@@ -185,8 +189,12 @@ impl Sweep {
             };
             let ours = vpa::collection(namespace).with_labels(&format!("{OWNER_LABEL}={owner}"));
             let Some(listed) = server.list::<Vpa>(&ours).await? else { continue };
-            let is_wanted = |want: Option<&Want>| want.is_some_and(|want| want.includes(cluster, &roster));
-            for (key, vpa) in listed.iter().filter(|(key, _)| !is_wanted(self.all.wants.lock().get(key))) {
+            for (key, vpa) in listed.iter() {
+                let is_wanted =
+                    |want: Option<&Want>| want.is_some_and(|want| want.includes(vpa, cluster, &roster));
+                if is_wanted(self.all.wants.lock().get(key)) {
+                    continue;
+                }
                 let live = Live::Present(vpa.clone().into());
                 let action = vpa::observe(None, &live, &owner, None).map(|report| report.action);
                 let unsure = |error| Failure::new(Cause::Status, &format!("cannot read the hub: {error:#}"));
@@ -195,7 +203,12 @@ impl Sweep {
                 {
                     continue;
                 }
-                let site = Site { server: server.clone(), key: key.clone(), owner: owner.clone() };
+                let site = Site {
+                    server: server.clone(),
+                    member: self.member.to_string(),
+                    key: key.clone(),
+                    owner: owner.clone(),
+                };
                 // One that cannot be deleted must not shield the rest.
                 match site.apply(Action::Delete, None, &live).await {
                     Ok(_) => {

@@ -1,9 +1,10 @@
 //! FleetPodAutoscaler's counts, from real member API servers and under the roles in `apiservice/`.
 
+use fleet_metrics::sim::Fault;
 use serde_json::{Value, json};
 
 use super::control_plane::Cluster;
-use crate::support::{Lab, assert_rows, extended, until};
+use crate::support::{Lab, assert_rows, extended, queue, until};
 
 pub const OBJECTS: &str = "/apis/fleetmetrics.dev/v1alpha1/namespaces/default/fleetpodautoscalers";
 
@@ -124,7 +125,8 @@ async fn counts_follow_members_that_join_refuse_stop_and_return() {
 
     west.web_with_hpa(1).await;
     west.scale_hpa(5, 4).await;
-    lab.set_members(&[east_context, extended(west_context, &json!({"labels": {"region": "us"}}))]);
+    let contexts = [east_context, extended(west_context, &json!({"labels": {"region": "us"}}))];
+    lab.set_members(&contexts);
     let status = hub.until_counts(&web, json!([4, 3, 1, "MemberFailed"])).await;
     assert!(
         condition(&status, "Ready")["message"].as_str().unwrap().starts_with("member west: answered 403"),
@@ -153,6 +155,13 @@ async fn counts_follow_members_that_join_refuse_stop_and_return() {
     .await;
     west.scale_hpa(2, 2).await;
     hub.until_counts(&web, json!([8, 5, 1, "Counted"])).await;
+
+    // A 404 from something that is no API server does not say that there is no autoscaler.
+    let stranger = lab.member(queue("1"));
+    stranger.fail("/apis", Fault::Lost);
+    lab.set_members(&[contexts[0].clone(), lab.context("west", &stranger)]);
+    hub.until_counts(&web, json!([8, 5, 1, "MemberFailed"])).await;
+    lab.set_members(&contexts);
 
     // East has no CRD for it.
     west.install_pod_autoscaler().await;

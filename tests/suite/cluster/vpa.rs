@@ -6,13 +6,14 @@ use super::control_plane::Cluster;
 use super::fleet_metric::STATUS_WRITES;
 use super::fleet_pod_autoscaler::{OBJECTS, condition, fleet_pod_autoscaler, target};
 use super::leader::{LEADER, QUICK};
-use crate::support::{Lab, until};
+use crate::support::{Lab, extended, until};
 
 const VPAS: &str = "/apis/autoscaling.k8s.io/v1/namespaces/default/verticalpodautoscalers";
 const CRD: &str = "verticalpodautoscalers.autoscaling.k8s.io";
 
 fn with_vpa(name: &str) -> Value {
-    fleet_pod_autoscaler(name, &json!({"vpa": {"targetRef": target()}}))
+    let members = json!({"matchExpressions": [{"key": "fleetmetrics.dev/member", "operator": "In", "values": ["east", "west"]}]});
+    fleet_pod_autoscaler(name, &json!({"memberSelector": members, "vpa": {"targetRef": target()}}))
 }
 
 fn least_cpu(cpu: &str) -> Value {
@@ -155,14 +156,19 @@ async fn a_new_leader_finishes_the_work_and_sweeps_a_member_that_was_away() {
     let (hub, mut west) = tokio::join!(Cluster::hub(&lab), Cluster::start(&lab.pki));
     tokio::join!(hub.install_vpa(), west.install_vpa());
     let roles = ["autoscaler", "vpa"];
+    // Nothing tells that "twin" is the same cluster as "east", and its sweep must spare what east is selected for.
+    let twin = extended(hub.join(&lab, "twin", &roles).await, &json!({"distinct": true}));
     let members =
-        lab.set_members(&[hub.join(&lab, "east", &roles).await, west.join(&lab, "west", &roles).await]);
+        lab.set_members(&[hub.join(&lab, "east", &roles).await, twin, west.join(&lab, "west", &roles).await]);
     let flags = [&[&members, "--allow-vpa"], &QUICK[..]].concat();
     let first = hub.serve(&lab, &flags).await;
     first.until_metric(LEADER, Some(1.0)).await;
     let second = hub.serve(&lab, &flags).await;
     hub.apply(&["deleted", "deselected", "kept"].map(with_vpa)).await;
     west.until_vpas(&["deleted", "deselected", "kept"]).await;
+
+    let uid = async || hub.get(&format!("{VPAS}/kept")).await.json()["metadata"]["uid"].take();
+    let before = uid().await;
 
     west.outage(async || {
         hub.kubectl("delete fpa deleted").await;
@@ -182,8 +188,6 @@ async fn a_new_leader_finishes_the_work_and_sweeps_a_member_that_was_away() {
     hub.until_vpa_ready("new", "InSync").await;
 
     // A replica that cannot list the objects does not take them for deleted.
-    let uid = async || west.get(&format!("{VPAS}/kept")).await.json()["metadata"]["uid"].take();
-    let before = uid().await;
     drop(second);
     let rules =
         hub.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/fleet-metrics").await.json()["rules"].take();
@@ -192,7 +196,7 @@ async fn a_new_leader_finishes_the_work_and_sweeps_a_member_that_was_away() {
     hub.patch("clusterrole/fleet-metrics", &json!({"rules": without})).await;
     let third = hub.serve(&lab, &[&members, "--allow-vpa", "--leader-elect=false"]).await;
     let passes = "controller_runtime_reconcile_total{controller=\"vpa-sweep\",result=\"requeue_after\"}";
-    until("a sweep of each member", async || third.metric(passes).await, |passes| *passes >= Some(2.0)).await;
+    until("a sweep of each member", async || third.metric(passes).await, |passes| *passes >= Some(3.0)).await;
     hub.kubectl("delete fpa new").await;
     west.until_vpas(&["kept", "new"]).await;
     hub.patch("clusterrole/fleet-metrics", &json!({"rules": rules})).await;
