@@ -3,6 +3,7 @@
 mod adapter;
 mod fault;
 mod pki;
+mod steady;
 
 use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -18,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use adapter::Adapter;
 pub use fault::Fault;
 pub use pki::{LocalPki, TOKEN, kubeconfig};
+pub use steady::SteadyMember;
 
 use crate::auth::Peer;
 use crate::server::listener::{ListenOptions, Listener};
@@ -62,18 +64,9 @@ impl SimulatedMember {
         tls: &TlsOptions,
         adapter: Adapter,
     ) -> anyhow::Result<Self> {
-        let certificate = Arc::new(ServingCertificate::default());
-        certificate.set(serving.certified_key()?);
-        let options = ListenOptions {
-            tls: Some(tls.server_config(certificate)?),
-            max_streams: MAX_STREAMS,
-            ..ListenOptions::default()
-        };
-        let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), options)?;
-        let (address, state) =
-            (listener.address, Arc::new(Mutex::new(MemberState { adapter, ..Default::default() })));
-        let router = Router::new().fallback(handle).with_state(Arc::clone(&state));
-        let server = AbortOnDropHandle::new(tokio::spawn(listener.serve(router, CancellationToken::new())));
+        let state = Arc::new(Mutex::new(MemberState { adapter, ..Default::default() }));
+        let (address, server) =
+            serve(serving, tls, Router::new().fallback(handle).with_state(Arc::clone(&state)))?;
         Ok(Self { address, state, _server: server })
     }
 
@@ -99,6 +92,25 @@ impl SimulatedMember {
     pub fn seen(&self, text: &str) -> Vec<Seen> {
         self.state.lock().seen.iter().filter(|seen| seen.url.contains(text)).cloned().collect()
     }
+}
+
+fn serve(
+    serving: &crate::pki::Pair,
+    tls: &TlsOptions,
+    router: Router,
+) -> anyhow::Result<(SocketAddr, AbortOnDropHandle<()>)> {
+    let certificate = Arc::new(ServingCertificate::default());
+    certificate.set(serving.certified_key()?);
+    let options = ListenOptions {
+        tls: Some(tls.server_config(certificate)?),
+        max_streams: MAX_STREAMS,
+        ..ListenOptions::default()
+    };
+    let listener = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), options)?;
+    Ok((
+        listener.address,
+        AbortOnDropHandle::new(tokio::spawn(listener.serve(router, CancellationToken::new()))),
+    ))
 }
 
 async fn handle(State(state): State<Arc<Mutex<MemberState>>>, request: Request) -> Response {

@@ -1,0 +1,109 @@
+//! What is asked of which fleet, and what a right reply is.
+
+use std::time::Duration;
+
+use fleet_metrics::sim::Adapter;
+use serde::Deserialize;
+
+use crate::support::V2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Scenario {
+    List,
+    Total,
+    Wan,
+    BigList,
+    BigFleet,
+    TwoTier,
+    Idle,
+    Discovery,
+}
+
+/// Each worker takes turns among this many queries of its own, as that many HPAs would, so no two share a call.
+const QUERIES_PER_WORKER: usize = 8;
+const METRICS_LISTED: usize = 5000;
+
+impl Scenario {
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).unwrap().get_name().into()
+    }
+
+    pub fn members(self) -> usize {
+        match self {
+            Self::List | Self::Wan | Self::BigList => 10,
+            Self::Total | Self::Discovery => 100,
+            Self::BigFleet | Self::TwoTier | Self::Idle => 1000,
+        }
+    }
+
+    /// In each member. With none, the query is for one Service.
+    fn pods(self) -> usize {
+        match self {
+            Self::List | Self::Wan => 100,
+            Self::BigList => 1000,
+            _ => 0,
+        }
+    }
+
+    pub fn delay(self) -> Duration {
+        Duration::from_millis(if self == Self::Wan { 50 } else { 0 })
+    }
+
+    /// Queries in flight.
+    pub fn workers(self) -> usize {
+        match self {
+            Self::Wan | Self::Discovery | Self::Idle => 1,
+            Self::BigFleet | Self::TwoTier => 2,
+            Self::List | Self::Total | Self::BigList => 8,
+        }
+    }
+
+    pub fn adapter(self, member: usize) -> Adapter {
+        let mut adapter = Adapter { custom_versions: vec!["v1beta2"], ..Adapter::default() }.with(
+            "services/depth",
+            "jobs",
+            "1500m",
+        );
+        for pod in 0..self.pods() {
+            adapter.set(
+                "pods/rps",
+                &format!("web-7d9f8c6b5-{:05x}-{member}", pod * 2_654_435_761 % 0xf_ffff),
+                "1500m",
+            );
+        }
+        if self == Self::Discovery {
+            adapter
+                .custom
+                .extend((1..METRICS_LISTED).map(|n| (format!("pods/http_requests_{n}"), [].into())));
+        }
+        adapter
+    }
+
+    pub fn path(self, worker: usize, turn: usize) -> String {
+        let run = format!("run%3D{worker}-{}", turn % QUERIES_PER_WORKER);
+        match self {
+            Self::Discovery => V2.into(),
+            _ if self.pods() > 0 => format!("{V2}/namespaces/shop/pods/*/rps?labelSelector={run}"),
+            _ => format!("{V2}/namespaces/shop/services/jobs/depth?metricLabelSelector={run}"),
+        }
+    }
+
+    pub fn is_right(self, body: &[u8]) -> bool {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            #[serde(borrow, alias = "resources")]
+            items: Vec<Item<'a>>,
+        }
+        #[derive(Deserialize)]
+        struct Item<'a> {
+            value: Option<&'a str>,
+        }
+        let Ok(List { items }) = serde_json::from_slice(body) else { return false };
+        let (count, value) = match self {
+            Self::Discovery => return items.len() >= METRICS_LISTED,
+            _ if self.pods() > 0 => (self.members() * self.pods(), "1500m".into()),
+            _ => (1, (self.members() * 3 / 2).to_string()),
+        };
+        items.len() == count && items.iter().all(|item| item.value == Some(&value))
+    }
+}
