@@ -49,6 +49,11 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Every command and flag, for completions and for the manual.
+pub fn definition() -> clap::Command {
+    Command::command()
+}
+
 pub fn main() -> ExitCode {
     let command = Command::parse_from(arguments());
     let is_server = matches!(command, Command::Serve(_));
@@ -103,7 +108,7 @@ fn run(command: Command) -> anyhow::Result<()> {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     // Through a buffer, since the generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Command::command(), env!("CARGO_PKG_NAME"), &mut script);
+    clap_complete::generate(shell, &mut definition(), env!("CARGO_PKG_NAME"), &mut script);
     Ok(std::io::stdout().write_all(&script)?)
 }
 

@@ -13,6 +13,7 @@ use tracing::{info, warn};
 use super::member::Link;
 use super::probe::{Change, Finding, Probe};
 use super::{Entry, Facts, Fleet, Member, Refusal, Roster, Service, roster};
+use crate::answer::Cause;
 use crate::client::Client;
 use crate::controller::{Meter, Meters};
 use crate::inventory::{Inventory, MemberSpec, Unloaded};
@@ -102,11 +103,13 @@ impl Registry {
         }
     }
 
-    /// An entry keeps the name that it has. Among newcomers, the first gets it.
+    /// An entry keeps the name that it has. Among newcomers, the first that is usable gets it.
     fn assign_names(&self, specs: &[Arc<MemberSpec>]) -> (BTreeMap<Arc<str>, Arc<MemberSpec>>, Vec<Refusal>) {
-        let (incumbents, newcomers): (Vec<_>, Vec<_>) = specs
+        let (incumbents, mut newcomers): (Vec<_>, Vec<_>) = specs
             .iter()
             .partition(|spec| self.entries.get(&spec.name).is_some_and(|e| e.spec.origin == spec.origin));
+        newcomers
+            .sort_by_key(|spec| spec.endpoint.as_ref().is_err_and(|why| why.cause == Cause::Configuration));
         let (mut admitted, mut refused) = (BTreeMap::new(), Vec::new());
         for spec in incumbents.into_iter().chain(newcomers) {
             let owner: &mut Arc<MemberSpec> =

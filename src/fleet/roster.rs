@@ -42,17 +42,16 @@ pub struct Refusal {
     /// What it goes by in warnings and in `fleetmembers`.
     pub name: Arc<str>,
     pub failure: Failure,
-    /// It names another server than the name's owner does, so a cluster is missing from answers.
-    pub is_missed: bool,
+    owner: Arc<MemberSpec>,
 }
 
 impl Refusal {
-    pub(super) fn new(spec: &Arc<MemberSpec>, owner: &MemberSpec) -> Self {
+    pub(super) fn new(spec: &Arc<MemberSpec>, owner: &Arc<MemberSpec>) -> Self {
         let message = format!("its name is taken: {} wants that of {}", spec.origin, owner.origin);
         Self {
             name: format!("{}.refused-{}", spec.name, Digest::of(&spec.origin).short(4)).into(),
             failure: Failure::new(Cause::Configuration, &message),
-            is_missed: spec.server() != owner.server(),
+            owner: Arc::clone(owner),
             spec: Arc::clone(spec),
         }
     }
@@ -76,8 +75,9 @@ impl Roster {
         fits: impl Fn(&MemberSpec) -> bool,
     ) -> impl Iterator<Item = (Arc<str>, Failure)> {
         let unloaded = self.unloaded.iter().filter(|_| self.may_want_unknown(filter));
-        let refused = self.refused.iter().filter(move |Refusal { spec, is_missed, .. }| {
-            *is_missed && fits(spec) && filter.selects(&std::iter::once((&*spec.name, &spec.labels)))
+        let refused = self.refused.iter().filter(move |Refusal { spec, owner, .. }| {
+            let is_covered = spec.server() == owner.server() && fits(owner);
+            !is_covered && fits(spec) && filter.selects(&std::iter::once((&*spec.name, &spec.labels)))
         });
         let all = unloaded
             .map(|source| (&source.name, &source.failure))

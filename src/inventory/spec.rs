@@ -14,7 +14,7 @@ use crate::syntax::label;
 use crate::syntax::pattern::Pattern;
 use crate::syntax::text::{printable, quoted};
 
-const EXTENSION: &str = "fleetmetrics.dev";
+pub(super) const EXTENSION: &str = "fleetmetrics.dev";
 const EXTENSION_KEYS: [&str; 4] = ["name", "labels", "metrics", "distinct"];
 const NAME_HASH_BYTES: usize = 4;
 
@@ -33,6 +33,8 @@ pub struct MemberSpec {
     pub namespaces: Vec<String>,
     /// Never a duplicate of another entry.
     pub distinct: bool,
+    /// It is listed, but stands for no member: no answer misses it.
+    pub is_set_aside: bool,
     /// Its extension is broken, so its name and labels may not be the ones that were meant.
     pub is_misdescribed: bool,
     /// An entry that cannot be used still stands for a cluster, which is then missing from answers.
@@ -50,6 +52,7 @@ impl MemberSpec {
             metrics: Vec::new(),
             namespaces: Vec::new(),
             distinct: false,
+            is_set_aside: false,
             is_misdescribed: false,
             endpoint: Err(unusable(&anyhow!("not read yet"))),
         }
@@ -102,7 +105,9 @@ impl MemberSpec {
 
     /// `None` stands for all namespaces at once, and for what is in none.
     pub fn covers(&self, namespace: Option<&str>) -> bool {
-        self.namespaces.is_empty() || self.namespaces.iter().any(|own| Some(own.as_str()) == namespace)
+        !self.is_set_aside
+            && (self.namespaces.is_empty()
+                || self.namespaces.iter().any(|own| Some(own.as_str()) == namespace))
     }
 
     pub fn wants(&self, subject: &str) -> bool {

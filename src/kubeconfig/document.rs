@@ -7,7 +7,10 @@ use serde_saphyr::{DuplicateKeyPolicy, Options};
 pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Value> {
     let text = decode(bytes).context("the text is neither UTF-8 nor UTF-16")?;
     let document = serde_json::from_str(&text).or_else(|_| parse_yaml(&text))?;
-    ensure!(matches!(document, Value::Object(_) | Value::Null), "not a kubeconfig: it has no fields");
+    ensure!(
+        matches!(document, Value::Object(_) | Value::Null),
+        "not a kubeconfig: its top level is not a map"
+    );
     Ok(document)
 }
 

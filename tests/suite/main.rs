@@ -12,6 +12,7 @@ mod credentials;
 mod failures;
 mod inspect;
 mod limits;
+mod manual;
 mod members;
 mod operations;
 mod protocol;

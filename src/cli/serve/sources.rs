@@ -108,10 +108,7 @@ impl Flags {
                     Kind::ClusterApi => {
                         started.follow(InSecrets::new(ClusterApi(guard), server, namespace), place);
                     }
-                    Kind::Argocd => {
-                        let format = ArgoCd { guard, hub: Arc::clone(server.client.endpoint()) };
-                        started.follow(InSecrets::new(format, server, namespace), place);
-                    }
+                    Kind::Argocd => started.follow(InSecrets::new(ArgoCd(guard), server, namespace), place),
                     Kind::Secrets => {
                         let format =
                             KubeconfigSecrets { selector: self.member_secret_selector.to_string(), guard };

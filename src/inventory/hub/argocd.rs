@@ -1,7 +1,5 @@
 //! Argo CD's cluster Secrets.
 
-use std::sync::Arc;
-
 use anyhow::{Context, anyhow};
 use serde_json::{Value, json};
 
@@ -13,10 +11,14 @@ use crate::remote::Collection;
 
 const OWN_CLUSTER: &str = "https://kubernetes.default.svc";
 
-pub struct ArgoCd {
-    pub guard: Guard,
-    pub hub: Arc<Endpoint>,
-}
+pub struct ArgoCd(pub Guard);
+
+/// To Argo CD, that URL with no credentials means its own identity. A Secret may not borrow ours.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "it is the hub itself with no credentials, and a Secret may not use the server's own; it is never asked"
+)]
+struct OwnCluster;
 
 impl Format for ArgoCd {
     const SOURCE: &'static str = "argocd";
@@ -33,7 +35,9 @@ impl Format for ArgoCd {
         let namespaces = String::from_utf8_lossy(&namespaces);
         member.namespaces =
             namespaces.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
-        member.with_endpoint(self.endpoint(secret))
+        let endpoint = self.endpoint(secret);
+        member.is_set_aside = endpoint.as_ref().is_err_and(anyhow::Error::is::<OwnCluster>);
+        member.with_endpoint(endpoint)
     }
 }
 
@@ -58,11 +62,11 @@ impl ArgoCd {
                 user[ours] = config[theirs].clone();
             }
         }
-        // Our own credentials go only where our own settings send them: nothing else in the Secret counts.
+
         if server.trim_end_matches('/') == OWN_CLUSTER
             && user.as_object().into_iter().flatten().all(|(_, v)| v.is_null() || v == "")
         {
-            return Ok(Endpoint::clone(&self.hub));
+            return Err(OwnCluster.into());
         }
         let cluster = json!({
             "server": server,
@@ -72,7 +76,7 @@ impl ArgoCd {
             "proxy-url": config["proxyUrl"],
             "extensions": [{"name": EXEC_EXTENSION, "extension": config["execProviderConfig"]["config"]}],
         });
-        self.guard.check(Node::new(&user))?;
+        self.0.check(Node::new(&user))?;
         kubeconfig::endpoint_of(&cluster, &user).context("config")
     }
 }

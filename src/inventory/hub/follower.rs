@@ -40,7 +40,13 @@ impl<S: Source> Follower<S> {
             let spec = match before.remove(&key) {
                 Some((old, spec)) if old == entry => spec,
                 old => {
-                    let spec = self.source.translate(&key, &entry);
+                    let mut spec = self.source.translate(&key, &entry);
+                    // It is still the cluster that it was, and so its last answers can stand in.
+                    if let Some((_, old)) =
+                        old.as_ref().filter(|(_, old)| spec.is_misdescribed && !old.is_misdescribed)
+                    {
+                        spec = MemberSpec { endpoint: spec.endpoint, ..MemberSpec::clone(old) };
+                    }
                     if let Err(cause) = &spec.endpoint
                         && old.is_none_or(|(_, old)| old.endpoint != spec.endpoint)
                     {
@@ -74,23 +80,27 @@ impl<S: Source> Singleton for Follower<S> {
     /// The hub's failure is no error of the loop's: a back-off would delay the members that join once it is back.
     async fn reconcile(&mut self) -> anyhow::Result<Next> {
         let listed = Box::pin(self.source.list()).await;
-        let (source, namespace) = (S::NAME, self.namespace.clone().unwrap_or_default());
-        let mut inventory = Inventory::default();
-        match listed {
+        let (mut inventory, was_loaded) = (Inventory::default(), self.members.is_some());
+        let trouble = match listed {
             Err(Trouble::Loading) => return Ok(Next::After(RETRY_INTERVAL)),
             Err(Trouble::Unreadable(cause)) => {
-                if self.trouble.replace(Arc::clone(&cause)).is_none_or(|old| old != cause) {
-                    warn!(source, namespace, %cause, "an inventory cannot be read; any members that it gave stay");
-                }
-                inventory.unloaded.extend(self.members.is_none().then(|| self.unloaded(&cause)));
+                inventory.unloaded.extend((!was_loaded).then(|| self.unloaded(&cause)));
+                Some(cause)
             }
             Ok(entries) => {
-                if self.trouble.take().is_some() || self.members.is_none() {
-                    info!(source, namespace, members = entries.len(), "an inventory is loaded");
-                }
                 self.translate(entries);
+                self.source.hindrance()
             }
+        };
+        let (source, namespace) = (S::NAME, self.namespace.as_deref().unwrap_or_default());
+        match &trouble {
+            _ if trouble == self.trouble && (was_loaded || trouble.is_some()) => {}
+            Some(cause) => {
+                warn!(source, namespace, %cause, "an inventory cannot be read; any members that it gave stay");
+            }
+            None => info!(source, namespace, "an inventory is loaded"),
         }
+        self.trouble = trouble;
         inventory.members = self.members.iter().flatten().map(|(_, (_, spec))| Arc::clone(spec)).collect();
         self.part.publish(inventory);
         Ok(Next::After(if self.trouble.is_some() { RETRY_INTERVAL } else { 30 * RETRY_INTERVAL }))

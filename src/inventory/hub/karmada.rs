@@ -1,6 +1,8 @@
 //! Karmada's Clusters, and the Secrets that they name.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use futures::FutureExt;
@@ -20,7 +22,7 @@ use crate::remote::{ApiServer, Collection, Mirror, Object};
 use crate::syntax::label;
 use crate::syntax::text::quoted;
 
-/// With Secrets in more namespaces than this, one watch of all namespaces takes the place of one for each.
+/// With Secrets in more namespaces than this, the rest share one watch of all namespaces.
 const MAX_NAMESPACE_WATCHES: usize = 16;
 
 /// Its fields are untyped, so that a bad one costs only this Cluster.
@@ -63,19 +65,35 @@ pub struct Karmada {
     /// By namespace; `None` is all of them.
     headings: BTreeMap<Option<String>, Mirror<Heading>>,
     cache: Cache,
+    /// Clusters come from an aggregated API, which can be down while Secrets are not.
+    last_clusters: Option<Vec<(Key, Cluster)>>,
+    hindrance: Option<Arc<str>>,
 }
 
 impl Karmada {
     pub fn new(hub: &ApiServer) -> Self {
         let clusters =
             Mirror::start(hub.clone(), Collection::new("cluster.karmada.io/v1alpha1", None, "clusters"));
-        Self { hub: hub.clone(), clusters, headings: BTreeMap::new(), cache: Cache::new(hub.clone()) }
+        Self {
+            hub: hub.clone(),
+            clusters,
+            headings: BTreeMap::new(),
+            cache: Cache::new(hub.clone()),
+            last_clusters: None,
+            hindrance: None,
+        }
     }
 
     fn watch_namespaces_of(&mut self, secrets: &[Key]) {
-        let mut scopes: BTreeSet<_> = secrets.iter().map(|key| Some(key.namespace.clone())).collect();
+        let namespaces: BTreeSet<_> = secrets.iter().map(|key| Some(key.namespace.clone())).collect();
+        let mut scopes = Vec::from_iter(namespaces);
         if scopes.len() > MAX_NAMESPACE_WATCHES {
-            scopes = [None].into();
+            // We may lack the right to the wide one, so the watches that serve the most Clusters stay.
+            scopes.sort_by_cached_key(|scope| {
+                Reverse(secrets.iter().filter(|key| Some(&key.namespace) == scope.as_ref()).count())
+            });
+            scopes.sort_by_key(|scope| !self.headings.contains_key(scope));
+            scopes.splice(MAX_NAMESPACE_WATCHES.., [None]);
         }
         self.headings.retain(|scope, _| scopes.contains(scope));
         for scope in scopes {
@@ -88,7 +106,7 @@ impl Karmada {
     /// `None` if it does not exist.
     fn version_of(&self, secret: &Key) -> Result<Option<String>, Trouble> {
         let headings =
-            self.headings.get(&None).or_else(|| self.headings.get(&Some(secret.namespace.clone())));
+            self.headings.get(&Some(secret.namespace.clone())).or_else(|| self.headings.get(&None));
         headings.ok_or(Trouble::Loading)?.peek(|state| {
             Ok(current(state, "Secrets")?
                 .get(secret)
@@ -112,10 +130,20 @@ impl Source for Karmada {
 
     async fn list(&mut self) -> Result<Vec<(Key, Self::Entry)>, Trouble> {
         self.headings.values_mut().for_each(|headings| headings.read(|_| ()));
-        let clusters: Vec<_> = self.clusters.read(|state| {
+        let listed: Result<Vec<_>, _> = self.clusters.read(|state| {
             let all = current(state, "clusters.cluster.karmada.io")?.iter();
             Ok(all.map(|(key, cluster)| (key.clone(), cluster.clone())).collect())
-        })?;
+        });
+        let clusters = match (listed, &self.last_clusters) {
+            (Err(Trouble::Unreadable(why)), Some(last)) => {
+                self.hindrance = Some(why);
+                last.clone()
+            }
+            (listed, _) => {
+                self.hindrance = None;
+                self.last_clusters.insert(listed?).clone()
+            }
+        };
         let secrets: Vec<_> = clusters.iter().filter_map(|(_, cluster)| cluster.secret_key()).collect();
         self.watch_namespaces_of(&secrets);
         let mut versions = HashMap::new();
@@ -123,7 +151,11 @@ impl Source for Karmada {
             match self.version_of(&secret) {
                 Err(Trouble::Loading) => return Err(Trouble::Loading),
                 Ok(None) => {}
-                version => _ = versions.insert(secret, version.ok().flatten()),
+                Ok(version) => _ = versions.insert(secret, version),
+                Err(Trouble::Unreadable(why)) => {
+                    self.hindrance.get_or_insert(why);
+                    versions.insert(secret, None);
+                }
             }
         }
         self.cache.refresh(&versions).await;
@@ -132,6 +164,10 @@ impl Source for Karmada {
             (key, (cluster, secret))
         };
         Ok(clusters.into_iter().map(entry).collect())
+    }
+
+    fn hindrance(&self) -> Option<Arc<str>> {
+        self.hindrance.clone().or(self.cache.failure.clone())
     }
 
     async fn changed(&self) {

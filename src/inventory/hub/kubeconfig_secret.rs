@@ -6,6 +6,7 @@ use anyhow::Context;
 
 use super::secrets::{Format, Secret};
 use crate::inventory::MemberSpec;
+use crate::inventory::spec::EXTENSION;
 use crate::kubeconfig::{Guard, Kubeconfig};
 use crate::remote::Collection;
 
@@ -56,5 +57,12 @@ fn with_kubeconfig(member: MemberSpec, secret: &Secret, keys: &[&str], guard: &G
             secret.bytes(key.with_context(|| format!("its Secret has no key {}", keys.join(" or ")))?)?;
         Ok(member.clone().with_context(Kubeconfig::parse_guarded(&bytes, guard)?.context(None)?))
     };
-    complete().unwrap_or_else(|error| member.with_endpoint(Err(error)))
+    complete().unwrap_or_else(|error| {
+        // Our extension may be in there, with the name and labels that queries select it by.
+        let is_misdescribed = keys
+            .iter()
+            .flat_map(|key| secret.bytes(key))
+            .any(|bytes| String::from_utf8_lossy(&bytes).contains(EXTENSION));
+        MemberSpec { is_misdescribed, ..member }.with_endpoint(Err(error))
+    })
 }

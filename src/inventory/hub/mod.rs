@@ -34,6 +34,11 @@ pub trait Source: Send + Sync + 'static {
 
     fn list(&mut self) -> impl Future<Output = Result<Vec<(Key, Self::Entry)>, Trouble>> + Send;
 
+    /// Why the last list may be out of date.
+    fn hindrance(&self) -> Option<Arc<str>> {
+        None
+    }
+
     /// Completes when a new list may differ.
     fn changed(&self) -> impl Future<Output = ()> + Send;
 

@@ -77,16 +77,18 @@ pub(super) struct Cache {
     hub: ApiServer,
     known: HashMap<Key, (Option<String>, Fetched)>,
     is_behind: bool,
+    /// The first in a run of rounds that were left behind.
+    pub failure: Option<Arc<str>>,
 }
 
 impl Cache {
     pub fn new(hub: ApiServer) -> Self {
-        Self { hub, known: HashMap::new(), is_behind: false }
+        Self { hub, known: HashMap::new(), is_behind: false, failure: None }
     }
 
     /// `wanted` has each Secret's version, unless that cannot be told. A read that fails keeps the last good data.
     pub async fn refresh(&mut self, wanted: &HashMap<Key, Option<String>>) {
-        let Self { hub, known, .. } = self;
+        let Self { hub, known, failure, .. } = self;
         known.retain(|key, _| wanted.contains_key(key));
         let outdated = |known: &HashMap<Key, (Option<String>, Fetched)>| -> Vec<Key> {
             let is_outdated = |key, version: &Option<_>| {
@@ -105,6 +107,7 @@ impl Cache {
             while let Some((key, fetched)) = reads.next().await {
                 let version = wanted.get(&key).cloned().flatten();
                 let Ok(secret) = &fetched else {
+                    *failure = failure.take().or(fetched.clone().err());
                     known.entry(key).or_insert((None, fetched));
                     continue;
                 };
@@ -119,6 +122,7 @@ impl Cache {
         };
         _ = timeout(ROUND_TIME, store).await;
         self.is_behind = !outdated(known).is_empty();
+        self.failure.take_if(|_| !self.is_behind);
     }
 
     pub fn get(&self, key: &Key) -> Option<Fetched> {
@@ -192,6 +196,10 @@ impl<F: Format> Source for InSecrets<F> {
             (key, (labels, secret))
         };
         Ok(labels.into_iter().map(entry).collect())
+    }
+
+    fn hindrance(&self) -> Option<Arc<str>> {
+        self.cache.failure.clone()
     }
 
     async fn changed(&self) {

@@ -62,6 +62,14 @@ fn cluster(name: &str, spec: &Value) -> Value {
            "metadata": {"name": name, "labels": {"name": name}, "finalizers": ["karmada.io/cluster-controller"]}})
 }
 
+fn spread_clusters() -> Vec<Value> {
+    (0..20)
+        .map(|n| {
+            cluster(&format!("s{n}"), &json!({"secretRef": {"namespace": format!("a{n}"), "name": "s"}}))
+        })
+        .collect()
+}
+
 #[tokio::test]
 #[ignore = "needs a Kubernetes control plane: run tests/run"]
 async fn clusters_are_followed_under_their_own_role() {
@@ -111,6 +119,13 @@ async fn clusters_are_followed_under_their_own_role() {
     server.until_member_reason("c0", "karmada-cluster/none does not exist").await;
     assert_eq!(hub.secret_watches("namespace").await, 1);
 
+    // Clusters that name namespaces in which we have no rights cost the others no rotation.
+    hub.apply(&spread_clusters()).await;
+    server.until_logged("cannot read Secrets on the hub: answered 403").await;
+    east.edit(|adapter| adapter.token = Some("again".into()));
+    hub.patch("secret/east -n karmada-cluster", &json!({"stringData": {"token": "again"}})).await;
+    server.until_whole(&jobs("fleetmetrics.dev/member=east"), "30").await;
+
     hub.kubectl(&format!("delete {CRD} -l name!=east --wait=false")).await;
     server.until_whole(JOBS, "30").await;
 }
@@ -138,14 +153,11 @@ async fn under_the_adapters_name_each_installers_command_line_works() {
         start(extra).await.get(JOBS).await.assert_whole("30");
     }
 
-    // Secrets that are spread over many namespaces take one watch too.
+    // Secrets that are spread over many namespaces take a bounded number of watches too.
     let (server, before) = (start(INSTALLERS[0]).await, hub.secret_watches("cluster").await);
-    let spread = (0..20).map(|n| {
-        cluster(&format!("c{n}"), &json!({"secretRef": {"namespace": format!("n{n}"), "name": "s"}}))
-    });
-    hub.apply(&spread.collect::<Vec<_>>()).await;
+    hub.apply(&spread_clusters()).await;
     server.until(FLEET_MEMBERS, |reply| reply.items().len() == 21).await;
     let watches = async || (hub.secret_watches("namespace").await, hub.secret_watches("cluster").await);
-    until("one watch", watches, |watches| *watches == (0, before + 1)).await;
+    until("the watches", watches, |watches| *watches == (16, before + 1)).await;
     assert_eq!(server.get(JOBS).await.values(), "30");
 }

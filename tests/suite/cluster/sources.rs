@@ -132,6 +132,20 @@ async fn kubeconfig_secrets_join_change_and_leave_and_gain_nothing_of_the_server
     hub.kubectl("delete secret bad east -n fleet-metrics").await;
     server.until_whole(JOBS, "5").await;
 
+    // One that goes bad is still known by the name in its extension.
+    let renamed = |plugin| {
+        entry(
+            "renamed",
+            "value.yaml",
+            extended(lab.inline_context(&west, &exec(plugin, "SUFFIX")), &json!({"name": "west"})),
+        )
+    };
+    hub.apply(&[renamed(&forbidden)]).await;
+    server.until_member_reason("west", "--allow-exec-plugin").await;
+    server.get(JOBS).await.assert_warned("5", &["member west is held"]);
+    hub.apply(&[renamed(&allowed)]).await;
+    server.until_whole(JOBS, "5").await;
+
     drop(relay);
     server.until_logged("cannot read Secrets on the hub: cannot connect").await;
     server.get(JOBS).await.assert_whole("5");
@@ -201,7 +215,7 @@ async fn argo_cd(lab: &Lab, hub: &Cluster) {
         entry("west", &west.url(), "", json!({"execProviderConfig": plugin, "bearerToken": "loses", "tlsClientConfig": {"insecure": true}})),
         entry("shop", &shop.url(), "shop, other", json!({"tlsClientConfig": tls})),
         entry("eks", &shop.url(), "eks", json!({"awsAuthConfig": {"clusterName": "eks"}})),
-        entry("own", "https://kubernetes.default.svc", "own", json!({"proxyUrl": proxy_url})),
+        entry("own", "https://kubernetes.default.svc", "", json!({"proxyUrl": proxy_url})),
     ])
     .await;
     let server = serve(lab, hub, "argocd", &["--member-namespace=argocd", &allow]).await;
@@ -209,7 +223,12 @@ async fn argo_cd(lab: &Lab, hub: &Cluster) {
     assert!(shop.seen("queue_depth").is_empty());
     server.get(&JOBS.replace("default", "shop")).await.assert_whole("7");
     server.until_member_reason("eks", "argocd-k8s-auth").await;
-    assert_eq!(server.get(&format!("{FLEET_MEMBERS}/own")).await.json()["status"]["server"], hub.url());
+    server.until_member_reason("own", "may not use the server's own").await;
+    // Its name and server are taken by an entry that is not asked about this namespace.
+    let mut clash = entry("shop", &shop.url(), "default", json!({"tlsClientConfig": tls}));
+    clash["metadata"]["name"] = "again".into();
+    hub.apply(&[clash]).await;
+    server.until(JOBS, |reply| reply.warnings().contains("its name is taken")).await;
     let heard = proxy.heard.lock().clone();
     assert!(
         heard.contains(&east.address.to_string()) && !heard.contains(&hub.address.to_string()),
