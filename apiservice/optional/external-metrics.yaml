@@ -1,4 +1,6 @@
-# Takes the API over from any provider that has it on the hub, such as KEDA. See docs/apis.md.
+# Written by apiservice/render, from templates/apiservices.yaml.
+# Takes the API over from any provider on the hub. See docs/apis.md.
+---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
 metadata:
@@ -10,4 +12,4 @@ spec:
   version: v1beta1
   groupPriorityMinimum: 100
   versionPriority: 100
-  service: {namespace: fleet-metrics, name: fleet-metrics, port: 443}
+  service: {namespace: "fleet-metrics", name: fleet-metrics, port: 443}

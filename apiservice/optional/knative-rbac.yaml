@@ -1,4 +1,6 @@
-# On the hub, for --controllers=knative-metric.
+# Written by apiservice/render, from templates/knative-rbac.yaml.
+# For --controllers=knative-metric.
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,4 +24,4 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"

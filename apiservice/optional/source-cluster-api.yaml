@@ -1,9 +1,11 @@
+# Written by apiservice/render, from templates/source-rbac.yaml.
 # For --member-source=cluster-api. Repeat it for each --member-namespace.
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: fleet-metrics-cluster-api
-  namespace: default
+  namespace: "default"
 rules:
 - apiGroups: [""]
   resources: [secrets]
@@ -13,7 +15,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: fleet-metrics-cluster-api
-  namespace: default
+  namespace: "default"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -21,4 +23,4 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"

@@ -1,4 +1,6 @@
+# Written by apiservice/render, from templates/source-rbac.yaml.
 # For --member-source=karmada. Repeat the Role for each namespace that a Cluster's secretRef names.
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -19,13 +21,13 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: fleet-metrics-karmada
-  namespace: karmada-cluster
+  namespace: "karmada-cluster"
 rules:
 - apiGroups: [""]
   resources: [secrets]
@@ -35,7 +37,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: fleet-metrics-karmada
-  namespace: karmada-cluster
+  namespace: "karmada-cluster"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -43,4 +45,4 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"

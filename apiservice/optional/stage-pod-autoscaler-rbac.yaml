@@ -1,4 +1,6 @@
-# On the hub, for --controllers=stage-pod-autoscaler.
+# Written by apiservice/render, from templates/stage-pod-autoscaler-rbac.yaml.
+# For --controllers=stage-pod-autoscaler.
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -28,4 +30,4 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"

@@ -1,8 +1,10 @@
+# Written by apiservice/render, from templates/service.yaml.
+---
 apiVersion: v1
 kind: Service
 metadata:
   name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"
   labels:
     app.kubernetes.io/name: fleet-metrics
 spec:

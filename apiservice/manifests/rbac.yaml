@@ -1,9 +1,4 @@
-# All that the server may do on the hub.
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: fleet-metrics
-  namespace: fleet-metrics
+# Written by apiservice/render, from templates/rbac.yaml.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -44,28 +39,13 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics
-  namespace: fleet-metrics
----
-# To read the CAs of the hub's front proxy and clients.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: fleet-metrics-authentication-reader
-  namespace: kube-system
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: extension-apiserver-authentication-reader
-subjects:
-- kind: ServiceAccount
-  name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: fleet-metrics-leader-election
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"
 rules:
 # RBAC cannot limit create by name.
 - apiGroups: [coordination.k8s.io]
@@ -79,8 +59,22 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: fleet-metrics-authentication-reader
+  namespace: "kube-system"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: fleet-metrics
+  namespace: "fleet-metrics"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: fleet-metrics-leader-election
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -88,4 +82,4 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics
-  namespace: fleet-metrics
+  namespace: "fleet-metrics"

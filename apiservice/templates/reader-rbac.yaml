@@ -1,3 +1,4 @@
+{{- if include "fleet-metrics.registers" . }}
 # Lets the HPA controller read the fleet's metrics. Bind the same role to people, in a namespace or everywhere.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -26,3 +27,14 @@ subjects:
 - kind: ServiceAccount
   name: horizontal-pod-autoscaler
   namespace: kube-system
+---
+# For people who run `kubectl get fleetmembers`. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-metrics-member-viewer
+rules:
+- apiGroups: [status.fleetmetrics.dev]
+  resources: [fleetmembers]
+  verbs: [get, list]
+{{- end }}

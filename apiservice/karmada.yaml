@@ -1,0 +1,5 @@
+# Values for both releases on Karmada. FederatedHPA reads resource metrics too.
+apiServices:
+  resource: true
+members:
+  sources: [karmada]
