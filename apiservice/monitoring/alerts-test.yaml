@@ -1,0 +1,85 @@
+# promtool test rules apiservice/monitoring/alerts-test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+- name: a member that one replica cannot reach, but not one that is down for a moment
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_member_up{pod="a", member="west"}', values: 1 0 0 0 1}
+  - {series: 'fleet_metrics_member_up{pod="b", member="west"}', values: 1 1 1 1 1}
+  - {series: 'fleet_metrics_member_up{pod="a", member="east"}', values: 1 1 0 0 1}
+  alert_rule_test:
+  - {alertname: FleetMetricsMemberDown, eval_time: 2m, exp_alerts: []}
+  - alertname: FleetMetricsMemberDown
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: warning, member: west}
+      exp_annotations: {summary: Member west does not answer. kubectl get fleetmembers says why.}
+  - {alertname: FleetMetricsMemberDown, eval_time: 4m, exp_alerts: []}
+
+- name: a file that never loaded, but not a duplicate
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_members{state="unloaded"}', values: 1+0x5}
+  - {series: 'fleet_metrics_members{state="refused"}', values: 0+0x5}
+  - {series: 'fleet_metrics_members{state="duplicate"}', values: 1+0x5}
+  alert_rule_test:
+  - {alertname: FleetMetricsMembersNotLoaded, eval_time: 4m, exp_alerts: []}
+  - alertname: FleetMetricsMembersNotLoaded
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, state: unloaded}
+      exp_annotations: {summary: Entries of the member list are unloaded. The server's log says why.}
+
+- name: short answers that go on, but neither a single one nor held ones
+  interval: 30s
+  input_series:
+  - {series: 'fleet_metrics_answers_total{api="custom", coverage="short"}', values: 0+2x10 20+0x10}
+  - {series: 'fleet_metrics_answers_total{api="external", coverage="short"}', values: 0 1+0x20}
+  - {series: 'fleet_metrics_answers_total{api="resource", coverage="held"}', values: 0+2x20}
+  alert_rule_test:
+  - {alertname: FleetMetricsShortAnswers, eval_time: 3m, exp_alerts: []}
+  - alertname: FleetMetricsShortAnswers
+    eval_time: 4m
+    exp_alerts:
+    - exp_labels: {severity: critical, api: custom}
+      exp_annotations: {summary: "Answers for custom metrics leave members out, so autoscalers may scale down wrongly."}
+  - {alertname: FleetMetricsShortAnswers, eval_time: 8m, exp_alerts: []}
+
+# The clock starts at zero, so these expire in 13 and 15 days.
+- name: a certificate with under 14 days left
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_certificate_expiry_timestamp_seconds{certificate="serving"}', values: 1123200+0x10}
+  - {series: 'fleet_metrics_certificate_expiry_timestamp_seconds{certificate="client_ca"}', values: 1296000+0x10}
+  alert_rule_test:
+  - alertname: FleetMetricsCertificateExpiring
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning, certificate: serving}
+      exp_annotations: {summary: The serving certificate expires within 14 days.}
+
+- name: no leader, but not a follower
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_leader{pod="a"}', values: 1+0x5 0+0x5}
+  - {series: 'fleet_metrics_leader{pod="b"}', values: 0+0x11}
+  alert_rule_test:
+  - {alertname: FleetMetricsNoLeader, eval_time: 10m, exp_alerts: []}
+  - alertname: FleetMetricsNoLeader
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: "No replica holds the Lease, so statuses are going stale."}
+
+- name: no replica at all
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_build_info{pod="a"}', values: 1+0x5 stale}
+  alert_rule_test:
+  - {alertname: FleetMetricsAbsent, eval_time: 10m, exp_alerts: []}
+  - alertname: FleetMetricsAbsent
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "No replica of fleet-metrics is being scraped, so its other alerts cannot fire."}

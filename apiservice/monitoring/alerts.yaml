@@ -1,0 +1,41 @@
+groups:
+- name: fleet-metrics
+  rules:
+  # Sooner than the five minutes for which the member's last answers are held.
+  - alert: FleetMetricsMemberDown
+    expr: min by (namespace, job, member) (fleet_metrics_member_up) == 0
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: Member {{ $labels.member }} does not answer. kubectl get fleetmembers says why.
+  - alert: FleetMetricsMembersNotLoaded
+    expr: max by (namespace, job, state) (fleet_metrics_members{state=~"refused|unloaded"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Entries of the member list are {{ $labels.state }}. The server's log says why.
+  # One short answer stays in the window for two minutes, so it takes more to fire.
+  - alert: FleetMetricsShortAnswers
+    expr: sum by (namespace, job, api) (rate(fleet_metrics_answers_total{coverage="short"}[2m])) > 0
+    for: 3m
+    labels: {severity: critical}
+    annotations:
+      summary: Answers for {{ $labels.api }} metrics leave members out, so autoscalers may scale down wrongly.
+  - alert: FleetMetricsCertificateExpiring
+    expr: min by (namespace, job, certificate) (fleet_metrics_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The {{ $labels.certificate }} certificate expires within 14 days.
+  - alert: FleetMetricsNoLeader
+    expr: max by (namespace, job) (fleet_metrics_leader) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: No replica holds the Lease, so statuses are going stale.
+  - alert: FleetMetricsAbsent
+    expr: absent(fleet_metrics_build_info)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of fleet-metrics is being scraped, so its other alerts cannot fire.
