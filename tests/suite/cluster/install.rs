@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::control_plane::Cluster;
 use crate::support::{Lab, Subject, replace, run, until};
 
-const OURS: &str = "apiservices -l app.kubernetes.io/name=fleet-metrics";
+pub const OURS: &str = "apiservices -l app.kubernetes.io/name=fleet-metrics";
 
 impl Cluster {
     /// A cluster with our manifests applied. No pod runs in it, so the server is a local process.
@@ -41,14 +41,22 @@ impl Cluster {
 
     /// Points the manifests' APIServices at a replica.
     pub async fn register(&self, lab: &Lab, replica: &Subject) {
-        self.kubectl("delete service fleet-metrics -n fleet-metrics").await;
-        self.kubectl("create service externalname fleet-metrics -n fleet-metrics --external-name=localhost")
-            .await;
+        self.route_service_to_loopback().await;
         let spec =
             json!({"spec": {"caBundle": bundle(&lab.pki), "service": {"port": replica.address.port()}}});
         for api_service in self.kubectl(&format!("get {OURS} -o name")).await.lines() {
             self.patch(api_service, &spec).await;
         }
+        self.until_registered().await;
+    }
+
+    pub async fn route_service_to_loopback(&self) {
+        self.kubectl("delete service fleet-metrics -n fleet-metrics").await;
+        self.kubectl("create service externalname fleet-metrics -n fleet-metrics --external-name=localhost")
+            .await;
+    }
+
+    pub async fn until_registered(&self) {
         self.kubectl(&format!("wait {OURS} --for=condition=Available --timeout=50s")).await;
         // Being available and being in the hub's discovery come at different times.
         for api_service in
@@ -63,9 +71,30 @@ impl Cluster {
         })
         .await;
     }
+
+    /// A cluster that aggregates a simulated adapter, as the Service `default/adapter`.
+    pub async fn with_adapter(lab: &Lab, adapter: Adapter) -> (Self, SimulatedMember) {
+        let cluster = Self::start(&lab.pki).await;
+        let versions = adapter.group_versions();
+        let serving = lab.pki.authority.server(&["adapter.default.svc"], LocalPki::LIFETIME).unwrap();
+        let adapter = SimulatedMember::start_with(&serving, &TlsOptions::default(), adapter).unwrap();
+        cluster.kubectl("create service externalname adapter --external-name=localhost").await;
+        let api_services = versions.iter().map(|(group, version)| {
+            let service = json!({"namespace": "default", "name": "adapter", "port": adapter.address.port()});
+            json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+                   "metadata": {"name": format!("{version}.{group}")},
+                   "spec": {"group": group, "version": version, "groupPriorityMinimum": 100, "versionPriority": 100,
+                            "caBundle": bundle(&lab.pki), "service": service}})
+        });
+        cluster.apply(&api_services.collect::<Vec<_>>()).await;
+        for (group, version) in versions {
+            cluster.until(&format!("/apis/{group}/{version}"), |reply| reply.code == 200).await;
+        }
+        (cluster, adapter)
+    }
 }
 
-fn bundle(pki: &LocalPki) -> String {
+pub fn bundle(pki: &LocalPki) -> String {
     BASE64_STANDARD.encode(&pki.authority.pair().certificate)
 }
 
@@ -79,23 +108,8 @@ pub struct RealMember {
 
 impl RealMember {
     pub async fn start(lab: &Lab, name: &str, adapter: Adapter) -> Self {
-        let cluster = Cluster::start(&lab.pki).await;
-        let versions = adapter.group_versions();
-        let serving = lab.pki.authority.server(&["adapter.default.svc"], LocalPki::LIFETIME).unwrap();
-        let adapter = SimulatedMember::start_with(&serving, &TlsOptions::default(), adapter).unwrap();
-        cluster.kubectl("create service externalname adapter --external-name=localhost").await;
-        let api_services = versions.iter().map(|(group, version)| {
-            let service = json!({"namespace": "default", "name": "adapter", "port": adapter.address.port()});
-            json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
-                   "metadata": {"name": format!("{version}.{group}")},
-                   "spec": {"group": group, "version": version, "groupPriorityMinimum": 100, "versionPriority": 100,
-                            "caBundle": bundle(&lab.pki), "service": service}})
-        });
-        cluster.apply(&api_services.collect::<Vec<_>>()).await;
+        let (cluster, adapter) = Cluster::with_adapter(lab, adapter).await;
         cluster.kubectl("apply -f apiservice/member").await;
-        for (group, version) in versions {
-            cluster.until(&format!("/apis/{group}/{version}"), |reply| reply.code == 200).await;
-        }
         let context = cluster.context_as(&lab.pki, name, "fleet-metrics-member", "hub").await;
         Self { adapter, context, _cluster: cluster }
     }

@@ -12,6 +12,7 @@ mod in_namespace;
 mod install;
 mod karmada;
 mod leader;
+mod packaging;
 mod sources;
 mod stage;
 mod vpa;

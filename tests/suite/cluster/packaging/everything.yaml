@@ -1,0 +1,34 @@
+# The chart's values with every feature on.
+apiServices: {external: true, resource: true}
+image: {pullSecrets: [registry]}
+members:
+  sources: [karmada, cluster-api, argocd, secrets, cluster-profile]
+  namespaces: [default, kube-public]
+  karmadaSecretNamespaces: [kube-node-lease]
+  secretSelector: fleet=true
+  allowExecPlugins: [aws]
+  clusterProfileProviders:
+  - name: demo
+    execConfig: {apiVersion: client.authentication.k8s.io/v1, command: /plugins/demo}
+controllers: [fleet-metric, fleet-pod-autoscaler, knative-metric, stage-pod-autoscaler]
+allowScrape: true
+allowVpa: true
+merge: ["*/latency_*=max"]
+onFailure: [fail]
+extraArgs: [--hold-for=1m]
+extraEnv: [{name: NO_PROXY, value: localhost}]
+extraVolumes: [{name: plugins, secret: {secretName: plugins, optional: true}}]
+extraVolumeMounts: [{name: plugins, mountPath: /plugins}]
+runAsUser: null
+priorityClassName: system-cluster-critical
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: [{operator: Exists}]
+podLabels: {team: platform}
+podAnnotations: {team: platform}
+serviceAccountAnnotations: {team: platform}
+serviceMonitor: {enabled: true, labels: {release: prometheus}}
+prometheusRule: {enabled: true}
+dashboard: {enabled: true}
+networkPolicy:
+  enabled: true
+  apiFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]
