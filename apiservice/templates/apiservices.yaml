@@ -34,42 +34,56 @@ spec:
   {{- end }}
 {{- end }}
 
-{{- /* Any version counts: HPAs use the one that the group prefers, whoever serves it. */}}
-{{- $foreign := dict }}
+{{- $mode := ternary "own" .Values.tls.mode (eq .Values.layout "control-plane") }}
+{{- $caBundle := "" }}
+{{- if eq $mode "generated" }}
+  {{- $caBundle = get (include "fleet-metrics.generated" . | fromYaml) "ca.crt" }}
+{{- else if eq $mode "own" }}
+  {{- $caBundle = required "the hub needs the serving certificate's CA: --set-file tls.caBundle=FILE" .Values.tls.caBundle | b64enc }}
+{{- end }}
+{{- $settings := list $caBundle .Values.service.port | toJson | sha256sum }}
+
+{{- /*
+Helm will not overwrite another's object, and a patch would keep its TLS settings. So a group that is taken over is
+written by hooks, which also wait for the pods if --wait is given. What they make is marked as the release's, and
+the next upgrade adopts it. Helm 3 changes nothing as it adopts, so with other settings the hooks run again instead.
+*/}}
+{{- $foreign := list }}
+{{- $hookedGroups := list }}
 {{- $unwanted := list }}
 {{- range (lookup "apiregistration.k8s.io/v1" "APIService" "" "").items }}
   {{- $owner := "the API server itself" }}
   {{- with .spec.service }}{{ $owner = printf "%s/%s" .namespace .name }}{{ end }}
   {{- $isOurs := eq $owner (printf "%s/fleet-metrics" $.Release.Namespace) }}
-  {{- if and (not $isOurs) (has .spec.group $groups) }}
-    {{- $_ := set $foreign .metadata.name $owner }}
+  {{- /* Any version counts: HPAs use the one that the group prefers, whoever serves it. */}}
+  {{- $isForeign := and (not $isOurs) (has .spec.group $groups) }}
+  {{- $hookedWith := and $isOurs (dig "annotations" "fleetmetrics.dev/settings" "" .metadata) }}
+  {{- if $isForeign }}
+    {{- $foreign = append $foreign (printf "%s is served by %s" .metadata.name $owner) }}
   {{- end }}
-  {{- $isLeftByHook := and $isOurs (dig "annotations" "helm.sh/hook" "" .metadata) }}
-  {{- if and (or $isLeftByHook (hasKey $foreign .metadata.name)) (not (hasKey $wanted .metadata.name)) }}
+  {{- if or $isForeign (and $hookedWith (ne $hookedWith $settings)) }}
+    {{- $hookedGroups = append $hookedGroups .spec.group }}
+  {{- end }}
+  {{- if and (or $isForeign $hookedWith) (not (hasKey $wanted .metadata.name)) }}
     {{- $unwanted = append $unwanted .metadata.name }}
   {{- end }}
 {{- end }}
 {{- if and $foreign (not .Values.takeOver) }}
-  {{- $owned := list }}
-  {{- range $name, $owner := $foreign }}{{ $owned = append $owned (printf "%s is served by %s" $name $owner) }}{{ end }}
-  {{- fail (printf "%s. Switch that API off in apiServices, or set takeOver: true after reading \"When the hub has an adapter\" in docs/install.md" (join "; " $owned)) }}
+  {{- fail (printf "%s. Switch that API off in apiServices, or set takeOver: true after reading \"When the hub has an adapter\" in docs/install.md" (join "; " $foreign)) }}
 {{- end }}
 {{- range $unwanted }}
 {{- include "fleet-metrics.deleteApiService" (dict "name" . "when" "post-install,post-upgrade") }}
 {{- end }}
 
-{{- $mode := ternary "own" .Values.tls.mode (eq .Values.layout "control-plane") }}
 {{- range $name, $priority := $wanted }}
+{{- $parts := splitn "." 2 $name }}
+{{- $isHook := has $parts._1 $hookedGroups }}
 {{- $annotations := dict }}
 {{- if eq $mode "cert-manager" }}
   {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/fleet-metrics" $.Release.Namespace) }}
 {{- end }}
-{{- /*
-Helm will not overwrite another's object, and a patch would keep its TLS settings. So a hook replaces it, once
-the pods are ready if --wait is given. It is marked as the release's, and the next upgrade adopts it.
-*/}}
-{{- if hasKey $foreign $name }}
-  {{- $_ := merge $annotations (dict
+{{- if $isHook }}
+  {{- $_ := merge $annotations (dict "fleetmetrics.dev/settings" $settings
     "helm.sh/hook" "post-install,post-upgrade,post-rollback" "helm.sh/hook-delete-policy" "before-hook-creation"
     "meta.helm.sh/release-name" $.Release.Name "meta.helm.sh/release-namespace" $.Release.Namespace) }}
   {{- include "fleet-metrics.deleteApiService" (dict "name" $name "when" "pre-delete") }}
@@ -77,7 +91,7 @@ the pods are ready if --wait is given. It is marked as the release's, and the ne
 {{- include "fleet-metrics.apiServiceHead" $name }}
   labels:
     {{- include "fleet-metrics.label" $ | nindent 4 }}
-    {{- if hasKey $foreign $name }}
+    {{- if $isHook }}
     app.kubernetes.io/managed-by: Helm
     {{- end }}
   {{- with $annotations }}
@@ -85,15 +99,13 @@ the pods are ready if --wait is given. It is marked as the release's, and the ne
     {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
-  group: {{ (splitn "." 2 $name)._1 }}
-  version: {{ (splitn "." 2 $name)._0 }}
+  group: {{ $parts._1 }}
+  version: {{ $parts._0 }}
   groupPriorityMinimum: 100
   versionPriority: {{ $priority }}
   service: {namespace: {{ quote $.Release.Namespace }}, name: fleet-metrics, port: {{ $.Values.service.port }}}
-  {{- if eq $mode "generated" }}
-  caBundle: {{ get (include "fleet-metrics.generated" $ | fromYaml) "ca.crt" }}
-  {{- else if eq $mode "own" }}
-  caBundle: {{ required "the hub needs the serving certificate's CA: --set-file tls.caBundle=FILE" $.Values.tls.caBundle | b64enc }}
+  {{- with $caBundle }}
+  caBundle: {{ . }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -119,6 +119,9 @@ async fn anothers_api_is_taken_only_when_asked_and_its_adapter_can_then_join() {
         adapter.url(),
         lab.pki.path("ca.crt").display()
     );
+    // No pod ever gets ready here, so the group must stay theirs.
+    assert!(hub.helm(&format!("{take_over} --wait --timeout=1s")).await.is_err());
+    assert_eq!(hub.aggregated().await, [&[REGISTERED[0].to_owned()], &before[..]].concat());
     hub.helm(&take_over).await.unwrap();
     let untouched = "v1beta1.metrics.k8s.io=other";
     assert_eq!(hub.aggregated().await, [REGISTERED[0], REGISTERED[1], untouched, REGISTERED[2]]);
@@ -145,6 +148,13 @@ async fn anothers_api_is_taken_only_when_asked_and_its_adapter_can_then_join() {
     pod.refresh_volumes(&hub).await;
     hub.until(JOBS, |reply| reply.is_whole("35")).await;
     hub.get(&jobs("fleetmetrics.dev/member=hub")).await.assert_whole("5");
+
+    // An upgrade that changes nothing adopts them, and does not interrupt them.
+    let uids = format!("get {OURS} -o jsonpath={{..uid}}");
+    let before = hub.kubectl(&uids).await;
+    hub.kubectl("delete service fleet-metrics -n fleet-metrics").await;
+    hub.helm("--reuse-values").await.unwrap();
+    assert_eq!(hub.kubectl(&uids).await, before);
     hub.uninstall().await;
     assert_eq!(hub.aggregated().await, [""; 0]);
 }
