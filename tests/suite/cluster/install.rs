@@ -41,12 +41,12 @@ impl Cluster {
 
     /// Points the manifests' APIServices at a replica.
     pub async fn register(&self, lab: &Lab, replica: &Subject) {
-        self.route_service_to_loopback().await;
         let spec =
             json!({"spec": {"caBundle": bundle(&lab.pki), "service": {"port": replica.address.port()}}});
         for api_service in self.kubectl(&format!("get {OURS} -o name")).await.lines() {
             self.patch(api_service, &spec).await;
         }
+        self.route_service_to_loopback().await;
         self.until_registered().await;
     }
 

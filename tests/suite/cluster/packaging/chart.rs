@@ -186,7 +186,8 @@ async fn on_karmada_two_releases_share_a_ca() {
     let read_ca = r"kubectl -n fleet-metrics get secret fleet-metrics-tls -o 'jsonpath={.data.ca\.crt}'";
     host.shell(&format!("{read_ca} | base64 -d >{}", ca.display())).await.unwrap();
     let flags = format!("--set-file tls.caBundle={} --set controlPlane.externalName=localhost", ca.display());
-    karmada.helm(&format!("{control_plane} {flags}")).await.unwrap();
+    let nothing_yet = "--set apiServices.custom=false,apiServices.resource=false,apiServices.status=false";
+    karmada.helm(&format!("{control_plane} {flags} {nothing_yet}")).await.unwrap();
     host.shell(&format!(
         "apiservice/account-kubeconfig karmada fleet-metrics/fleet-metrics-token --kubeconfig {} --server {} |
          kubectl -n fleet-metrics create secret generic fleet-metrics-hub --from-file kubeconfig=/dev/stdin",
@@ -197,7 +198,7 @@ async fn on_karmada_two_releases_share_a_ca() {
     .unwrap();
 
     let pod = Pod::start(&lab, &host).await;
-    karmada.helm(&format!("--reuse-values {}", pod.port_flag())).await.unwrap();
+    karmada.helm(&format!("{control_plane} {flags} {}", pod.port_flag())).await.unwrap();
     karmada.until_registered().await;
     karmada.until(JOBS, |reply| reply.is_whole("30")).await;
     assert_eq!(karmada.get("/apis/metrics.k8s.io/v1beta1/pods").await.items().len(), 1);
