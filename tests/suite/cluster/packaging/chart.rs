@@ -3,7 +3,6 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::minimal_crd;
 use super::pod::Pod;
 use crate::cluster::control_plane::Cluster;
 use crate::cluster::install::{OURS, bundle};
@@ -165,19 +164,19 @@ async fn on_karmada_two_releases_share_a_ca() {
     let lab = Lab::new();
     let (host, karmada) = tokio::join!(Cluster::start(&lab.pki), Cluster::start(&lab.pki));
     let (_tokens, east) = (karmada.run_token_controller(), lab.member(queue("30").with_cpu("pods/web", "1")));
-    let clusters = "cluster.karmada.io/v1alpha1";
-    karmada.define(&[minimal_crd((clusters, "Cluster", "clusters"), "Cluster")]).await;
+    karmada.install_crd("cluster.yaml", "clusters.cluster.karmada.io", "v1alpha1", "Cluster").await;
     karmada.kubectl("create namespace karmada-cluster").await;
     let secret = json!({"namespace": "karmada-cluster", "name": "east"});
     karmada
         .apply(&[
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": secret,
                    "data": {"caBundle": bundle(&lab.pki), "token": BASE64_STANDARD.encode("token")}}),
-            json!({"apiVersion": clusters, "kind": "Cluster", "metadata": {"name": "east"},
-                   "spec": {"syncMode": "Push", "apiEndpoint": east.url(), "secretRef": secret},
-                   "status": {"conditions": [{"type": "Ready", "status": "True"}]}}),
+            json!({"apiVersion": "cluster.karmada.io/v1alpha1", "kind": "Cluster", "metadata": {"name": "east"},
+                   "spec": {"syncMode": "Push", "apiEndpoint": east.url(), "secretRef": secret}}),
         ])
         .await;
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    karmada.patch("cluster/east --subresource=status", &ready).await;
 
     host.helm("-f apiservice/karmada.yaml --set layout=host").await.unwrap();
     let control_plane = "-f apiservice/karmada.yaml --set layout=control-plane";

@@ -17,25 +17,15 @@ use crate::support::PATIENCE;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const ACCOUNT: &str = "system:serviceaccount:fleet-metrics:fleet-metrics";
 
-/// Other projects' kinds that the chart or an example has, as API version, kind and plural.
+/// Other projects' kinds that the chart or an example has, as CRD name, version and kind.
 const FOREIGN_KINDS: [(&str, &str, &str); 6] = [
-    ("autoscaling.karmada.io/v1alpha1", "FederatedHPA", "federatedhpas"),
-    ("cert-manager.io/v1", "Certificate", "certificates"),
-    ("cert-manager.io/v1", "Issuer", "issuers"),
-    ("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules"),
-    ("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors"),
-    ("policy.karmada.io/v1alpha1", "PropagationPolicy", "propagationpolicies"),
+    ("certificates.cert-manager.io", "v1", "Certificate"),
+    ("federatedhpas.autoscaling.karmada.io", "v1alpha1", "FederatedHPA"),
+    ("issuers.cert-manager.io", "v1", "Issuer"),
+    ("prometheusrules.monitoring.coreos.com", "v1", "PrometheusRule"),
+    ("propagationpolicies.policy.karmada.io", "v1alpha1", "PropagationPolicy"),
+    ("servicemonitors.monitoring.coreos.com", "v1", "ServiceMonitor"),
 ];
-
-/// A CRD that takes any fields.
-fn minimal_crd((api_version, kind, plural): (&str, &str, &str), scope: &str) -> Value {
-    let (group, version) = api_version.split_once('/').unwrap();
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-           "metadata": {"name": format!("{plural}.{group}")},
-           "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
-                    "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]}})
-}
 
 impl Cluster {
     /// Runs a line of shell in the project's root, with this cluster as the current context. Gives its standard
@@ -84,13 +74,10 @@ impl Cluster {
         self.kubectl_with(&create, &review.to_string()).await.unwrap().parse().unwrap()
     }
 
-    async fn define(&self, crds: &[Value]) {
-        self.apply(crds).await;
-        self.kubectl("wait --for=condition=Established crd --all").await;
-    }
-
     async fn define_foreign_kinds(&self) {
-        self.define(&FOREIGN_KINDS.map(|kind| minimal_crd(kind, "Namespaced"))).await;
+        for (name, version, kind) in FOREIGN_KINDS {
+            self.install_crd(&format!("{name}.yaml"), name, version, kind).await;
+        }
     }
 
     /// Fills in the Secrets that ask for a ServiceAccount's token, until it is dropped.
