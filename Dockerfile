@@ -8,7 +8,9 @@ ARG PROFILE=release
 WORKDIR /src
 # The dependencies alone, in a layer that lasts until the lock file changes.
 COPY Cargo.toml Cargo.lock ./
-RUN mkdir src && touch src/lib.rs && echo 'fn main() {}' >src/main.rs \
+# Cargo wants the source of each benchmark that is declared, even if it builds none.
+RUN sed -i '/^\[\[bench\]\]/,/^$/d' Cargo.toml \
+    && mkdir src && touch src/lib.rs && echo 'fn main() {}' >src/main.rs \
     && cargo build --locked --profile "$PROFILE" --bin fleet-metrics
 COPY src src
 # Cargo goes by modification times, and the sources may be older than the empty ones above.
