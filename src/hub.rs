@@ -44,6 +44,9 @@ impl HubError {
 impl From<kube::Error> for HubError {
     fn from(error: kube::Error) -> Self {
         let (code, message) = match &error {
+            kube::Error::Api(status) if status.message.is_empty() => {
+                (Some(status.code), format!("answered {}", status.code))
+            }
             kube::Error::Api(status) => (Some(status.code), status.message.clone()),
             kube::Error::Service(cause) => (None, with_causes(&**cause)),
             other => (None, with_causes(other)),

@@ -32,5 +32,9 @@ mod tasks;
 mod telemetry;
 mod vpa;
 
+/// Here and not in the binary, so that benchmarks have it too. The system's spent a fifth of a query's CPU.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[cfg(test)]
 mod testing;

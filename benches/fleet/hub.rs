@@ -46,7 +46,7 @@ impl<'a> Hub<'a> {
                 r#"patch crd {crd} --type=json -p [{{"op":"remove","path":"/spec/versions/0/subresources"}}]"#
             ))
             .await;
-        cluster.kubectl("apply -f apiservice/hpa-rbac.yaml").await;
+        cluster.kubectl("apply -f apiservice/manifests/reader-rbac.yaml").await;
         cluster.kubectl("create clusterrolebinding load --clusterrole=fleet-metrics-reader --user=hpa --group=system:serviceaccounts").await;
         let data = json!({"token": TOKEN, "caBundle": pki.authority.pair().certificate});
         cluster.apply(&[json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "member"}, "stringData": data})]).await;

@@ -35,7 +35,7 @@ impl Catalog {
     pub fn parse(api: Api, body: &[u8], wanted: impl Fn(&str) -> bool) -> Result<Self, Failure> {
         let mut entries = Vec::new();
         let expected = Expected { kind: "APIResourceList", api_version: &|_| true, entries: "resources" };
-        json::read_list(body, &expected, |entry: WireEntry<'_>| {
+        json::read_list(json::text(body)?, &expected, |entry: WireEntry<'_>| {
             if entries.len() < MAX_ENTRIES
                 && subject(api, &entry.name).is_some_and(|subject| wanted(&subject))
             {

@@ -37,7 +37,7 @@ pub(super) fn parse(target: &ExternalTarget, body: &[u8], max_weight: usize) -> 
         api_version: &|v| Api::External.owns(v),
         entries: "items",
     };
-    json::read_list(body, &expected, |raw: &RawValue| {
+    json::read_list(json::text(body)?, &expected, |raw: &RawValue| {
         let WireItem { metric_name, metric_labels: labels, timestamp, window, value } =
             json::item(raw.get())?;
         let metric: Box<str> = if metric_name.is_empty() { &target.metric } else { &*metric_name }.into();

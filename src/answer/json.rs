@@ -39,7 +39,10 @@ pub(super) fn quantity_text(raw: &RawValue) -> &str {
 }
 
 pub(super) fn quantity(raw: &RawValue) -> Result<Quantity, String> {
-    let text = quantity_text(raw);
+    parse_quantity(quantity_text(raw))
+}
+
+pub(super) fn parse_quantity(text: &str) -> Result<Quantity, String> {
     match text.parse::<Quantity>() {
         Ok(value) if value.is_disguised_nan() => Err(format!("the value {text} is a NaN in disguise")),
         Ok(value) => Ok(value),
@@ -83,10 +86,16 @@ impl<T> List<T> {
     /// Adds an item that has `on_heap` bytes elsewhere. A small reply can stand for large items, hence the bound.
     pub(super) fn push(&mut self, item: T, on_heap: usize, max_weight: usize) -> Result<(), String> {
         self.weight += size_of::<T>() + on_heap;
-        if self.weight > max_weight {
-            return Err(format!("its items take more than {max_weight} bytes of memory"));
-        }
+        check_weight(self.weight, max_weight)?;
         self.items.push(item);
+        Ok(())
+    }
+}
+
+pub(super) fn check_weight(weight: usize, max_weight: usize) -> Result<(), String> {
+    if weight > max_weight {
+        Err(format!("its items take more than {max_weight} bytes of memory"))
+    } else {
         Ok(())
     }
 }
@@ -101,11 +110,11 @@ pub(super) struct Expected<'a> {
 
 /// Checks a list's type and hands over its entries one at a time, so that the first bad one ends the work.
 pub(super) fn read_list<'de, T: Deserialize<'de>>(
-    body: &'de [u8],
+    text: &'de str,
     expected: &Expected<'_>,
     each: impl FnMut(T) -> Result<(), String>,
 ) -> Result<(), Failure> {
-    let mut deserializer = serde_json::Deserializer::from_str(text(body)?);
+    let mut deserializer = serde_json::Deserializer::from_str(text);
     let visitor = ListVisitor { expected, entries: Some(Entries { each, entry: PhantomData }) };
     deserializer.deserialize_map(visitor).and_then(|()| deserializer.end()).map_err(Failure::invalid)
 }

@@ -64,7 +64,7 @@ pub enum Items {
     /// A 404: the member has no such metric or object.
     #[default]
     NotFound,
-    Custom(json::List<custom::Item>),
+    Custom(custom::List),
     External(json::List<external::Item>),
     Resource(json::List<resource::Item>),
 }
@@ -81,13 +81,9 @@ impl Items {
         }
     }
 
-    /// For a value that we have made ourselves.
-    pub fn one(item: custom::Item) -> Self {
-        Self::Custom(json::List { weight: size_of_val(&item), items: vec![item] })
-    }
-
-    pub fn custom(&self) -> &[custom::Item] {
-        if let Self::Custom(list) = self { &list.items } else { &[] }
+    pub fn custom(&self) -> impl Iterator<Item = custom::Item<'_>> {
+        let list = if let Self::Custom(list) = self { Some(list) } else { None };
+        list.into_iter().flat_map(custom::List::iter)
     }
 
     pub fn external(&self) -> &[external::Item] {
@@ -99,12 +95,12 @@ impl Items {
     }
 
     pub fn count(&self) -> usize {
-        self.custom().len() + self.external().len() + self.resource().len()
+        if let Self::Custom(list) = self { list.len() } else { self.external().len() + self.resource().len() }
     }
 
     /// Those of custom or external metrics.
     pub fn samples(&self) -> impl Iterator<Item = Sample> {
-        self.custom().iter().map(|item| item.sample).chain(self.external().iter().map(|item| item.sample))
+        self.custom().map(custom::Item::sample).chain(self.external().iter().map(|item| item.sample))
     }
 
     pub fn timestamps(&self) -> impl Iterator<Item = Option<Timestamp>> {
@@ -114,7 +110,7 @@ impl Items {
     fn weight(&self) -> usize {
         match self {
             Self::NotFound => 0,
-            Self::Custom(list) => list.weight,
+            Self::Custom(list) => list.weight(),
             Self::External(list) => list.weight,
             Self::Resource(list) => list.weight,
         }

@@ -118,7 +118,7 @@ pub(super) fn parse(target: &ResourceTarget, body: &[u8], max_weight: usize) -> 
             api_version: &|v| Api::Resource.owns(v),
             entries: "items",
         };
-        json::read_list(body, &expected, |raw: &RawValue| add(json::item(raw.get())?))?;
+        json::read_list(json::text(body)?, &expected, |raw: &RawValue| add(json::item(raw.get())?))?;
     }
     list.items.shrink_to_fit();
     Ok(list)

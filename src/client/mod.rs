@@ -69,9 +69,9 @@ impl Client {
         let session = self.0.current().await?;
         let response = self.send_with(&session, request).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(renewed) = self.0.after_rejection(&session).await
+            && let Some(renewed) = Box::pin(self.0.after_rejection(&session)).await
         {
-            return self.send_with(&renewed, request).await;
+            return Box::pin(self.send_with(&renewed, request)).await;
         }
         Ok(response)
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::window::{Values, Window};
 use super::{Plan, Span, View};
-use crate::answer::custom::{About, Item};
+use crate::answer::custom::{About, List};
 use crate::answer::{Answer, Coverage, Failure, Items, Sample};
 use crate::merge::{self, Held, Outcome, Report, Tally};
 use crate::syntax::quantity::Quantity;
@@ -110,10 +110,10 @@ impl Collection {
     }
 
     /// Each member's mean, as its answer about the object `name`.
-    pub fn reports(&self, view: View, name: &str, about: &Arc<About>) -> Vec<Report> {
+    pub fn reports(&self, view: View, name: &str, about: About<'_>) -> Vec<Report> {
         let report = |(member, record): (&Arc<str>, &MemberRecord)| {
             let answer = self.sample(record, view).map(|sample| {
-                let items = Items::one(Item { name: name.into(), about: Arc::clone(about), sample });
+                let items = List::of_one(about, name, sample).map_or(Items::NotFound, Items::Custom);
                 Arc::new(Answer { items, coverage: record.coverage, warnings: record.warnings.clone() })
             });
             let outcome = match &record.failure {
@@ -141,7 +141,7 @@ impl Collection {
     fn tally(&self, span: Span) -> Tally {
         Tally::new(
             self.plan.on_failure,
-            self.reports(View { metric: "", series: 0, span }, "", &Arc::default()),
+            self.reports(View { metric: "", series: 0, span }, "", About::default()),
         )
     }
 

@@ -1,7 +1,5 @@
 //! Collected values, as answers to custom-metrics queries.
 
-use std::sync::Arc;
-
 use super::collectors::Collector;
 use super::{Collectors, View};
 use crate::answer::custom::About;
@@ -45,14 +43,10 @@ impl Collectors {
         if !collection.has_begun {
             return Err("it has no sample yet".into());
         }
-        let about = Arc::new(About {
-            kind: self.served.kind.into(),
-            api_version: self.served.api_version.into(),
-            namespace: key.namespace.clone(),
-            metric: view.metric.into(),
-            ..About::default()
-        });
-        let (options, mut reports) = (&query.options, collection.reports(view, &key.name, &about));
+        let super::Served { kind, api_version, .. } = *self.served;
+        let about =
+            About { kind, api_version, namespace: &key.namespace, metric: view.metric, ..About::default() };
+        let (options, mut reports) = (&query.options, collection.reports(view, &key.name, about));
         if !options.members.is_empty() {
             let roster = self.fleet.roster();
             let unwanted =

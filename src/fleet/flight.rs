@@ -1,13 +1,12 @@
 //! Calls in progress. Equal queries share one, and a call that hangs stops being waited for.
 //!
-//! Each runs in a task of its own, so it is unaffected by the callers that come and go.
+//! The caller that begins a call drives it. If that caller leaves, the call moves to a task of its own.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::Shared;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
@@ -31,19 +30,30 @@ type Landed = Result<Arc<Delivery>, Failure>;
 pub(super) struct Flights(Mutex<HashMap<Call, Flight>>);
 
 enum Flight {
-    Underway(Shared<oneshot::Receiver<Landed>>),
-    Hanging { last_asked: Instant },
+    /// With the callers that have joined it.
+    Underway(Vec<oneshot::Sender<Landed>>),
+    Hanging {
+        last_asked: Instant,
+    },
 }
 
 /// The member's answer, from a call of our own or an equal one that is under way.
 pub(super) async fn ask(fleet: &Arc<Fleet>, link: &Arc<Link>, call: Call) -> Landed {
     let hangs = || Failure::timeout(fleet.settings.member_timeout);
     let is_member_hanging = link.member.health.is_hanging(call.question.target.api());
-    let landing = {
+    let joined = {
         let mut flights = link.flights.0.lock();
         let count = flights.len();
         match flights.get_mut(&call) {
-            Some(Flight::Underway(landing)) => landing.clone(),
+            Some(Flight::Underway(_)) if is_member_hanging => return Err(hangs()),
+            Some(Flight::Underway(callers)) => {
+                let (sender, receiver) = oneshot::channel();
+                if callers.len() == callers.capacity() {
+                    callers.retain(|caller| !caller.is_closed());
+                }
+                callers.push(sender);
+                Some(receiver)
+            }
             Some(Flight::Hanging { last_asked }) => {
                 *last_asked = Instant::now();
                 return Err(hangs());
@@ -56,32 +66,49 @@ pub(super) async fn ask(fleet: &Arc<Fleet>, link: &Arc<Link>, call: Call) -> Lan
                 ));
             }
             None => {
-                let (sender, receiver) = oneshot::channel();
-                let landing = receiver.shared();
-                flights.insert(call.clone(), Flight::Underway(landing.clone()));
-                let task = Task { fleet: Arc::clone(fleet), link: Arc::clone(link), call };
-                drop(flights);
-                tokio::spawn(task.fly(sender));
-                landing
+                flights.insert(call.clone(), Flight::Underway(Vec::new()));
+                None
             }
         }
     };
-    // The call is made all the same, as it may be the one that finds the member back.
-    if is_member_hanging {
-        return Err(hangs());
+    if let Some(landing) = joined {
+        return landing
+            .await
+            .unwrap_or_else(|_| Err(Failure::new(Cause::Unreachable, "the call was abandoned")));
     }
-    landing.await.unwrap_or_else(|_| Err(Failure::new(Cause::Unreachable, "the call was abandoned")))
+    let task = Task { fleet: Arc::clone(fleet), link: Arc::clone(link), call, has_entry: true };
+    let mut driven = Driven(Some(Box::pin(task.fly())));
+    // The call is made all the same, as it may be the one that finds the member back.
+    let Some(flight) = driven.0.as_mut().filter(|_| !is_member_hanging) else { return Err(hangs()) };
+    let landed = flight.await;
+    driven.0 = None;
+    landed
 }
 
-/// Owns one entry of [`Flights`], and removes it however the task ends.
+/// A call that carries on in the background if it is dropped unfinished.
+struct Driven(Option<BoxFuture<'static, Landed>>);
+
+impl Drop for Driven {
+    fn drop(&mut self) {
+        if let Some(flight) = self.0.take()
+            && !std::thread::panicking()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(flight);
+        }
+    }
+}
+
+/// Owns one entry of [`Flights`], and removes it however the call ends.
 struct Task {
     fleet: Arc<Fleet>,
     link: Arc<Link>,
     call: Call,
+    has_entry: bool,
 }
 
 impl Task {
-    async fn fly(self, waiting: oneshot::Sender<Landed>) {
+    async fn fly(mut self) -> Landed {
         let limit = self.fleet.settings.member_timeout;
         let start = Instant::now();
         let result = self.attempt(limit).await;
@@ -95,12 +122,31 @@ impl Task {
         } else {
             self.record(result)
         };
-        // Sending fails only if every caller has left.
-        if !(landed.as_ref().is_err_and(Failure::is_timeout) && self.mark_hanging()) {
-            drop(self);
-            return drop(waiting.send(landed));
+        if let Some(Flight::Underway(callers)) = self.land(landed.as_ref().is_err_and(Failure::is_timeout)) {
+            for caller in callers {
+                _ = caller.send(landed.clone());
+            }
         }
-        drop(waiting.send(landed));
+        if self.has_entry {
+            tokio::spawn(self.outlast_hang());
+        }
+        landed
+    }
+
+    /// Takes the entry out. If the call hangs and there is room, one that says so takes its place.
+    fn land(&mut self, has_timed_out: bool) -> Option<Flight> {
+        let mut flights = self.link.flights.0.lock();
+        let is_hanging = |flight: &&Flight| matches!(flight, Flight::Hanging { .. });
+        self.has_entry = has_timed_out && flights.values().filter(is_hanging).count() < MAX_HANGING;
+        if self.has_entry {
+            flights.insert(self.call.clone(), Flight::Hanging { last_asked: Instant::now() })
+        } else {
+            flights.remove(&self.call)
+        }
+    }
+
+    async fn outlast_hang(self) {
+        let limit = self.fleet.settings.member_timeout;
         self.link.doubt[self.call.question.target.api()].notify_one();
         tokio::select! {
             ended = Box::pin(hang::outlast(limit, |limit| self.attempt(limit))) => drop(self.record(ended)),
@@ -130,16 +176,6 @@ impl Task {
         result.map(|(delivery, _)| Arc::new(delivery))
     }
 
-    fn mark_hanging(&self) -> bool {
-        let mut flights = self.link.flights.0.lock();
-        let has_room =
-            flights.values().filter(|flight| matches!(flight, Flight::Hanging { .. })).count() < MAX_HANGING;
-        if has_room {
-            flights.insert(self.call.clone(), Flight::Hanging { last_asked: Instant::now() });
-        }
-        has_room
-    }
-
     async fn interest_lost(&self) {
         let remaining = || match self.link.flights.0.lock().get(&self.call) {
             Some(Flight::Hanging { last_asked }) => INTEREST_LASTS.saturating_sub(last_asked.elapsed()),
@@ -153,6 +189,8 @@ impl Task {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        self.link.flights.0.lock().remove(&self.call);
+        if self.has_entry {
+            self.link.flights.0.lock().remove(&self.call);
+        }
     }
 }

@@ -1,16 +1,15 @@
 //! Merging custom metrics by described object, and writing them in either version.
 
-use std::borrow::Cow;
+use std::io::Write;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::ser::{Serialize, SerializeMap, Serializer};
-use serde_json::value::RawValue;
 
 use super::combine::combine;
 use super::{Contribution, MergeError, encode_list};
 use crate::answer::Sample;
 use crate::answer::custom::Item;
 use crate::query::{Api, MergeRule};
+use crate::syntax::timestamp::Timestamp;
 
 const TYPICAL_ITEM_SIZE: usize = 220;
 
@@ -19,80 +18,115 @@ pub(super) fn reply(
     rule: MergeRule,
     version: &str,
 ) -> Result<Vec<u8>, MergeError> {
-    let mut items: Vec<(&Item, &Contribution)> = contributions
-        .iter()
-        .flat_map(|from| from.answer.items.custom().iter().map(move |item| (item, from)))
-        .collect();
+    let mut items = Vec::with_capacity(contributions.iter().map(|from| from.answer.items.count()).sum());
+    let mut namespace = "";
+    for (member, from) in contributions.iter().enumerate() {
+        from.answer.items.custom().for_each(|mut item| {
+            // One copy of a namespace lets the sort pass over it.
+            if item.namespace != namespace {
+                namespace = item.namespace;
+            }
+            item.namespace = namespace;
+            items.push((item, member));
+        });
+    }
     // Stable, so members stay in name order; and quick, as each member's items are sorted already.
-    items.sort_by(|(a, _), (b, _)| a.key().cmp(&b.key()));
-    let groups = items.chunk_by(|(a, _), (b, _)| rule != MergeRule::None && a.key() == b.key());
+    items.sort_by(|(a, _), (b, _)| a.order(b));
+    let groups = items.chunk_by(|(a, _), (b, _)| rule != MergeRule::None && a.order(b).is_eq());
     let expected_size = groups.clone().count() * TYPICAL_ITEM_SIZE;
-    let merged = groups.filter_map(<[_]>::split_first).map(|(&(item, from), rest)| {
-        let selector = match rule {
-            MergeRule::None => Some(Cow::Owned(labelled(item, from)?)),
-            _ => item.about.selector.as_deref().map(Cow::Borrowed),
+
+    let mut forms: Vec<Option<Box<Form>>> = contributions.iter().map(|_| None).collect();
+    // The first contributor describes the object for all.
+    let write = |json: &mut Vec<u8>, (&(item, member), rest): (&(Item<'_>, usize), &[(Item<'_>, usize)])| {
+        let sample = combine(rule, item.sample(), rest.iter().map(|(item, _)| item.sample()))?;
+        let form = match &mut forms[member] {
+            Some(form) if form.about_id == item.about_id() => form,
+            other => other.insert(
+                Form::new(item, (rule == MergeRule::None).then(|| &contributions[member]), version)?.into(),
+            ),
         };
-        let sample = combine(rule, item.sample, rest.iter().map(|(item, _)| item.sample))?;
-        Ok(Merged { item, selector, sample, is_v1beta1: version == "v1beta1" })
-    });
-    encode_list("MetricValueList", &format!("{}/{version}", Api::Custom.group()), merged, expected_size)
+        Ok(form.write(json, item.name, sample)?)
+    };
+    let api_version = format!("{}/{version}", Api::Custom.group());
+    encode_list("MetricValueList", &api_version, groups.filter_map(<[_]>::split_first), write, expected_size)
 }
 
-fn labelled(item: &Item, from: &Contribution) -> serde_json::Result<Box<RawValue>> {
-    let mut selector: LabelSelector =
-        serde_json::from_str(item.about.selector.as_deref().map_or("{}", RawValue::get))?;
-    from.label(selector.match_labels.get_or_insert_default());
-    serde_json::value::to_raw_value(&selector)
+/// An item's JSON without its name and sample, encoded once for all of a member's items that share it.
+struct Form {
+    about_id: u32,
+    before_name: Vec<u8>,
+    after_name: Vec<u8>,
+    window_key: &'static str,
+    /// The last timestamp and window, and the JSON from them up to the value.
+    times: Option<(Option<Timestamp>, Option<i64>)>,
+    before_value: Vec<u8>,
 }
 
-struct Merged<'a> {
-    /// The first contributor's, which describes the object for all.
-    item: &'a Item,
-    selector: Option<Cow<'a, RawValue>>,
-    sample: Sample,
-    is_v1beta1: bool,
-}
-
-#[derive(serde::Serialize)]
-struct Metric<'a> {
-    name: &'a str,
-    selector: Option<&'a RawValue>,
-}
-
-struct DescribedObject<'a>(&'a Item);
-
-impl Serialize for Merged<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let metric = Metric { name: &self.item.about.metric, selector: self.selector.as_deref() };
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("describedObject", &DescribedObject(self.item))?;
-        if self.is_v1beta1 {
-            map.serialize_entry("metricName", metric.name)?;
-            map.serialize_entry("selector", &metric.selector)?;
-        } else {
-            map.serialize_entry("metric", &metric)?;
+impl Form {
+    fn new(item: Item<'_>, labelled_as: Option<&Contribution>, version: &str) -> serde_json::Result<Self> {
+        let (about, is_v1beta1) = (item.about(), version == "v1beta1");
+        let (mut before_name, mut after_name) = (br#"{"describedObject":{"#.to_vec(), Vec::new());
+        let is_set = |(_, value): &(&str, &str)| !value.is_empty();
+        for (key, value) in [("kind", about.kind), ("namespace", about.namespace)].into_iter().filter(is_set)
+        {
+            field(&mut before_name, key, value)?;
+            before_name.push(b',');
         }
-        map.serialize_entry("timestamp", &self.sample.timestamp)?;
-        if let Some(window) = self.sample.window_seconds {
-            map.serialize_entry(if self.is_v1beta1 { "window" } else { "windowSeconds" }, &window)?;
-        }
-        map.serialize_entry("value", &self.sample.value)?;
-        map.end()
-    }
-}
-
-impl Serialize for DescribedObject<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Item { name, about, .. } = self.0;
-        let fields: [(&str, &str); 7] = [
-            ("kind", &about.kind),
-            ("namespace", &about.namespace),
-            ("name", name),
-            ("uid", &about.uid),
-            ("apiVersion", &about.api_version),
-            ("resourceVersion", &about.resource_version),
-            ("fieldPath", &about.field_path),
+        before_name.extend(br#""name":"#);
+        let rest = [
+            ("uid", about.uid),
+            ("apiVersion", about.api_version),
+            ("resourceVersion", about.resource_version),
+            ("fieldPath", about.field_path),
         ];
-        serializer.collect_map(fields.into_iter().filter(|(_, value)| !value.is_empty()))
+        for (key, value) in rest.into_iter().filter(is_set) {
+            after_name.push(b',');
+            field(&mut after_name, key, value)?;
+        }
+        after_name.extend(if is_v1beta1 { &b"},"[..] } else { br#"},"metric":{"# });
+        field(&mut after_name, if is_v1beta1 { "metricName" } else { "name" }, about.metric)?;
+        after_name.extend(br#","selector":"#);
+        let selector = if about.selector.is_empty() { "null" } else { about.selector };
+        if let Some(from) = labelled_as {
+            let mut selector = serde_json::from_str::<Option<LabelSelector>>(selector)?.unwrap_or_default();
+            from.label(selector.match_labels.get_or_insert_default());
+            serde_json::to_writer(&mut after_name, &selector)?;
+        } else {
+            after_name.extend(selector.as_bytes());
+        }
+        after_name.extend(if is_v1beta1 { &b","[..] } else { b"}," });
+        let window_key = if is_v1beta1 { "window" } else { "windowSeconds" };
+        Ok(Self {
+            about_id: item.about_id(),
+            before_name,
+            after_name,
+            window_key,
+            times: None,
+            before_value: Vec::new(),
+        })
     }
+
+    fn write(&mut self, json: &mut Vec<u8>, name: &str, sample: Sample) -> serde_json::Result<()> {
+        let times = (sample.timestamp, sample.window_seconds);
+        if self.times.replace(times) != Some(times) {
+            self.before_value.clear();
+            field(&mut self.before_value, "timestamp", &sample.timestamp)?;
+            if let Some(window) = sample.window_seconds {
+                self.before_value.push(b',');
+                field(&mut self.before_value, self.window_key, &window)?;
+            }
+            self.before_value.extend(br#","value":""#);
+        }
+        json.extend_from_slice(&self.before_name);
+        serde_json::to_writer(&mut *json, name)?;
+        json.extend_from_slice(&self.after_name);
+        json.extend_from_slice(&self.before_value);
+        write!(json, "{}\"}}", sample.value).map_err(serde_json::Error::io)
+    }
+}
+
+fn field(json: &mut Vec<u8>, key: &str, value: &(impl serde::Serialize + ?Sized)) -> serde_json::Result<()> {
+    serde_json::to_writer(&mut *json, key)?;
+    json.push(b':');
+    serde_json::to_writer(json, value)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::combine::combine;
-use super::{Contribution, MergeError, encode_list};
+use super::{Contribution, MergeError, encode_list, serialized};
 use crate::answer::Sample;
 use crate::answer::external::Item;
 use crate::query::{Api, MEMBER_LABEL, MergeRule, ORIGIN_LABEL};
@@ -62,7 +62,13 @@ pub(super) fn reply(
         let Sample { value, timestamp, window_seconds: window } = sample;
         Ok(WireItem { metric_name: metric, metric_labels: labels, timestamp, window, value })
     });
-    encode_list("ExternalMetricValueList", &format!("{}/{version}", Api::External.group()), items, 0)
+    encode_list(
+        "ExternalMetricValueList",
+        &format!("{}/{version}", Api::External.group()),
+        items,
+        serialized,
+        0,
+    )
 }
 
 /// The sum of each group of items with an equal key, in the keys' order.

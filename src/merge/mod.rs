@@ -72,10 +72,11 @@ fn found<'a>(tally: &'a Tally, target: &Target) -> Result<&'a [Contribution], Me
 }
 
 /// The JSON of a Kubernetes list. `expected_size` saves growing the buffer.
-fn encode_list(
+fn encode_list<T>(
     kind: &str,
     api_version: &str,
-    items: impl Iterator<Item = Result<impl serde::Serialize, MergeError>>,
+    items: impl Iterator<Item = T>,
+    mut write: impl FnMut(&mut Vec<u8>, T) -> Result<(), MergeError>,
     expected_size: usize,
 ) -> Result<Vec<u8>, MergeError> {
     let mut json =
@@ -85,10 +86,15 @@ fn encode_list(
         if index > 0 {
             json.push(b',');
         }
-        serde_json::to_writer(&mut json, &item?)?;
+        write(&mut json, item)?;
     }
     json.extend_from_slice(b"]}\n");
     Ok(json)
+}
+
+/// How [`encode_list`] writes an item that serde can.
+fn serialized(json: &mut Vec<u8>, item: Result<impl serde::Serialize, MergeError>) -> Result<(), MergeError> {
+    Ok(serde_json::to_writer(json, &item?)?)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Contribution, MergeError, encode_list};
+use super::{Contribution, MergeError, encode_list, serialized};
 use crate::answer::Labels;
 use crate::answer::resource::{Item, Usage};
 use crate::query::{Api, MEMBER_LABEL, ORIGIN_LABEL, ResourceTarget, STATE_LABEL};
@@ -106,7 +106,7 @@ pub(super) fn reply(
     }
     let expected_size = items.len() * TYPICAL_ITEM_SIZE;
     let items = items.into_iter().map(|sourced| Ok(WireItem::in_list(sourced)));
-    encode_list(target.measured.list_kind(), &api_version, items, expected_size)
+    encode_list(target.measured.list_kind(), &api_version, items, serialized, expected_size)
 }
 
 /// The columns of metrics-server, and the member.

@@ -1,10 +1,13 @@
 //! A query in the form that a member gets it.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::LazyLock;
 
 use super::options::{MERGE_LABEL, ON_FAILURE_LABEL};
 use super::{FieldSelector, MergeRule, OnFailure, Query, ResourceTarget, Target, Via};
 use crate::syntax::selector::{Requirement, Selector};
+
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// Equal questions get equal answers, so this is the key of shared calls and held answers.
 #[derive(Debug)]
@@ -14,6 +17,8 @@ pub struct Question {
     pub via: Via,
     /// Set when the member is itself a hub, which is told how to merge.
     pub rule_for_hub: Option<MergeRule>,
+    /// Worked out once, and not for every member.
+    hash: u64,
 }
 
 impl Question {
@@ -53,7 +58,8 @@ impl Question {
             .finish();
         let path = query.target.path();
         let tail = if params.is_empty() { path } else { format!("{path}?{params}") };
-        Self { target: query.target.clone(), tail, via, rule_for_hub }
+        let hash = HASHER.hash_one((&tail, &via));
+        Self { target: query.target.clone(), tail, via, rule_for_hub, hash }
     }
 
     /// The path below the API's version, and the query string.
@@ -66,7 +72,7 @@ impl Question {
         size_of::<Self>() + 2 * self.tail.len() + self.via.header().map_or(0, http::HeaderValue::len)
     }
 
-    fn key(&self) -> impl Hash + Eq {
+    fn key(&self) -> impl Eq {
         (self.target.api(), &self.tail, &self.via)
     }
 }
@@ -81,6 +87,6 @@ impl Eq for Question {}
 
 impl Hash for Question {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.key().hash(state);
+        state.write_u64(self.hash);
     }
 }

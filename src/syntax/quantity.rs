@@ -16,6 +16,8 @@ const BINARY_CAP: u128 = i64::MAX as u128 * NANOS_PER_UNIT;
 
 /// A number with nine decimal places, which remembers the family of suffixes it was written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+// An `i128` is otherwise aligned to 16 bytes, which would pad every item that is held.
+#[repr(Rust, packed(8))]
 pub struct Quantity {
     nanos: i128,
     family: Family,
@@ -122,6 +124,15 @@ fn scale(
     shift: i64,
     multiplier: u128,
 ) -> Option<u128> {
+    // Nearly every value is a few digits that need no rounding.
+    if count < 20
+        && multiplier == 1
+        && let Some(power) = u32::try_from(shift).ok().and_then(|zeros| 10u64.checked_pow(zeros))
+    {
+        return Some(
+            u128::from(digits.fold(0u64, |sum, digit| sum * 10 + u64::from(digit))) * u128::from(power),
+        );
+    }
     let below_point = usize::try_from(-shift).unwrap_or(0).min(count);
     let whole = digits
         .clone()
@@ -139,12 +150,18 @@ fn scale(
     whole.checked_mul(multiplier)?.checked_add(carry + u128::from(inexact))
 }
 
-/// Divides by `base` while that is exact, at most `most` times. Returns the rest and the count.
-fn factor_out(mut value: u128, base: u128, most: usize) -> (u128, usize) {
+/// Divides by `BASE` while that is exact, at most `most` times. Returns the rest and the count.
+fn factor_out<const BASE: u64>(mut value: u128, most: usize) -> (u128, usize) {
+    // Division is far quicker in 64 bits.
+    let exact_quotient = |value: u128| match u64::try_from(value) {
+        Ok(small) => small.is_multiple_of(BASE).then(|| (small / BASE).into()),
+        Err(_) => value.is_multiple_of(BASE.into()).then(|| value / u128::from(BASE)),
+    };
     let mut steps = 0;
-    while steps < most && value.is_multiple_of(base) {
-        value /= base;
-        steps += 1;
+    while steps < most
+        && let Some(quotient) = exact_quotient(value)
+    {
+        (value, steps) = (quotient, steps + 1);
     }
     (value, steps)
 }
@@ -158,18 +175,21 @@ impl fmt::Display for Quantity {
         }
         let sign = if self.nanos < 0 { "-" } else { "" };
         // Past the cap a reader would clamp a binary suffix, and get another number.
-        let is_binary_exact = (1024 * NANOS_PER_UNIT..=BINARY_CAP).contains(&magnitude)
-            && magnitude.is_multiple_of(NANOS_PER_UNIT);
+        let is_binary_exact = || {
+            (1024 * NANOS_PER_UNIT..=BINARY_CAP).contains(&magnitude)
+                && magnitude.is_multiple_of(NANOS_PER_UNIT)
+        };
         match self.family {
-            Family::Binary if is_binary_exact => {
-                let (number, step) = factor_out(magnitude / NANOS_PER_UNIT, 1024, BINARY_SUFFIXES.len() - 1);
+            Family::Binary if is_binary_exact() => {
+                let (number, step) =
+                    factor_out::<1024>(magnitude / NANOS_PER_UNIT, BINARY_SUFFIXES.len() - 1);
                 write!(f, "{sign}{number}{}", BINARY_SUFFIXES[step])
             }
             Family::Binary | Family::Decimal => {
-                let (number, step) = factor_out(magnitude, 1000, DECIMAL_SUFFIXES.len() - 1);
+                let (number, step) = factor_out::<1000>(magnitude, DECIMAL_SUFFIXES.len() - 1);
                 write!(f, "{sign}{number}{}", DECIMAL_SUFFIXES[step])
             }
-            Family::Exponent => match factor_out(magnitude, 1000, usize::MAX) {
+            Family::Exponent => match factor_out::<1000>(magnitude, usize::MAX) {
                 (number, 3) => write!(f, "{sign}{number}"),
                 (number, step) => write!(f, "{sign}{number}e{}", step as i64 * 3 - 9),
             },

@@ -8,7 +8,9 @@ use k8s_openapi::jiff;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Timestamp(jiff::Timestamp);
+pub struct Timestamp {
+    second: i64,
+}
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not an RFC 3339 timestamp")]
@@ -23,12 +25,12 @@ impl Timestamp {
     }
 
     fn truncate(exact: jiff::Timestamp) -> Self {
-        Self(jiff::Timestamp::from_second(exact.as_second()).unwrap_or(exact))
+        Self { second: exact.as_second() }
     }
 
     /// How long after `earlier` this is; zero if it is not after it.
     pub fn since(self, earlier: Self) -> Duration {
-        self.0.duration_since(earlier.0).try_into().unwrap_or_default()
+        Duration::from_secs((self.second - earlier.second).try_into().unwrap_or_default())
     }
 
     pub fn age(self) -> Duration {
@@ -47,7 +49,7 @@ impl FromStr for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        jiff::Timestamp::from_second(self.second).unwrap_or(jiff::Timestamp::MAX).fmt(f)
     }
 }
 

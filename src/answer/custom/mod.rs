@@ -1,55 +1,23 @@
 //! A member's `MetricValueList`, in either version.
 
-use std::sync::Arc;
+mod list;
+mod pattern;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::{self, Expected, List, Text};
+pub use list::{About, Item, List};
+
+use super::json::{self, Expected, Text};
 use super::{Failure, Sample};
 use crate::query::{Api, CustomTarget, MergeRule};
 use crate::syntax::text::quoted;
 use crate::syntax::timestamp::Timestamp;
 
 const MAX_SELECTOR_LENGTH: usize = 64 * 1024;
-
-#[derive(Debug)]
-pub struct Item {
-    pub name: Box<str>,
-    pub about: Arc<About>,
-    pub sample: Sample,
-}
-
-/// The rest of an item. It is nearly always the same throughout a reply, so neighbours share it.
-#[derive(Debug, Default)]
-pub struct About {
-    pub kind: String,
-    pub api_version: String,
-    pub namespace: String,
-    pub uid: String,
-    pub resource_version: String,
-    pub field_path: String,
-    pub metric: String,
-    /// A valid `LabelSelector`.
-    pub selector: Option<Box<RawValue>>,
-}
-
-impl Item {
-    /// What items are merged and sorted by.
-    pub fn key(&self) -> (&str, &str) {
-        (&self.about.namespace, &self.name)
-    }
-}
-
-impl About {
-    /// Its texts, in the order of [`Reader::texts`].
-    fn texts(&self) -> [&str; 8] {
-        let Self { kind, api_version, namespace, uid, resource_version, field_path, metric, selector } = self;
-        let selector = selector.as_deref().map_or("", RawValue::get);
-        [kind, api_version, namespace, uid, resource_version, field_path, metric, selector]
-    }
-}
+const EXPECTED: Expected<'_> =
+    Expected { kind: "MetricValueList", api_version: &|version| Api::Custom.owns(version), entries: "items" };
 
 /// The fields of v1beta1 and v1beta2 together. They differ only in where they keep the same things.
 #[derive(Deserialize)]
@@ -63,7 +31,8 @@ struct WireItem<'a> {
     metric_name: Text<'a>,
     #[serde(borrow)]
     selector: Option<&'a RawValue>,
-    timestamp: Option<Timestamp>,
+    #[serde(borrow)]
+    timestamp: Option<Text<'a>>,
     #[serde(alias = "window")]
     window_seconds: Option<i64>,
     #[serde(borrow)]
@@ -96,48 +65,49 @@ pub(super) fn parse(
     rule_for_hub: Option<MergeRule>,
     body: &[u8],
     max_weight: usize,
-) -> Result<List<Item>, Failure> {
-    let mut reader = Reader { target, list: List::new(), max_weight };
-    let expected =
-        Expected { kind: "MetricValueList", api_version: &|v| Api::Custom.owns(v), entries: "items" };
-    json::read_list(body, &expected, |item| reader.add(&item))?;
-    let mut list = reader.list;
-    if rule_for_hub == Some(MergeRule::None) {
-        list.items.sort_by(|a, b| a.key().cmp(&b.key()));
-    } else if target.name.is_some() && list.items.len() > 1 {
-        return Err(Failure::invalid(format_args!("{} items for one object", list.items.len())));
-    } else {
-        // Of several items for one object the last counts, as it would for an HPA in that member.
-        list.items.reverse();
-        list.items.sort_by(|a, b| a.key().cmp(&b.key()));
-        list.items.dedup_by(|a, b| a.key() == b.key());
+) -> Result<List, Failure> {
+    let reader = || Reader { target, list: List::default(), max_weight };
+    let (text, mut quick) = (json::text(body)?, reader());
+    let mut list =
+        if pattern::read(text, &mut quick).is_some() { quick.list } else { reader().read(text)? };
+    if target.name.is_some() && list.len() > 1 && rule_for_hub != Some(MergeRule::None) {
+        return Err(Failure::invalid(format_args!("{} items for one object", list.len())));
     }
-    list.items.shrink_to_fit();
+    list.sort(rule_for_hub == Some(MergeRule::None));
     Ok(list)
 }
 
 struct Reader<'a> {
     target: &'a CustomTarget,
-    list: List<Item>,
+    list: List,
     max_weight: usize,
 }
 
 impl Reader<'_> {
-    fn add(&mut self, wire: &WireItem<'_>) -> Result<(), String> {
-        let name: Box<str> = self.name(&wire.described_object.name)?.into();
-        let texts = self.texts(wire)?;
-        let (about, about_weight) = match self.list.items.last().filter(|last| last.about.texts() == texts) {
-            Some(last) => (Arc::clone(&last.about), 0),
-            None => (Arc::new(about(texts)?), size_of::<About>() + texts.map(str::len).iter().sum::<usize>()),
-        };
-        let value = json::quantity(wire.value)?;
-        let sample = Sample { value, timestamp: wire.timestamp, window_seconds: wire.window_seconds };
-        let on_heap = name.len() + about_weight;
-        self.list.push(Item { name, about, sample }, on_heap, self.max_weight)
+    fn read(mut self, text: &str) -> Result<List, Failure> {
+        json::read_list(text, &EXPECTED, |item| self.add(&item).map(drop)).map(|()| self.list)
     }
 
-    fn name<'a>(&'a self, given: &'a str) -> Result<&'a str, String> {
-        match self.target.name.as_deref() {
+    fn add(&mut self, wire: &WireItem<'_>) -> Result<Sample, String> {
+        let about = Self::about(self.target, wire)?;
+        if self.list.last_about() != Some(about) {
+            check_selector(about.selector)?;
+            self.list.describe(about)?;
+        }
+        let timestamp = wire.timestamp.as_deref().map(timestamp).transpose()?;
+        let sample =
+            Sample { value: json::quantity(wire.value)?, timestamp, window_seconds: wire.window_seconds };
+        self.add_alike(&wire.described_object.name, sample).map(|()| sample)
+    }
+
+    /// Adds an item that is about the same as the last.
+    fn add_alike(&mut self, name: &str, sample: Sample) -> Result<(), String> {
+        self.list.push(Self::name(self.target, name)?, sample)?;
+        json::check_weight(self.list.weight(), self.max_weight)
+    }
+
+    fn name<'a>(target: &'a CustomTarget, given: &'a str) -> Result<&'a str, String> {
+        match target.name.as_deref() {
             Some(asked) if given == asked || given.is_empty() => Ok(asked),
             Some(_) => Err("an item describes another object".into()),
             None if given.is_empty() => Err("an item names no object".into()),
@@ -146,10 +116,10 @@ impl Reader<'_> {
     }
 
     /// Fills in what the member left out, so that items from different adapters merge.
-    fn texts<'a>(&'a self, wire: &'a WireItem<'_>) -> Result<[&'a str; 8], String> {
+    fn about<'a>(target: &'a CustomTarget, wire: &'a WireItem<'_>) -> Result<About<'a>, String> {
         let WireObject { kind, api_version, namespace, uid, resource_version, field_path, .. } =
             &wire.described_object;
-        let namespace = match self.target.sole_namespace() {
+        let namespace = match target.sole_namespace() {
             Some(asked) if asked.is_empty() || namespace.is_empty() || asked == &**namespace => asked,
             Some(asked) => return Err(format!("an item is not in the namespace {}", quoted(asked))),
             None => namespace,
@@ -158,27 +128,23 @@ impl Reader<'_> {
             .metric
             .as_ref()
             .map_or((&wire.metric_name, wire.selector), |metric| (&metric.name, metric.selector));
-        let metric: &str = if metric.is_empty() { &self.target.metric } else { metric };
+        let metric: &str = if metric.is_empty() { &target.metric } else { metric };
         let selector = selector.map_or("", RawValue::get);
-        Ok([kind, api_version, namespace, uid, resource_version, field_path, metric, selector])
+        Ok(About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector })
     }
 }
 
-fn about(texts: [&str; 8]) -> Result<About, String> {
-    let [kind, api_version, namespace, uid, resource_version, field_path, metric, selector] =
-        texts.map(str::to_owned);
-    let selector = (!selector.is_empty()).then(|| checked_selector(selector)).transpose()?;
-    Ok(About { kind, api_version, namespace, uid, resource_version, field_path, metric, selector })
+fn timestamp(text: &str) -> Result<Timestamp, String> {
+    text.parse::<Timestamp>().map_err(|error| error.to_string())
 }
 
 /// A selector that a client cannot decode would cost it every member's items.
-fn checked_selector(json: String) -> Result<Box<RawValue>, String> {
+fn check_selector(json: &str) -> Result<(), String> {
     if json.len() > MAX_SELECTOR_LENGTH {
         return Err(format!("a selector is longer than {MAX_SELECTOR_LENGTH} bytes"));
     }
-    serde_json::from_str::<LabelSelector>(&json)
-        .and_then(|_| RawValue::from_string(json))
-        .map_err(|_| "a selector is malformed".into())
+    let is_sound = json.is_empty() || serde_json::from_str::<LabelSelector>(json).is_ok();
+    if is_sound { Ok(()) } else { Err("a selector is malformed".into()) }
 }
 
 #[cfg(test)]
@@ -192,11 +158,7 @@ mod tests {
         let query = Query::from_url(Api::Custom, &format!("namespaces/shop/pods/{name}/rps")).unwrap();
         let items =
             Items::parse(&Question::for_adapter(&query, Via::default()), body.as_bytes(), max_weight)?;
-        Ok(items
-            .custom()
-            .iter()
-            .map(|i| format!("{}/{}={}", i.about.namespace, i.name, i.sample.value))
-            .collect())
+        Ok(items.custom().map(|i| format!("{}/{}={}", i.namespace, i.name, i.sample().value)).collect())
     }
 
     fn list(items: &Value) -> String {

@@ -1,0 +1,161 @@
+//! A member's items, in three allocations however many there are. Answers are held, so their size is ours.
+
+use crate::answer::Sample;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct List {
+    /// Every name and every part of an [`About`], end to end.
+    text: String,
+    /// Where each part begins, and where the last ends.
+    abouts: Vec<[u32; 9]>,
+    rows: Vec<Row>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Row {
+    name: [u32; 2],
+    about: u32,
+    sample: Sample,
+}
+
+/// All of an item but its name and sample. It is nearly always the same throughout a reply, so neighbours share it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct About<'a> {
+    pub namespace: &'a str,
+    pub kind: &'a str,
+    pub api_version: &'a str,
+    pub uid: &'a str,
+    pub resource_version: &'a str,
+    pub field_path: &'a str,
+    pub metric: &'a str,
+    /// The JSON of a valid `LabelSelector`, or empty.
+    pub selector: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    row: &'a Row,
+    list: &'a List,
+}
+
+impl<'a> Item<'a> {
+    pub fn sample(self) -> Sample {
+        self.row.sample
+    }
+
+    pub fn about(self) -> About<'a> {
+        self.list.about(self.row.about as usize)
+    }
+
+    /// Items of one list that have the same id have the same [`About`].
+    pub fn about_id(self) -> u32 {
+        self.row.about
+    }
+
+    /// The order that items are sorted and merged by.
+    pub fn order(&self, other: &Self) -> std::cmp::Ordering {
+        order((self.namespace, self.name), (other.namespace, other.name))
+    }
+}
+
+fn order(a: (&str, &str), b: (&str, &str)) -> std::cmp::Ordering {
+    if std::ptr::eq(a.0, b.0) { a.1.cmp(b.1) } else { a.cmp(&b) }
+}
+
+impl List {
+    /// For a value that we have made ourselves.
+    pub fn of_one(about: About<'_>, name: &str, sample: Sample) -> Option<Self> {
+        let mut list = Self::default();
+        list.describe(about).and_then(|()| list.push(name, sample)).ok().map(|()| list)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
+        self.rows.iter().map(|row| {
+            let (namespace, name) = self.key(row);
+            Item { namespace, name, row, list: self }
+        })
+    }
+
+    pub(in crate::answer) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(in crate::answer) fn weight(&self) -> usize {
+        self.text.len() + size_of_val(&*self.abouts) + size_of_val(&*self.rows)
+    }
+
+    fn slice(&self, start: u32, end: u32) -> &str {
+        &self.text[start as usize..end as usize]
+    }
+
+    fn key(&self, row: &Row) -> (&str, &str) {
+        let about = &self.abouts[row.about as usize];
+        (self.slice(about[0], about[1]), self.slice(row.name[0], row.name[1]))
+    }
+
+    fn about(&self, place: usize) -> About<'_> {
+        let bounds = &self.abouts[place];
+        let [namespace, kind, api_version, uid, resource_version, field_path, metric, selector] =
+            std::array::from_fn(|part| self.slice(bounds[part], bounds[part + 1]));
+        About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector }
+    }
+
+    pub(super) fn last_about(&self) -> Option<About<'_>> {
+        self.abouts.len().checked_sub(1).map(|last| self.about(last))
+    }
+
+    /// Returns where the text now ends.
+    fn append(&mut self, text: &str) -> Result<u32, String> {
+        self.text.push_str(text);
+        self.text.len().try_into().map_err(|_| "its items take more than 4 GiB of memory".into())
+    }
+
+    /// Says what the items that are pushed from now on are about.
+    pub(super) fn describe(&mut self, about: About<'_>) -> Result<(), String> {
+        let About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector } =
+            about;
+        let parts = ["", namespace, kind, api_version, uid, resource_version, field_path, metric, selector];
+        let mut bounds = [0; 9];
+        if self.abouts.is_empty() {
+            // Most lists have one item, and then this is all that they allocate.
+            self.text.reserve_exact(parts.iter().map(|part| part.len()).sum::<usize>() + 32);
+            self.abouts.reserve_exact(1);
+            self.rows.reserve_exact(1);
+        }
+        for (bound, part) in bounds.iter_mut().zip(parts) {
+            *bound = self.append(part)?;
+        }
+        self.abouts.push(bounds);
+        Ok(())
+    }
+
+    pub(super) fn push(&mut self, name: &str, sample: Sample) -> Result<(), String> {
+        let about = self
+            .abouts
+            .len()
+            .checked_sub(1)
+            .and_then(|last| last.try_into().ok())
+            .ok_or("an item is about nothing")?;
+        let name = [self.append("")?, self.append(name)?];
+        self.rows.push(Row { name, about, sample });
+        Ok(())
+    }
+
+    /// Of several items for one object the last counts, as it would for an HPA in that member, unless all are kept.
+    pub(super) fn sort(&mut self, keep_duplicates: bool) {
+        if self.rows.len() < 2 {
+            return;
+        }
+        let mut sorted: Vec<_> = self.iter().collect();
+        sorted.sort_by(Item::order);
+        let groups = sorted.chunk_by(|a, b| !keep_duplicates && a.order(b).is_eq());
+        let mut rows = Vec::with_capacity(sorted.len());
+        rows.extend(groups.filter_map(<[_]>::last).map(|item| Row { ..*item.row }));
+        rows.shrink_to_fit();
+        self.rows = rows;
+        // Not `shrink_to_fit`, which some allocators ignore unless it halves the size.
+        (self.text, self.abouts) = (self.text.as_str().into(), self.abouts.clone());
+    }
+}
