@@ -20,6 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// A name look-up cannot be cancelled, and must not keep the process from exiting.
 const BLOCKING_WORK_GRACE: Duration = Duration::from_millis(500);
+const PURGE_DELAY_MS: std::ffi::c_long = 10;
 
 /// An aggregated Kubernetes API server that merges metrics from many clusters.
 #[derive(Parser)]
@@ -55,6 +56,10 @@ pub fn definition() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    // By default the allocator keeps freed pages for a second, which under load is a third of our memory.
+    if std::env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    }
     let command = Command::parse_from(arguments());
     let is_server = matches!(command, Command::Serve(_));
     let Err(error) = run(command) else { return ExitCode::SUCCESS };

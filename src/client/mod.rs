@@ -2,9 +2,11 @@
 //!
 //! It keeps one HTTP/2 connection, follows no redirect, and sets no deadline of its own: callers do.
 
+mod body;
 mod dial;
 mod endpoint;
 mod exec;
+mod http2;
 mod pool;
 mod session;
 
@@ -13,8 +15,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use http::{HeaderValue, Request, Response, StatusCode, header};
-use hyper::body::Incoming;
 
+pub use body::Body;
 pub use endpoint::{Authorization, Endpoint, Identity, Material, Proxy, Secret, Server, Trust};
 pub use exec::ExecPlugin;
 
@@ -37,6 +39,12 @@ pub enum ClientError {
 
 impl From<hyper::Error> for ClientError {
     fn from(error: hyper::Error) -> Self {
+        Self::Broken(with_causes(&error))
+    }
+}
+
+impl From<h2::Error> for ClientError {
+    fn from(error: h2::Error) -> Self {
         Self::Broken(with_causes(&error))
     }
 }
@@ -65,7 +73,7 @@ impl Client {
     }
 
     /// Sends a request whose URI is a path below the server's URL. After a 401 it tries newer credentials once.
-    pub async fn send(&self, request: &Request<Bytes>) -> Result<Response<Incoming>, ClientError> {
+    pub async fn send(&self, request: &Request<Bytes>) -> Result<Response<Body>, ClientError> {
         let session = self.0.current().await?;
         let response = self.send_with(&session, request).await?;
         if response.status() == StatusCode::UNAUTHORIZED
@@ -80,7 +88,7 @@ impl Client {
         &self,
         session: &Session,
         request: &Request<Bytes>,
-    ) -> Result<Response<Incoming>, ClientError> {
+    ) -> Result<Response<Body>, ClientError> {
         let endpoint = self.endpoint();
         let uri =
             endpoint.server.join(request.uri()).map_err(|error| ClientError::Request(error.to_string()))?;
@@ -113,7 +121,7 @@ impl Client {
     async fn send_for_kube(
         self,
         request: Request<kube::client::Body>,
-    ) -> Result<Response<Incoming>, ClientError> {
+    ) -> Result<Response<Body>, ClientError> {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await.map_err(|error| ClientError::Request(error.to_string()))?;
         self.send(&Request::from_parts(head, body)).await

@@ -1,34 +1,27 @@
 //! The open connections to one server: one for HTTP/2, or a few for HTTP/1.1.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::ClientError;
 use super::dial::{Dialer, describe};
+use super::{Body, ClientError, http2};
 
-/// A connection with a request on it is pinged after this much silence, and dropped if the ping goes unanswered.
-const PING_AFTER: Duration = Duration::from_secs(1);
-const PING_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a request waits for another's dial before making its own.
 const SHARED_DIAL_WAIT: Duration = Duration::from_secs(1);
 /// A backstop for watches, which have no deadline.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
-/// What kube-apiserver allows on one connection. Past it, queries would queue behind another tenant's slow ones.
-const MAX_STREAMS: usize = 100;
 const MAX_HTTP1_KEPT: usize = 64;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
 const MAX_HEADER_SIZE: u32 = 64 * 1024;
 
-type Body = Full<Bytes>;
+type Http1 = http1::SendRequest<Full<Bytes>>;
 
 pub(super) struct Pool {
     dialer: Dialer,
@@ -38,24 +31,16 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct Open {
-    /// One, unless it has been full lately.
-    http2: Vec<Http2>,
-    /// Idle and busy ones, with the time of their last use.
-    http1: Vec<(http1::SendRequest<Body>, Instant)>,
+    /// One, unless it has been full lately. Each has the time of its last use.
+    http2: Vec<(http2::Connection, Instant)>,
+    /// Idle and busy ones, likewise.
+    http1: Vec<(Http1, Instant)>,
     speaks_only_http1: bool,
 }
 
-#[derive(Clone)]
-struct Http2 {
-    sender: http2::SendRequest<Body>,
-    /// Each request holds a clone, which it hands on to its response.
-    users: Arc<()>,
-    last_used: Instant,
-}
-
 enum Connection {
-    Http2(Http2),
-    Http1(http1::SendRequest<Body>),
+    Http2(http2::Slot),
+    Http1(Http1),
 }
 
 impl Pool {
@@ -64,34 +49,43 @@ impl Pool {
     }
 
     /// A server may close a kept connection just as we use it, so a GET that fails on one is sent once more.
-    pub async fn send(
-        &self,
-        request: impl Fn() -> Request<Bytes>,
-    ) -> Result<Response<Incoming>, ClientError> {
-        if let Some(kept) = self.kept() {
-            let request = request();
-            let is_repeatable = request.method() == Method::GET;
-            match self.send_on(kept, request).await {
-                Err(error) if is_repeatable && !error.is_parse() => {}
-                result => return Ok(result?),
+    pub async fn send(&self, request: impl Fn() -> Request<Bytes>) -> Result<Response<Body>, ClientError> {
+        let (mut kept, mut may_repeat) = (self.kept(), true);
+        loop {
+            // Boxed, so that the usual case does not carry the large state of a TLS handshake.
+            let connection = if let Some(kept) = kept.take() {
+                kept
+            } else {
+                may_repeat = false;
+                Box::pin(self.connect()).await?
+            };
+            let sent = match connection {
+                Connection::Http2(slot) => slot
+                    .send(request())
+                    .await
+                    .map(|response| response.map(Body::Http2))
+                    .map_err(ClientError::from),
+                Connection::Http1(sender) => {
+                    let sent = Box::pin(self.send_on_http1(sender, request())).await;
+                    may_repeat &= !sent.as_ref().is_err_and(hyper::Error::is_parse);
+                    sent.map_err(ClientError::from)
+                }
+            };
+            if sent.is_ok() || !may_repeat || request().method() != Method::GET {
+                return sent;
             }
         }
-        // Boxed, so that the usual case does not carry the large state of a TLS handshake.
-        let connection = Box::pin(self.connect()).await?;
-        Ok(self.send_on(connection, request()).await?)
     }
 
     fn kept(&self) -> Option<Connection> {
         let mut open = self.open.lock();
-        open.http2.retain(|shared| !shared.sender.is_closed());
+        open.http2.retain(|(shared, _)| !shared.is_closed());
         if open.http2.len() > 1 {
-            open.http2.pop_if(|spare| spare.last_used.elapsed() >= IDLE_TIMEOUT);
+            open.http2.pop_if(|(_, used)| used.elapsed() >= IDLE_TIMEOUT);
         }
-        if let Some(shared) =
-            open.http2.iter_mut().find(|shared| Arc::strong_count(&shared.users) < MAX_STREAMS)
-        {
-            shared.last_used = Instant::now();
-            return Some(Connection::Http2(shared.clone()));
+        if let Some((shared, used)) = open.http2.iter_mut().find(|(shared, _)| shared.has_room()) {
+            *used = Instant::now();
+            return Some(Connection::Http2(shared.slot()));
         }
         open.http1.retain(|(sender, used)| !sender.is_closed() && used.elapsed() < IDLE_TIMEOUT);
         let idle = open.http1.iter().rposition(|(sender, _)| sender.is_ready())?;
@@ -113,50 +107,33 @@ impl Pool {
             timeout(DIAL_TIMEOUT, self.dialer.dial()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let (stream, is_http2) = dialed.map_err(|error| ClientError::Connect(describe(&error)))?;
         self.open.lock().speaks_only_http1 = !is_http2;
-        // Each connection's task ends with its last sender and stream, and reports its errors through them.
         if !is_http2 {
             let mut builder = http1::Builder::new();
             builder.max_buf_size(MAX_HEADER_SIZE as usize);
             let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
+            // It ends with its sender and the last body, and reports its errors through them.
             tokio::spawn(connection);
             return Ok(Connection::Http1(sender));
         }
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_TIMEOUT);
-        let (sender, connection) =
-            builder.max_header_list_size(MAX_HEADER_SIZE).handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        let shared = Http2 { sender, users: Arc::default(), last_used: Instant::now() };
-        self.open.lock().http2.push(shared.clone());
-        Ok(Connection::Http2(shared))
+        let shared = http2::Connection::open(stream, MAX_HEADER_SIZE).await?;
+        let slot = shared.slot();
+        self.open.lock().http2.push((shared, Instant::now()));
+        Ok(Connection::Http2(slot))
     }
 
-    async fn send_on(
+    async fn send_on_http1(
         &self,
-        connection: Connection,
+        mut sender: Http1,
         request: Request<Bytes>,
-    ) -> hyper::Result<Response<Incoming>> {
-        match connection {
-            Connection::Http2(Http2 { mut sender, users, .. }) => {
-                let mut response = sender.send_request(request.map(Full::new)).await;
-                match &mut response {
-                    Ok(response) => _ = response.extensions_mut().insert(users),
-                    // It may be going away. Requests that are still on it finish there.
-                    Err(_) => self.open.lock().http2.retain(|shared| !Arc::ptr_eq(&shared.users, &users)),
-                }
-                response
-            }
-            Connection::Http1(mut sender) => {
-                let mut suspicion = Suspicion { pool: self, is_cleared: false };
-                let response = sender.send_request(origin_form(request).map(Full::new)).await?;
-                suspicion.is_cleared = true;
-                let mut open = self.open.lock();
-                if open.http1.len() < MAX_HTTP1_KEPT {
-                    open.http1.push((sender, Instant::now()));
-                }
-                Ok(response)
-            }
+    ) -> hyper::Result<Response<Body>> {
+        let mut suspicion = Suspicion { pool: self, is_cleared: false };
+        let response = sender.send_request(origin_form(request).map(Full::new)).await?;
+        suspicion.is_cleared = true;
+        let mut open = self.open.lock();
+        if open.http1.len() < MAX_HTTP1_KEPT {
+            open.http1.push((sender, Instant::now()));
         }
+        Ok(response.map(Body::Http1))
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::collection::{Item, Objects};
 use super::{ApiServer, Collection, JSON, Object, Reply, request, within};
 use crate::answer::{Cause, Failure, status_message};
-use crate::client::ClientError;
+use crate::client::Body;
 
 /// Short, since without HTTP/2's pings only a watch's end shows that its connection is alive.
 const WATCH_SECONDS: std::ops::Range<u64> = 50..60;
@@ -174,7 +174,7 @@ impl<T: Object> Follower<T> {
         }
     }
 
-    async fn open(&self, version: &str, seconds: u64) -> Result<Response<Incoming>, Failure> {
+    async fn open(&self, version: &str, seconds: u64) -> Result<Response<Body>, Failure> {
         let ApiServer { client, budget, via, .. } = &self.server;
         let path = self.collection.query(&[
             ("watch", "true"),
@@ -191,10 +191,10 @@ impl<T: Object> Follower<T> {
     }
 
     /// Each event is a line.
-    async fn read(&self, mut events: Response<Incoming>, version: &mut String) -> Result<(), Failure> {
+    async fn read(&self, mut events: Response<Body>, version: &mut String) -> Result<(), Failure> {
         let mut line = Vec::new();
         while let Some(frame) = events.frame().await {
-            let data = frame.map_err(ClientError::from)?.into_data().unwrap_or_default();
+            let data = frame?.into_data().unwrap_or_default();
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 if line.len() + piece.len() > MAX_EVENT_SIZE {
                     return Err(Failure::invalid(format_args!(

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body as _;
 
 use crate::answer::{Cause, Failure, status_message};
 use crate::budget::{Budget, Lease};
-use crate::client::{Client, ClientError};
+use crate::client::{Body, Client, ClientError};
 
 const MAX_ERROR_BODY: usize = 16 * 1024;
 /// A larger body is parsed off the runtime's threads, where it cannot delay discovery.
@@ -36,20 +37,17 @@ impl From<ClientError> for Failure {
 }
 
 /// The limit covers all of `work`: credentials, connecting, headers and body.
-pub async fn within<T>(
+pub fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Failure::timeout(limit)))
+) -> impl Future<Output = Result<T, Failure>> {
+    // An `async fn` would hold room for `work` twice.
+    tokio::time::timeout(limit, work).map(move |ended| ended.unwrap_or_else(|_| Err(Failure::timeout(limit))))
 }
 
 impl Reply {
     /// `limit` is on the body of a 200.
-    pub async fn read(
-        response: Response<Incoming>,
-        budget: &Arc<Budget>,
-        limit: usize,
-    ) -> Result<Self, Failure> {
+    pub async fn read(response: Response<Body>, budget: &Arc<Budget>, limit: usize) -> Result<Self, Failure> {
         let (head, body) = response.into_parts();
         let mut reply =
             Self { status: head.status, headers: head.headers, body: Vec::new(), lease: budget.lease() };
@@ -62,11 +60,11 @@ impl Reply {
         Ok(reply)
     }
 
-    async fn read_body(&mut self, mut body: Incoming, limit: usize) -> Result<(), Failure> {
+    async fn read_body(&mut self, mut body: Body, limit: usize) -> Result<(), Failure> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.make_room(if announced > limit { announced } else { announced.min(MAX_ROOM_AHEAD) }, limit)?;
         while let Some(frame) = body.frame().await {
-            if let Ok(data) = frame.map_err(ClientError::from)?.into_data() {
+            if let Ok(data) = frame?.into_data() {
                 self.make_room(self.body.len() + data.len(), limit)?;
                 self.body.extend_from_slice(&data);
             }

@@ -1,0 +1,161 @@
+//! One HTTP/2 connection, on the h2 crate itself. hyper's client adds a channel for each connection and a task for
+//! each request, which a fan-out pays for with every member.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use h2::client::SendRequest;
+use h2::{Ping, PingPong, RecvStream};
+use http::{Request, Response, header};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::dial::Stream;
+
+/// A connection with a request on it is pinged after this much silence, and dropped if the ping goes unanswered.
+const PING_AFTER: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
+/// What kube-apiserver allows on one connection. Past it, queries would queue behind another tenant's slow ones.
+const MAX_STREAMS: usize = 100;
+/// Large enough for a long list to arrive in one round trip.
+const STREAM_WINDOW: u32 = 2 << 20;
+const CONNECTION_WINDOW: u32 = 5 << 20;
+
+pub(super) struct Connection {
+    sender: SendRequest<Bytes>,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    streams: AtomicUsize,
+    is_closed: AtomicBool,
+    has_heard: AtomicBool,
+    is_wanted: Notify,
+}
+
+/// A place on a connection, for one request and its response.
+pub(super) struct Slot {
+    sender: SendRequest<Bytes>,
+    user: User,
+}
+
+struct User(Arc<State>);
+
+impl Drop for User {
+    fn drop(&mut self) {
+        self.0.streams.fetch_sub(1, Relaxed);
+    }
+}
+
+pub struct Body {
+    stream: RecvStream,
+    /// What is left of its `Content-Length`.
+    pub(super) announced_size: u64,
+    user: User,
+}
+
+impl Connection {
+    pub async fn open(stream: Box<dyn Stream>, max_header_size: u32) -> Result<Self, h2::Error> {
+        let mut builder = h2::client::Builder::new();
+        builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+        builder
+            .initial_max_send_streams(MAX_STREAMS)
+            .max_header_list_size(max_header_size)
+            .enable_push(false);
+        let (sender, mut connection) = builder.handshake(stream).await?;
+        let (state, pings) = (Arc::<State>::default(), connection.ping_pong());
+        let (shared, mut connection) = (Arc::clone(&state), Box::pin(connection));
+        // It ends with its last sender and stream, and reports its errors through them.
+        tokio::spawn(async move {
+            if let Some(pings) = pings {
+                tokio::select! {
+                    biased;
+                    _ = &mut connection => {}
+                    () = shared.until_silent(pings) => {}
+                }
+            }
+            shared.is_closed.store(true, Relaxed);
+        });
+        Ok(Self { sender, state })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state.is_closed.load(Relaxed)
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.state.streams.load(Relaxed) < MAX_STREAMS
+    }
+
+    pub fn slot(&self) -> Slot {
+        if self.state.streams.fetch_add(1, Relaxed) == 0 {
+            self.state.is_wanted.notify_one();
+        }
+        Slot { sender: self.sender.clone(), user: User(Arc::clone(&self.state)) }
+    }
+}
+
+impl State {
+    /// An idle connection has no timer.
+    async fn until_silent(&self, mut pings: PingPong) {
+        loop {
+            while self.streams.load(Relaxed) == 0 {
+                self.is_wanted.notified().await;
+            }
+            self.has_heard.store(false, Relaxed);
+            sleep(PING_AFTER).await;
+            if !self.has_heard.load(Relaxed) {
+                let mut pong = pin!(pings.ping(Ping::opaque()));
+                while timeout(PING_TIMEOUT, &mut pong).await.is_err() {
+                    // On a slow link, the answer may be queued behind a reply.
+                    if !self.has_heard.swap(false, Relaxed) {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Slot {
+    pub fn send(self, request: Request<Bytes>) -> impl Future<Output = Result<Response<Body>, h2::Error>> {
+        let Self { mut sender, user } = self;
+        let (mut head, body) = request.into_parts();
+        if !body.is_empty() {
+            head.headers.insert(header::CONTENT_LENGTH, body.len().into());
+        }
+        let sent = sender.send_request(Request::from_parts(head, ()), body.is_empty()).and_then(
+            |(response, mut stream)| {
+                if body.is_empty() { Ok(response) } else { stream.send_data(body, true).map(|()| response) }
+            },
+        );
+        async move {
+            // After any error the server may be going away. Requests that are still on the connection finish there.
+            let response =
+                async { sent?.await }.await.inspect_err(|_| user.0.is_closed.store(true, Relaxed))?;
+            user.0.has_heard.store(true, Relaxed);
+            let announced = response
+                .headers()
+                .get(header::CONTENT_LENGTH)
+                .and_then(|size| size.to_str().ok()?.parse().ok());
+            Ok(response.map(|stream| Body { stream, announced_size: announced.unwrap_or(0), user }))
+        }
+    }
+}
+
+impl Body {
+    pub(super) fn poll_data(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, h2::Error>>> {
+        let data = ready!(self.stream.poll_data(context));
+        if let Some(Ok(data)) = &data {
+            self.user.0.has_heard.store(true, Relaxed);
+            self.announced_size = self.announced_size.saturating_sub(data.len() as u64);
+            self.stream.flow_control().release_capacity(data.len())?;
+        }
+        Poll::Ready(data)
+    }
+}
