@@ -14,14 +14,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use http::{HeaderValue, Request, Response, StatusCode, header};
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
 
 pub use body::Body;
 pub use endpoint::{Authorization, Endpoint, Identity, Material, Proxy, Secret, Server, Trust};
 pub use exec::ExecPlugin;
 
 use crate::syntax::text::with_causes;
-use session::{Session, Sessions};
+use session::Sessions;
 
 const USER_AGENT: &str = concat!("fleet-metrics/", env!("CARGO_PKG_VERSION"));
 
@@ -73,37 +73,43 @@ impl Client {
     }
 
     /// Sends a request whose URI is a path below the server's URL. After a 401 it tries newer credentials once.
-    pub async fn send(&self, request: &Request<Bytes>) -> Result<Response<Body>, ClientError> {
-        let session = self.0.current().await?;
-        let response = self.send_with(&session, request).await?;
-        if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(renewed) = Box::pin(self.0.after_rejection(&session)).await
-        {
-            return Box::pin(self.send_with(&renewed, request)).await;
-        }
-        Ok(response)
+    pub fn send(
+        &self,
+        request: &Request<Bytes>,
+    ) -> impl Future<Output = Result<Response<Body>, ClientError>> {
+        self.send_built(request.uri(), || request.clone())
     }
 
-    async fn send_with(
+    /// Likewise, for a request that is cheaper to build than to keep. `path` takes the place of its URI.
+    pub async fn send_built(
         &self,
-        session: &Session,
-        request: &Request<Bytes>,
+        path: &Uri,
+        build: impl Fn() -> Request<Bytes>,
     ) -> Result<Response<Body>, ClientError> {
         let endpoint = self.endpoint();
-        let uri =
-            endpoint.server.join(request.uri()).map_err(|error| ClientError::Request(error.to_string()))?;
-        let prepare = || {
-            let mut prepared = request.clone();
-            *prepared.uri_mut() = uri.clone();
-            let headers = prepared.headers_mut();
-            headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-            headers.extend(session.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
-            for (name, value) in &endpoint.impersonation {
-                headers.append(name, value.clone());
+        let uri = endpoint.server.join(path).map_err(|error| ClientError::Request(error.to_string()))?;
+        let (mut session, mut is_retry) = (self.0.current().await?, false);
+        loop {
+            let prepare = || {
+                let mut request = build();
+                *request.uri_mut() = uri.clone();
+                let headers = request.headers_mut();
+                headers.insert(header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) });
+                if let Some(credentials) = &session.authorization {
+                    headers.insert(header::AUTHORIZATION, credentials.clone());
+                }
+                for (name, value) in &endpoint.impersonation {
+                    headers.append(name, value.clone());
+                }
+                request
+            };
+            let response = session.pool.send(prepare).await?;
+            if is_retry || response.status() != StatusCode::UNAUTHORIZED {
+                return Ok(response);
             }
-            prepared
-        };
-        session.pool.send(prepare).await
+            let Some(renewed) = Box::pin(self.0.after_rejection(&session)).await else { return Ok(response) };
+            (session, is_retry) = (renewed, true);
+        }
     }
 
     /// Takes our token out of text from the server, which may echo it.

@@ -14,4 +14,3 @@ mod window;
 pub use collection::{Progress, Snapshot};
 pub use collectors::{Collectors, Served};
 pub use plan::{Average, Plan, Scrape, Source, Span, View};
-pub use pods::REVISION_LABEL;

@@ -8,9 +8,9 @@ use super::Scrape;
 use crate::answer::{Cause, Failure};
 use crate::query::{encode_path, is_safe_segment};
 use crate::remote::ApiServer;
+use crate::syntax::label::REVISION_LABEL;
 use crate::syntax::timestamp::Timestamp;
 
-pub const REVISION_LABEL: &str = "serving.knative.dev/revision";
 /// Knative's: enough for 95% confidence in a mean, given how much it expects pods to differ.
 const SAMPLE_SIZE_LIMIT: f64 = 15.3664;
 

@@ -1,9 +1,10 @@
 //! One request to one member, and its reply within our limits.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{StatusCode, Uri};
 
 use super::Fleet;
 use super::member::Link;
@@ -25,18 +26,19 @@ pub(super) struct Delivery {
     _lease: Lease,
 }
 
-/// All that decides what a call asks.
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// All that decides what a call asks. A query makes one for each kind of member, not for each member.
+#[derive(PartialEq, Eq)]
 pub(super) struct Call {
     pub question: Arc<Question>,
-    pub version: &'static str,
+    version: &'static str,
     /// Sent to a member that is a hub, so that it gives up on its members before we give up on it.
-    pub timeout_for_hub: Option<Duration>,
+    timeout_for_hub: Option<Duration>,
+    path: Result<Uri, Failure>,
 }
 
-pub(super) async fn get(fleet: &Fleet, client: &Client, path: String, via: &Via) -> Result<Reply, Failure> {
-    let request = remote::request(path, remote::JSON, via)?;
-    Reply::read(client.send(&request).await?, &fleet.budget, fleet.settings.max_reply_size).await
+pub(super) async fn get(fleet: &Fleet, client: &Client, path: &Uri, via: &Via) -> Result<Reply, Failure> {
+    let response = client.send_built(path, || remote::blank_request(remote::JSON, via)).await?;
+    Reply::read(response, &fleet.budget, fleet.settings.max_reply_size).await
 }
 
 impl Delivery {
@@ -54,7 +56,16 @@ pub(super) fn is_from_hub(reply: &Reply) -> bool {
     reply.headers.contains_key(COVERAGE_HEADER)
 }
 
+impl Hash for Call {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.question.hash(state);
+    }
+}
+
 impl Call {
+    pub fn new(question: Arc<Question>, version: &'static str, timeout_for_hub: Option<Duration>) -> Self {
+        Self { path: path(&question, version, timeout_for_hub), question, version, timeout_for_hub }
+    }
     /// The time that a hub below gets from a caller who waits for `patience`. It comes in steps, so that equal
     /// queries make equal calls.
     pub fn timeout_for_hub(fleet: &Fleet, patience: Duration) -> Duration {
@@ -111,28 +122,26 @@ impl Call {
     /// One call, unless the member has dropped the version since its discovery. That 404 must not pass for "no value".
     async fn send(&self, fleet: &Fleet, link: &Link) -> Result<Reply, Failure> {
         let (api, via) = (self.question.target.api(), &self.question.via);
-        let mut reply = get(fleet, &link.client, self.path(self.version), via).await?;
+        let mut reply = get(fleet, &link.client, self.path.as_ref().map_err(Failure::clone)?, via).await?;
         if denies_api(&reply) {
             link.doubt[api].notify_one();
             for other in api.versions() {
                 if *other != self.version && denies_api(&reply) {
-                    reply = Box::pin(get(fleet, &link.client, self.path(other), via)).await?;
+                    let path = path(&self.question, other, self.timeout_for_hub)?;
+                    reply = Box::pin(get(fleet, &link.client, &path, via)).await?;
                 }
             }
         }
         Ok(reply)
     }
+}
 
-    fn path(&self, version: &str) -> String {
-        let (group, tail) = (self.question.target.api().group(), self.question.tail());
-        let path = format!("/apis/{group}/{version}{tail}");
-        let Some(timeout) = self.timeout_for_hub else { return path };
-        format!(
-            "{path}{}timeout={}ms",
-            if tail.contains('?') { '&' } else { '?' },
-            timeout.as_millis().max(1)
-        )
-    }
+fn path(question: &Question, version: &str, timeout_for_hub: Option<Duration>) -> Result<Uri, Failure> {
+    let (group, tail) = (question.target.api().group(), question.tail());
+    let separator = if tail.contains('?') { '&' } else { '?' };
+    let timeout =
+        timeout_for_hub.map(|timeout| format!("{separator}timeout={}ms", timeout.as_millis().max(1)));
+    remote::uri(format!("/apis/{group}/{version}{tail}{}", timeout.unwrap_or_default()))
 }
 
 fn check_age(items: &Items, max_age: Duration) -> Result<(), Failure> {

@@ -1,6 +1,6 @@
 //! Putting one query to every cluster at once.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -34,6 +34,8 @@ pub struct Round {
     for_adapter: Arc<Question>,
     for_hub: Arc<Question>,
     timeout_for_hub: Duration,
+    /// For adapters and for hubs, by the place of the version among the API's.
+    calls: [Vec<OnceLock<Arc<Call>>>; 2],
     wait: Duration,
 }
 
@@ -76,6 +78,7 @@ impl Fleet {
             for_adapter: Arc::new(Question::for_adapter(query, via.clone())),
             for_hub: Arc::new(Question::for_hub(query, via, rule, policy)),
             timeout_for_hub: Call::timeout_for_hub(self, patience),
+            calls: [(); 2].map(|()| vec![OnceLock::new(); query.target.api().versions().len()]),
             // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
             wait: patience.min(settings.member_timeout * 5 / 4),
         }
@@ -151,12 +154,12 @@ impl Round {
         }
     }
 
-    fn call(&self, serving: &Serving) -> Call {
-        Call {
-            question: Arc::clone(if serving.is_hub { &self.for_hub } else { &self.for_adapter }),
-            version: serving.version,
-            timeout_for_hub: serving.is_hub.then_some(self.timeout_for_hub),
-        }
+    fn call(&self, &Serving { version, is_hub, .. }: &Serving) -> &Arc<Call> {
+        let place = self.api.versions().iter().position(|known| *known == version).unwrap_or_default();
+        self.calls[usize::from(is_hub)][place].get_or_init(|| {
+            let question = Arc::clone(if is_hub { &self.for_hub } else { &self.for_adapter });
+            Call::new(question, version, is_hub.then_some(self.timeout_for_hub)).into()
+        })
     }
 
     /// Finds the newest answer that came through any of the cluster's entries, and counts the failure.

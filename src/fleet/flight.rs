@@ -27,7 +27,7 @@ const INTEREST_LASTS: Duration = Duration::from_mins(1);
 type Landed = Result<Arc<Delivery>, Failure>;
 
 #[derive(Default)]
-pub(super) struct Flights(Mutex<HashMap<Call, Flight>>);
+pub(super) struct Flights(Mutex<HashMap<Arc<Call>, Flight>>);
 
 enum Flight {
     /// With the callers that have joined it.
@@ -38,13 +38,13 @@ enum Flight {
 }
 
 /// The member's answer, from a call of our own or an equal one that is under way.
-pub(super) async fn ask(fleet: &Arc<Fleet>, link: &Arc<Link>, call: Call) -> Landed {
+pub(super) async fn ask(fleet: &Arc<Fleet>, link: &Arc<Link>, call: &Arc<Call>) -> Landed {
     let hangs = || Failure::timeout(fleet.settings.member_timeout);
     let is_member_hanging = link.member.health.is_hanging(call.question.target.api());
     let joined = {
         let mut flights = link.flights.0.lock();
         let count = flights.len();
-        match flights.get_mut(&call) {
+        match flights.get_mut(call) {
             Some(Flight::Underway(_)) if is_member_hanging => return Err(hangs()),
             Some(Flight::Underway(callers)) => {
                 let (sender, receiver) = oneshot::channel();
@@ -66,7 +66,7 @@ pub(super) async fn ask(fleet: &Arc<Fleet>, link: &Arc<Link>, call: Call) -> Lan
                 ));
             }
             None => {
-                flights.insert(call.clone(), Flight::Underway(Vec::new()));
+                flights.insert(Arc::clone(call), Flight::Underway(Vec::new()));
                 None
             }
         }
@@ -76,7 +76,8 @@ pub(super) async fn ask(fleet: &Arc<Fleet>, link: &Arc<Link>, call: Call) -> Lan
             .await
             .unwrap_or_else(|_| Err(Failure::new(Cause::Unreachable, "the call was abandoned")));
     }
-    let task = Task { fleet: Arc::clone(fleet), link: Arc::clone(link), call, has_entry: true };
+    let task =
+        Task { fleet: Arc::clone(fleet), link: Arc::clone(link), call: Arc::clone(call), has_entry: true };
     let mut driven = Driven(Some(Box::pin(task.fly())));
     // The call is made all the same, as it may be the one that finds the member back.
     let Some(flight) = driven.0.as_mut().filter(|_| !is_member_hanging) else { return Err(hangs()) };
@@ -103,7 +104,7 @@ impl Drop for Driven {
 struct Task {
     fleet: Arc<Fleet>,
     link: Arc<Link>,
-    call: Call,
+    call: Arc<Call>,
     has_entry: bool,
 }
 
@@ -139,7 +140,7 @@ impl Task {
         let is_hanging = |flight: &&Flight| matches!(flight, Flight::Hanging { .. });
         self.has_entry = has_timed_out && flights.values().filter(is_hanging).count() < MAX_HANGING;
         if self.has_entry {
-            flights.insert(self.call.clone(), Flight::Hanging { last_asked: Instant::now() })
+            flights.insert(Arc::clone(&self.call), Flight::Hanging { last_asked: Instant::now() })
         } else {
             flights.remove(&self.call)
         }

@@ -19,7 +19,7 @@ use crate::answer::{Cause, Failure};
 use crate::controller::{Leadership, Meter, Next, Singleton, run_singleton};
 use crate::inventory::MemberSpec;
 use crate::query::{Api, Via};
-use crate::remote::{Reply, within};
+use crate::remote::{self, Reply, within};
 
 /// Even a member that queries keep casting doubt on is left alone for this long.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -199,7 +199,7 @@ impl Probe {
     }
 
     async fn get(&self, path: String) -> Result<Reply, Failure> {
-        call::get(&self.fleet, &self.link.client, path, &self.via).await
+        call::get(&self.fleet, &self.link.client, &remote::uri(path)?, &self.via).await
     }
 
     /// Finds the best version that works. Only a member that denies having any is not serving the API.

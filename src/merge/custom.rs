@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use super::combine::combine;
 use super::{Contribution, MergeError, encode_list};
 use crate::answer::Sample;
-use crate::answer::custom::Item;
+use crate::answer::custom::{Item, in_order};
 use crate::query::{Api, MergeRule};
 use crate::syntax::timestamp::Timestamp;
 
@@ -18,27 +18,22 @@ pub(super) fn reply(
     rule: MergeRule,
     version: &str,
 ) -> Result<Vec<u8>, MergeError> {
-    let mut items = Vec::with_capacity(contributions.iter().map(|from| from.answer.items.count()).sum());
-    let mut namespace = "";
+    let count = contributions.iter().map(|from| from.answer.items.count()).sum();
+    let (mut items, mut members) = (Vec::with_capacity(count), Vec::with_capacity(count));
     for (member, from) in contributions.iter().enumerate() {
-        from.answer.items.custom().for_each(|mut item| {
-            // One copy of a namespace lets the sort pass over it.
-            if item.namespace != namespace {
-                namespace = item.namespace;
-            }
-            item.namespace = namespace;
-            items.push((item, member));
-        });
+        items.extend(from.answer.items.custom());
+        members.resize(items.len(), member);
     }
-    // Stable, so members stay in name order; and quick, as each member's items are sorted already.
-    items.sort_by(|(a, _), (b, _)| a.order(b));
-    let groups = items.chunk_by(|(a, _), (b, _)| rule != MergeRule::None && a.order(b).is_eq());
+    // Members stay in name order. It is quick, as each member's items are sorted already.
+    let order = in_order(&items);
+    let groups = order.chunk_by(|_, (_, repeats)| *repeats && rule != MergeRule::None);
     let expected_size = groups.clone().count() * TYPICAL_ITEM_SIZE;
 
     let mut forms: Vec<Option<Box<Form>>> = contributions.iter().map(|_| None).collect();
     // The first contributor describes the object for all.
-    let write = |json: &mut Vec<u8>, (&(item, member), rest): (&(Item<'_>, usize), &[(Item<'_>, usize)])| {
-        let sample = combine(rule, item.sample(), rest.iter().map(|(item, _)| item.sample()))?;
+    let write = |json: &mut Vec<u8>, (&(first, _), rest): (&(usize, bool), &[(usize, bool)])| {
+        let (item, member) = (items[first], members[first]);
+        let sample = combine(rule, item.sample(), rest.iter().map(|(place, _)| items[*place].sample()))?;
         let form = match &mut forms[member] {
             Some(form) if form.about_id == item.about_id() => form,
             other => other.insert(

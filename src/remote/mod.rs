@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, StatusCode, header};
+use http::{HeaderValue, Method, Request, StatusCode, Uri, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -51,13 +51,23 @@ pub enum Written {
     Outdated,
 }
 
-/// A GET that is built from nothing, so no header of a caller's can be in it.
-pub fn request(path: String, accept: &'static str, via: &Via) -> Result<Request<Bytes>, Failure> {
+pub fn uri(path: String) -> Result<Uri, Failure> {
+    Ok(Uri::try_from(path).map_err(|error| ClientError::Request(error.to_string()))?)
+}
+
+/// A GET with no URI yet. It is built from nothing, so no header of a caller's can be in it.
+pub fn blank_request(accept: &'static str, via: &Via) -> Request<Bytes> {
     let mut request = Request::new(Bytes::new());
-    *request.uri_mut() =
-        http::Uri::try_from(path).map_err(|error| ClientError::Request(error.to_string()))?;
     request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(accept));
-    request.headers_mut().extend(via.header().map(|via| (VIA_HEADER, via.clone())));
+    if let Some(via) = via.header() {
+        request.headers_mut().insert(VIA_HEADER, via.clone());
+    }
+    request
+}
+
+fn request(path: String, accept: &'static str, via: &Via) -> Result<Request<Bytes>, Failure> {
+    let mut request = blank_request(accept, via);
+    *request.uri_mut() = uri(path)?;
     Ok(request)
 }
 

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::autoscaler::Pods;
 use crate::answer::{Cause, Failure};
-use crate::collect::REVISION_LABEL;
 use crate::query::is_safe_segment;
 use crate::remote::{ApiServer, Collection};
+use crate::syntax::label::REVISION_LABEL;
 use crate::syntax::selector::{Requirement, Selector};
 
 /// A subresource cannot be watched. Selectors rarely change, and the HPA controller itself looks every 15 s.

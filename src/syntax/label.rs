@@ -1,5 +1,7 @@
 //! What Kubernetes accepts as a label key, a label value and a namespace.
 
+/// What Knative marks a revision's pods with.
+pub const REVISION_LABEL: &str = "serving.knative.dev/revision";
 pub const MAX_VALUE_LENGTH: usize = 63;
 const MAX_PREFIX_LENGTH: usize = 253;
 

@@ -187,7 +187,9 @@ impl fmt::Display for Quantity {
             }
             Family::Binary | Family::Decimal => {
                 let (number, step) = factor_out::<1000>(magnitude, DECIMAL_SUFFIXES.len() - 1);
-                write!(f, "{sign}{number}{}", DECIMAL_SUFFIXES[step])
+                [sign, itoa::Buffer::new().format(number), DECIMAL_SUFFIXES[step]]
+                    .into_iter()
+                    .try_for_each(|part| f.write_str(part))
             }
             Family::Exponent => match factor_out::<1000>(magnitude, usize::MAX) {
                 (number, 3) => write!(f, "{sign}{number}"),

@@ -11,7 +11,7 @@ pub struct List {
     rows: Vec<Row>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Row {
     name: [u32; 2],
     about: u32,
@@ -53,15 +53,28 @@ impl<'a> Item<'a> {
     pub fn about_id(self) -> u32 {
         self.row.about
     }
-
-    /// The order that items are sorted and merged by.
-    pub fn order(&self, other: &Self) -> std::cmp::Ordering {
-        order((self.namespace, self.name), (other.namespace, other.name))
-    }
 }
 
-fn order(a: (&str, &str), b: (&str, &str)) -> std::cmp::Ordering {
-    if std::ptr::eq(a.0, b.0) { a.1.cmp(b.1) } else { a.cmp(&b) }
+/// The items' places, sorted stably by namespace and name, each with whether it is of the same object as the one before.
+pub fn in_order(items: &[Item<'_>]) -> Vec<(usize, bool)> {
+    // Pods' names begin alike. The eight bytes after what all share settle most comparisons, as one integer.
+    let shared = items.first().and_then(|first| {
+        items.iter().try_fold(first.name.as_bytes(), |prefix, item| {
+            let length = prefix.iter().zip(item.name.as_bytes()).take_while(|(a, b)| a == b).count();
+            (item.namespace == first.namespace).then(|| &prefix[..length])
+        })
+    });
+    let digest = |item: &Item<'_>| {
+        let mut bytes = shared.map_or(&[][..], |prefix| &item.name.as_bytes()[prefix.len()..]).iter();
+        u64::from_be_bytes(std::array::from_fn(|_| bytes.next().copied().unwrap_or(0)))
+    };
+    let key = |place: usize| (items[place].namespace, items[place].name);
+    let compare = |a: &(u64, usize), b: &(u64, usize)| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(&key(b.1)));
+    let mut keys: Vec<_> = items.iter().map(digest).zip(0..).collect();
+    keys.sort_by(compare);
+    let repeats =
+        std::iter::once(false).chain(keys.windows(2).map(|pair| compare(&pair[0], &pair[1]).is_eq()));
+    keys.iter().map(|(_, place)| *place).zip(repeats).collect()
 }
 
 impl List {
@@ -148,14 +161,39 @@ impl List {
         if self.rows.len() < 2 {
             return;
         }
-        let mut sorted: Vec<_> = self.iter().collect();
-        sorted.sort_by(Item::order);
-        let groups = sorted.chunk_by(|a, b| !keep_duplicates && a.order(b).is_eq());
-        let mut rows = Vec::with_capacity(sorted.len());
-        rows.extend(groups.filter_map(<[_]>::last).map(|item| Row { ..*item.row }));
+        let order = in_order(&self.iter().collect::<Vec<_>>());
+        let groups = order.chunk_by(|_, (_, repeats)| *repeats && !keep_duplicates);
+        let mut rows = Vec::with_capacity(order.len());
+        rows.extend(groups.filter_map(<[_]>::last).map(|(place, _)| self.rows[*place]));
         rows.shrink_to_fit();
         self.rows = rows;
         // Not `shrink_to_fit`, which some allocators ignore unless it halves the size.
         (self.text, self.abouts) = (self.text.as_str().into(), self.abouts.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn the_order_is_that_of_plain_comparison(keys in prop::collection::vec(("aa?b?", "(web-)?[ab\\x00é]{0,2}(12345678)?[ab]?"), 0..40), is_one_namespace: bool) {
+            let (mut list, sample) = (List::default(), Sample { value: "1".parse().unwrap(), timestamp: None, window_seconds: None });
+            for (namespace, name) in &keys {
+                list.describe(About { namespace: if is_one_namespace { "a" } else { namespace }, ..About::default() }).unwrap();
+                list.push(&format!("pod-{name}"), sample).unwrap();
+            }
+            let items: Vec<_> = list.iter().collect();
+            let key = |place: usize| (items[place].namespace, items[place].name);
+            let mut places: Vec<_> = (0..items.len()).collect();
+            places.sort_by_key(|place| key(*place));
+            let wanted: Vec<_> = places.iter().enumerate().map(|(n, place)| (*place, n > 0 && key(places[n - 1]) == key(*place))).collect();
+            prop_assert_eq!(in_order(&items), wanted);
+        }
     }
 }

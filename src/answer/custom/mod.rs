@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-pub use list::{About, Item, List};
+pub use list::{About, Item, List, in_order};
 
 use super::json::{self, Expected, Text};
 use super::{Failure, Sample};

@@ -6,9 +6,10 @@ use anyhow::{Context, bail, ensure};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use crate::collect::{Average, Plan, REVISION_LABEL, Scrape, Served, Source, Span, View};
+use crate::collect::{Average, Plan, Scrape, Served, Source, Span, View};
 use crate::controller::Key;
 use crate::query::{MergeRule, OnFailure};
+use crate::syntax::label::REVISION_LABEL;
 use crate::syntax::selector::Selector;
 use crate::syntax::text::quoted;
 
