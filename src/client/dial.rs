@@ -194,7 +194,10 @@ fn ask_proxy(
         if let Some(credentials) = route.basic_auth() {
             connect = connect.with_auth(credentials.clone());
         }
-        connect.with_headers(headers).oneshot(destination).err_into().boxed()
+        if !headers.is_empty() {
+            connect = connect.with_headers(headers);
+        }
+        connect.oneshot(destination).err_into().boxed()
     }
 }
 

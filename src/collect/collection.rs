@@ -229,7 +229,7 @@ mod tests {
                 run(&mut collection, 5, || [failure(), failure()]).await[0].is_some(),
                 policy == OnFailure::Hold
             );
-            assert_eq!(run(&mut collection, 5, || [failure(), failure()]).await, [None, None]);
+            assert_eq!(run(&mut collection, 6, || [failure(), failure()]).await, [None, None]);
             assert!(matches!(collection.progress(), Progress::Failed(why) if why.contains("member west")));
         }
     }

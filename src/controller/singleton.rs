@@ -39,9 +39,10 @@ async fn repeat(singleton: &mut impl Singleton, meter: &Meter) -> Infallible {
     let mut backoff = Backoff::default();
     loop {
         let result = meter.measure(singleton.reconcile()).await;
-        match backoff.after(&result, FIRST_BACKOFF) {
-            Some(wait) => _ = tokio::time::timeout(wait, singleton.woken()).await,
-            None => tokio::task::yield_now().await,
+        // Also before a wait: a pass that blocks can outlast the runtime, whose timers then panic.
+        tokio::task::yield_now().await;
+        if let Some(wait) = backoff.after(&result, FIRST_BACKOFF) {
+            _ = tokio::time::timeout(wait, singleton.woken()).await;
         }
     }
 }

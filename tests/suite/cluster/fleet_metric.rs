@@ -157,9 +157,6 @@ async fn a_fleet_metric_is_checked_resized_changed_and_deleted_and_its_crd_may_c
         let refusal = hub.kubectl_with(&["create", "-f", "-"], &object).await.unwrap_err();
         assert!(refusal.contains(cause), "{fields}: {refusal}");
     }
-    let page = include_str!("../../../docs/fleetmetric.md").split("```yaml").skip(1);
-    let examples: Vec<_> = page.filter_map(|rest| rest.split("```").next()).collect();
-    hub.kubectl_with(&["apply", "--dry-run=server", "-f", "-"], &examples.join("---")).await.unwrap();
 
     hub.apply(&[fleet_metric("jobs", &[&jobs_source()])]).await;
     let covered =

@@ -12,6 +12,13 @@ async fn the_api_server_accepts_every_example() {
     let lab = Lab::new();
     let hub = Cluster::hub(&lab).await;
     hub.define_foreign_kinds().await;
+    let pages = std::fs::read_dir(format!("{ROOT}/docs"))
+        .unwrap()
+        .flat_map(|page| std::fs::read_to_string(page.unwrap().path()));
+    let pages: String = pages.collect();
+    let blocks = pages.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let manifests: Vec<_> = blocks.filter(|block| block.starts_with("apiVersion")).collect();
+    hub.kubectl_with(&["apply", "--dry-run=server", "-f", "-"], &manifests.join("---\n")).await.unwrap();
     let examples: Vec<_> = std::fs::read_dir(format!("{ROOT}/docs/examples")).unwrap().collect();
     assert!(!examples.is_empty());
     for example in examples {
