@@ -36,6 +36,11 @@ impl HubError {
         self.code == Some(409)
     }
 
+    /// As it says for a moment when a CRD has just been installed.
+    pub fn is_busy(&self) -> bool {
+        self.code == Some(429)
+    }
+
     fn may_pass(&self) -> bool {
         self.code.is_none_or(|code| code == 429 || code >= 500)
     }

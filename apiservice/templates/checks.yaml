@@ -8,3 +8,6 @@
 {{- if and .Values.members.adapters (ne .Values.layout "hub") }}
   {{- fail "members.adapters needs layout: hub, since they are called with the pod's own token" }}
 {{- end }}
+{{- if and (include "fleet-metrics.runs" .) (has "cluster-profile" .Values.members.sources) (not .Values.members.clusterProfileProviders) }}
+  {{- fail "the source cluster-profile needs members.clusterProfileProviders" }}
+{{- end }}

@@ -74,7 +74,9 @@ async fn main() {
 async fn run(scenario: Scenario, flags: &Flags) {
     let pki = LocalPki::new().unwrap();
     let (hub, members) = (Hub::start(&pki).await, Members::start(scenario, &pki.path("")).await);
-    let mut bench = Bench { scenario, members, period: Duration::from_secs(flags.seconds) };
+    // It makes few queries, and the system counts CPU time in steps of 10 ms.
+    let seconds = flags.seconds * if scenario == Scenario::Wan { 4 } else { 1 };
+    let mut bench = Bench { scenario, members, period: Duration::from_secs(seconds) };
     if scenario == Scenario::TwoTier {
         let chunks = bench.members.urls.chunks(MEMBERS_PER_HUB).enumerate();
         let lower: Vec<_> = chunks.map(|(n, urls)| hub.tier(&format!("lower-{n}"), urls, false)).collect();
@@ -102,8 +104,7 @@ async fn run(scenario: Scenario, flags: &Flags) {
     }
 
     let mut floor = process::own_program("--be-floor", scenario, &pki.path(""));
-    let floor =
-        floor.args(["--seconds", &flags.seconds.to_string(), "--urls"]).args(&bench.members.urls).output();
+    let floor = floor.args(["--seconds", &seconds.to_string(), "--urls"]).args(&bench.members.urls).output();
     let floor: Figures = serde_json::from_slice(&floor.await.unwrap().stdout).expect("the floor failed");
     print(scenario, "floor", &floor, None);
     let peer = if let Some(program) = &flags.peer {
@@ -132,7 +133,12 @@ impl Bench {
         let first_answer = server.until_right(self.scenario).await;
         let before = self.members.queries().await;
         let figures = load::measure(self.scenario, processes, self.period, server.asker()).await;
-        print(self.scenario, who, &figures, Some(first_answer));
+        print(
+            self.scenario,
+            who,
+            &figures,
+            Some(first_answer).filter(|_| self.scenario != Scenario::TwoTier),
+        );
         if who != "peer" {
             assert_eq!(figures.wrong, 0, "wrong replies");
             let has_asked_all = self.members.queries().await - before >= figures.queries;

@@ -1,5 +1,6 @@
 //! What is asked of which fleet, and what a right reply is.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use fleet_metrics::sim::Adapter;
@@ -10,6 +11,8 @@ use crate::support::V2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Scenario {
     List,
+    /// Like `list`, but no two items are alike enough for the quick parser.
+    Varied,
     Total,
     Wan,
     BigList,
@@ -30,7 +33,7 @@ impl Scenario {
 
     pub fn members(self) -> usize {
         match self {
-            Self::List | Self::Wan | Self::BigList => 10,
+            Self::List | Self::Varied | Self::Wan | Self::BigList => 10,
             Self::Total | Self::Discovery => 100,
             Self::BigFleet | Self::TwoTier | Self::Idle => 1000,
         }
@@ -39,7 +42,7 @@ impl Scenario {
     /// In each member. With none, the query is for one Service.
     fn pods(self) -> usize {
         match self {
-            Self::List | Self::Wan => 100,
+            Self::List | Self::Varied | Self::Wan => 100,
             Self::BigList => 1000,
             _ => 0,
         }
@@ -54,21 +57,24 @@ impl Scenario {
         match self {
             Self::Wan | Self::Discovery | Self::Idle => 1,
             Self::BigFleet | Self::TwoTier => 2,
-            Self::List | Self::Total | Self::BigList => 8,
+            Self::List | Self::Varied | Self::Total | Self::BigList => 8,
         }
     }
 
     pub fn adapter(self, member: usize) -> Adapter {
-        let mut adapter = Adapter { custom_versions: vec!["v1beta2"], ..Adapter::default() }.with(
-            "services/depth",
-            "jobs",
-            "1500m",
-        );
-        for pod in 0..self.pods() {
+        let adapter = Adapter {
+            custom_versions: vec!["v1beta2"],
+            has_object_uids: self == Self::Varied,
+            ..Adapter::default()
+        };
+        let mut adapter = adapter.with("services/depth", "jobs", &(member + 1).to_string());
+        // A pod's name ends in its value, which no other pod has.
+        for pod in member * self.pods()..(member + 1) * self.pods() {
+            let value = format!("{}m", 2 * pod + 1);
             adapter.set(
                 "pods/rps",
-                &format!("web-7d9f8c6b5-{:05x}-{member}", pod * 2_654_435_761 % 0xf_ffff),
-                "1500m",
+                &format!("web-7d9f8c6b5-{:05x}-{value}", pod * 2_654_435_761 % 0xf_ffff),
+                &value,
             );
         }
         if self == Self::Discovery {
@@ -95,15 +101,29 @@ impl Scenario {
             items: Vec<Item<'a>>,
         }
         #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
         struct Item<'a> {
-            value: Option<&'a str>,
+            #[serde(borrow, default)]
+            described_object: Object<'a>,
+            #[serde(default)]
+            value: &'a str,
+        }
+        #[derive(Default, Deserialize)]
+        struct Object<'a> {
+            name: &'a str,
         }
         let Ok(List { items }) = serde_json::from_slice(body) else { return false };
-        let (count, value) = match self {
-            Self::Discovery => return items.len() >= METRICS_LISTED,
-            _ if self.pods() > 0 => (self.members() * self.pods(), "1500m".into()),
-            _ => (1, (self.members() * 3 / 2).to_string()),
-        };
-        items.len() == count && items.iter().all(|item| item.value == Some(&value))
+        let members = self.members();
+        match self {
+            Self::Discovery => items.len() >= METRICS_LISTED,
+            _ if self.pods() > 0 => {
+                let values = items
+                    .iter()
+                    .filter(|item| item.described_object.name.rsplit('-').next() == Some(item.value));
+                values.map(|item| item.value).collect::<HashSet<_>>().len() == members * self.pods()
+                    && items.len() == members * self.pods()
+            }
+            _ => matches!(&items[..], [item] if item.value == (members * (members + 1) / 2).to_string()),
+        }
     }
 }

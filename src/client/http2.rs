@@ -11,8 +11,9 @@ use bytes::Bytes;
 use h2::client::SendRequest;
 use h2::{Ping, PingPong, RecvStream};
 use http::{Request, Response, header};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::dial::Stream;
 
@@ -34,7 +35,7 @@ pub(super) struct Connection {
 struct State {
     streams: AtomicUsize,
     is_closed: AtomicBool,
-    has_heard: AtomicBool,
+    last_heard: Mutex<Option<Instant>>,
     is_wanted: Notify,
 }
 
@@ -101,23 +102,35 @@ impl Connection {
 }
 
 impl State {
+    fn hear(&self) {
+        *self.last_heard.lock() = Some(Instant::now());
+    }
+
+    /// When the server was last heard, if that is after `since`.
+    fn heard_after(&self, since: Instant) -> Option<Instant> {
+        self.last_heard.lock().filter(|heard| *heard > since)
+    }
+
     /// An idle connection has no timer.
     async fn until_silent(&self, mut pings: PingPong) {
+        let mut quiet_since = Instant::now();
         loop {
             while self.streams.load(Relaxed) == 0 {
                 self.is_wanted.notified().await;
+                quiet_since = Instant::now();
             }
-            self.has_heard.store(false, Relaxed);
-            sleep(PING_AFTER).await;
-            if !self.has_heard.load(Relaxed) {
-                let mut pong = pin!(pings.ping(Ping::opaque()));
-                while timeout(PING_TIMEOUT, &mut pong).await.is_err() {
-                    // On a slow link, the answer may be queued behind a reply.
-                    if !self.has_heard.swap(false, Relaxed) {
-                        return;
-                    }
-                }
+            sleep_until(quiet_since + PING_AFTER).await;
+            if let Some(heard) = self.heard_after(quiet_since) {
+                quiet_since = heard;
+                continue;
             }
+            let (mut pong, mut deadline) = (pin!(pings.ping(Ping::opaque())), Instant::now() + PING_TIMEOUT);
+            while timeout_at(deadline, &mut pong).await.is_err() {
+                // On a slow link, the answer may be queued behind a reply.
+                let Some(heard) = self.heard_after(quiet_since) else { return };
+                (quiet_since, deadline) = (heard, heard + PING_AFTER + PING_TIMEOUT);
+            }
+            quiet_since = Instant::now();
         }
     }
 }
@@ -138,7 +151,7 @@ impl Slot {
             // After any error the server may be going away. Requests that are still on the connection finish there.
             let response =
                 async { sent?.await }.await.inspect_err(|_| user.0.is_closed.store(true, Relaxed))?;
-            user.0.has_heard.store(true, Relaxed);
+            user.0.hear();
             let announced = response
                 .headers()
                 .get(header::CONTENT_LENGTH)
@@ -152,7 +165,7 @@ impl Body {
     pub(super) fn poll_data(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, h2::Error>>> {
         let data = ready!(self.stream.poll_data(context));
         if let Some(Ok(data)) = &data {
-            self.user.0.has_heard.store(true, Relaxed);
+            self.user.0.hear();
             self.announced_size = self.announced_size.saturating_sub(data.len() as u64);
             self.stream.flow_control().release_capacity(data.len())?;
         }

@@ -157,7 +157,7 @@ impl<R: Reconciler> Controller<R> {
                     continue;
                 }
                 Some(Err(error)) if !error.is_not_found() => {
-                    if !std::mem::replace(&mut is_failing, true) {
+                    if !error.is_busy() && !std::mem::replace(&mut is_failing, true) {
                         warn!(%kind, %error, "cannot watch; what is already known stays in force");
                     }
                     self.reconciler.listed(Err(&error));

@@ -34,6 +34,8 @@ pub struct Adapter {
     pub token: Option<String>,
     /// The path that all of its URLs begin with.
     pub prefix: String,
+    /// Gives each custom metric's object a UID.
+    pub has_object_uids: bool,
 }
 
 impl Default for Adapter {
@@ -49,6 +51,7 @@ impl Default for Adapter {
             timestamp: None,
             token: None,
             prefix: String::new(),
+            has_object_uids: false,
         }
     }
 }
@@ -126,7 +129,8 @@ impl Adapter {
         let items = values.filter(|(object, _)| name == "*" || name == *object).map(|(object, value)| {
             let object = json!({"kind": kind_of(resource), "namespace": namespace, "name": object, "apiVersion": "/v1"});
             let mut item = json!({"describedObject": object, "timestamp": self.now(), "value": value});
-            match version {
+if self.has_object_uids { item["describedObject"]["uid"] = format!("uid-{}", item["describedObject"]["name"].as_str().unwrap_or_default()).into(); }
+match version {
                 "v1beta1" => (item["metricName"], item["selector"]) = (metric.into(), Value::Null),
                 _ => item["metric"] = json!({"name": metric, "selector": null}),
             }

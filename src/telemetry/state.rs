@@ -44,7 +44,10 @@ impl Collector for FleetState {
             ("member", &entry.spec.name)
         }
         let (roster, out) = (self.0.roster(), &mut encoder);
-        let up = roster.entries().map(|entry| ([member(entry)], gauge(entry.is_up())));
+        let up = roster
+            .entries()
+            .filter(|entry| !entry.spec.is_set_aside)
+            .map(|entry| ([member(entry)], gauge(entry.is_up())));
         family(out, "member_up", "0 while nothing that the member is asked works.", up)?;
         let latency = roster.entries().map(|entry| ([member(entry)], entry.member.latency.clone()));
         family(out, "member_request_duration_seconds", "Time for a member to answer a query.", latency)?;

@@ -67,9 +67,8 @@ pub(super) fn parse(
     max_weight: usize,
 ) -> Result<List, Failure> {
     let reader = || Reader { target, list: List::default(), max_weight };
-    let (text, mut quick) = (json::text(body)?, reader());
-    let mut list =
-        if pattern::read(text, &mut quick).is_some() { quick.list } else { reader().read(text)? };
+    let text = json::text(body)?;
+    let mut list = pattern::read(text, reader()).map_or_else(|| reader().read(text), Ok)?;
     if target.name.is_some() && list.len() > 1 && rule_for_hub != Some(MergeRule::None) {
         return Err(Failure::invalid(format_args!("{} items for one object", list.len())));
     }

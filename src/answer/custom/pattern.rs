@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
-use super::{EXPECTED, Reader, WireItem, timestamp};
+use super::{EXPECTED, List, Reader, WireItem, timestamp};
 use crate::answer::{Sample, json};
 
 /// Below this, there are too few items to gain by.
@@ -33,7 +33,7 @@ struct Pattern<'a> {
     timestamp: &'a str,
 }
 
-pub(super) fn read(text: &str, reader: &mut Reader<'_>) -> Option<()> {
+pub(super) fn read(text: &str, mut reader: Reader<'_>) -> Option<List> {
     let key =
         text.get(SHORTEST_BODY..).and_then(|_| text.find(OPENING)).filter(|key| *key < LONGEST_ENVELOPE)?;
     let (head, mut rest) = text.split_at(key + OPENING.len());
@@ -61,7 +61,8 @@ pub(super) fn read(text: &str, reader: &mut Reader<'_>) -> Option<()> {
                 return json::read_list(&format!("{head}{rest}"), &EXPECTED, |_: IgnoredAny| {
                     Err(String::new())
                 })
-                .ok();
+                .ok()
+                .map(|()| reader.list);
             }
         }
     }
@@ -123,7 +124,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::answer::custom::List;
+
     use crate::query::CustomTarget;
 
     fn both_ways(text: &str) -> (Option<List>, Option<List>) {
@@ -134,8 +135,7 @@ mod tests {
             metric: "rps".into(),
         };
         let reader = || Reader { target: &target, list: List::default(), max_weight: usize::MAX };
-        let mut quick = reader();
-        (read(text, &mut quick).map(|()| quick.list), reader().read(text).ok())
+        (read(text, reader()), reader().read(text).ok())
     }
 
     fn sound() -> String {

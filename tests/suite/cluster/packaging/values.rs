@@ -18,6 +18,8 @@ async fn rights_follow_the_features_and_the_server_takes_every_flag() {
         ("--set tls.mode=own", "tls.caBundle"),
         (&format!("--set-file tls.caBundle={}", lab.pki.path("ca.key").display()), "caBundle"),
         ("--set image.repository=", "set image.repository"),
+        ("--set 'members.sources={cluster-profile}'", "clusterProfileProviders"),
+        ("--set-json 'merge=[\"queue_depth=max\"]'", "merge"),
         ("--set 'members.sources={rancher}'", "cluster-profile"),
         ("--set 'controllers={none,fleet-metric}'", "both none and a kind"),
         ("--set 'controllers={knative-metric}'", "needs allowScrape"),
