@@ -32,7 +32,7 @@ mod tasks;
 mod telemetry;
 mod vpa;
 
-/// Here and not in the binary, so that benchmarks have it too. The system's spent a fifth of a query's CPU.
+/// Here and not in the binary, so that benchmarks have it too. The system's allocator took a sixth of a query's CPU.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

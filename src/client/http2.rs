@@ -172,3 +172,43 @@ impl Body {
         Poll::Ready(data)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn get() -> Request<Bytes> {
+        Request::get("https://member/").body(Bytes::new()).unwrap()
+    }
+
+    /// Its server answers one request and no other. It answers pings for `lives_for` after that.
+    async fn after_one_reply(lives_for: Duration) -> Connection {
+        let (ours, theirs) = tokio::io::duplex(64 * 1024);
+        tokio::spawn(async move {
+            let mut server = h2::server::handshake(theirs).await.unwrap();
+            let (_, mut respond) = server.accept().await.unwrap().unwrap();
+            respond.send_response(Response::new(()), true).unwrap();
+            let pings = std::future::poll_fn(|context| server.poll_closed(context));
+            _ = tokio::time::timeout(lives_for, pings).await;
+            std::future::pending::<()>().await;
+        });
+        let connection = Connection::open(Box::new(ours), 1024).await.unwrap();
+        connection.slot().send(get()).await.unwrap();
+        connection
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn silence_counts_from_the_last_reply() {
+        let connection = after_one_reply(Duration::from_millis(1)).await;
+        let limit = PING_AFTER + PING_TIMEOUT + Duration::from_millis(10);
+        let ended = tokio::time::timeout(limit, connection.slot().send(get())).await;
+        assert!(ended.unwrap().is_err() && connection.is_closed());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_server_that_answers_pings_keeps_its_connection() {
+        let connection = after_one_reply(Duration::from_mins(2)).await;
+        let ended = tokio::time::timeout(Duration::from_mins(1), connection.slot().send(get())).await;
+        assert!(ended.is_err() && !connection.is_closed());
+    }
+}

@@ -66,6 +66,7 @@ impl Call {
     pub fn new(question: Arc<Question>, version: &'static str, timeout_for_hub: Option<Duration>) -> Self {
         Self { path: path(&question, version, timeout_for_hub), question, version, timeout_for_hub }
     }
+
     /// The time that a hub below gets from a caller who waits for `patience`. It comes in steps, so that equal
     /// queries make equal calls.
     pub fn timeout_for_hub(fleet: &Fleet, patience: Duration) -> Duration {
@@ -83,7 +84,6 @@ impl Call {
 
     pub async fn make(&self, fleet: &Fleet, link: &Link) -> Result<Delivery, Failure> {
         let Self { question, .. } = self;
-
         let reply = self.send(fleet, link).await?;
         match reply.status {
             StatusCode::INTERNAL_SERVER_ERROR
