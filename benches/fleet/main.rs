@@ -9,6 +9,7 @@ mod control_plane;
 mod hub;
 mod load;
 mod process;
+mod reply;
 mod scenario;
 #[allow(dead_code, unused_imports, reason = "shared with the tests")]
 #[path = "../../tests/suite/support/mod.rs"]

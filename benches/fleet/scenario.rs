@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use fleet_metrics::sim::Adapter;
-use serde::Deserialize;
 
+use crate::reply;
 use crate::support::V2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -95,35 +95,15 @@ impl Scenario {
     }
 
     pub fn is_right(self, body: &[u8]) -> bool {
-        #[derive(Deserialize)]
-        struct List<'a> {
-            #[serde(borrow, alias = "resources")]
-            items: Vec<Item<'a>>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Item<'a> {
-            #[serde(borrow, default)]
-            described_object: Object<'a>,
-            #[serde(default)]
-            value: &'a str,
-        }
-        #[derive(Default, Deserialize)]
-        struct Object<'a> {
-            name: &'a str,
-        }
-        let Ok(List { items }) = serde_json::from_slice(body) else { return false };
         let members = self.members();
-        match self {
+        reply::has_items(body, |items| match self {
             Self::Discovery => items.len() >= METRICS_LISTED,
             _ if self.pods() > 0 => {
-                let values = items
-                    .iter()
-                    .filter(|item| item.described_object.name.rsplit('-').next() == Some(item.value));
-                values.map(|item| item.value).collect::<HashSet<_>>().len() == members * self.pods()
+                let right = items.iter().filter(|(name, value)| name.rsplit('-').next() == Some(value));
+                right.map(|(_, value)| value).collect::<HashSet<_>>().len() == members * self.pods()
                     && items.len() == members * self.pods()
             }
-            _ => matches!(&items[..], [item] if item.value == (members * (members + 1) / 2).to_string()),
-        }
+            _ => matches!(items, [(_, value)] if *value == (members * (members + 1) / 2).to_string()),
+        })
     }
 }
