@@ -14,11 +14,13 @@ mod member;
 mod probe;
 mod registry;
 mod roster;
+mod turn;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 pub use fanout::{Gathered, Round};
 pub use health::Condition;
@@ -73,6 +75,7 @@ pub struct Fleet {
     held: held::HeldAnswers,
     budget: Arc<Budget>,
     catalogs: probe::Catalogs,
+    started: Instant,
 }
 
 impl Fleet {
@@ -83,6 +86,7 @@ impl Fleet {
             held: held::HeldAnswers::new(settings.hold_for, settings.max_held_size),
             budget: Budget::new(settings.max_buffered_size),
             catalogs: probe::Catalogs::default(),
+            started: Instant::now(),
             settings,
         })
     }

@@ -13,6 +13,7 @@ use tracing::info;
 
 use super::call;
 use super::member::{Link, Serving};
+use super::turn::Turn;
 use super::{Facts, Fleet, Service, hang};
 use crate::answer::catalog::Catalog;
 use crate::answer::{Cause, Failure};
@@ -64,6 +65,7 @@ pub(super) struct Probe {
     spec: Arc<MemberSpec>,
     link: Arc<Link>,
     via: Via,
+    turn: Turn,
     findings: mpsc::Sender<Finding>,
     identity: tokio::sync::Mutex<Identity>,
 }
@@ -113,6 +115,7 @@ impl Singleton for Refresh<'_> {
         };
         // A member that has just lost an API may be restarting, and it is left out without a warning.
         let is_newly_absent = service == Service::NotServing && matches!(self.known, Service::Serving(_));
+        let interval = probe.interval();
         self.pause = if has_failed || is_newly_absent || !is_identified {
             RETRY_PAUSE
         } else if service != Service::NotServing {
@@ -120,14 +123,18 @@ impl Singleton for Refresh<'_> {
         } else {
             2 * self.pause
         }
-        .min(probe.interval());
+        .min(interval);
         if service != self.known {
             self.known = service.clone();
             probe.report(Change::Service(self.api, service)).await;
         }
-        // The jitter spreads a fleet's refreshes over time.
-        let wait = self.pause.mul_f64(1.0 - fastrand::f64() / 2.0).max(SHORTEST_PAUSE);
-        Ok(if self.is_hanging { Next::Done } else { Next::After(wait) })
+        let wait = if self.pause < interval {
+            // The jitter spreads the retries of members that failed together.
+            self.pause.mul_f64(1.0 - fastrand::f64() / 2.0)
+        } else {
+            probe.turn.wait(probe.fleet.started.elapsed(), interval)
+        };
+        Ok(if self.is_hanging { Next::Done } else { Next::After(wait.max(SHORTEST_PAUSE)) })
     }
 
     async fn woken(&self) {
@@ -163,7 +170,7 @@ impl Probe {
         findings: mpsc::Sender<Finding>,
     ) -> Self {
         let via = Via::origin(&fleet.settings.id);
-        Self { fleet, spec, link, via, findings, identity: Identity::Untried.into() }
+        Self { fleet, spec, link, via, turn: Turn::random(), findings, identity: Identity::Untried.into() }
     }
 
     /// Runs until the link is retired. Each API has a singleton of its own, so one that hangs delays no other.
