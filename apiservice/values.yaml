@@ -71,8 +71,8 @@ replicas: 2
 service:
   port: 443
 resources:
-  requests: {cpu: 50m, memory: 64Mi}
-  # Above the default bounds on buffered replies and held answers together.
+  # For 100 members and 100 HPA metrics. docs/performance.md has the sums, and those for the limit.
+  requests: {cpu: 70m, memory: 64Mi}
   limits: {memory: 768Mi}
 # null leaves the user to the platform, as OpenShift requires.
 runAsUser: 65532

@@ -84,7 +84,7 @@ spec:
           limits:
             memory: 768Mi
           requests:
-            cpu: 50m
+            cpu: 70m
             memory: 64Mi
         securityContext:
           allowPrivilegeEscalation: false
