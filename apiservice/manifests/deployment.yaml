@@ -85,7 +85,7 @@ spec:
             memory: 768Mi
           requests:
             cpu: 70m
-            memory: 64Mi
+            memory: 96Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
