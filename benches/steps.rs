@@ -6,9 +6,9 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use fleet_metrics::answer::{Answer, Items};
-use fleet_metrics::merge::{self, Outcome, Report, Tally};
-use fleet_metrics::query::{Api, MergeRule, OnFailure, Query, Question, Via};
+use fleet_metrics::model::answer::{Answer, Items};
+use fleet_metrics::model::merge::{self, Outcome, Report, Tally};
+use fleet_metrics::model::query::{Api, MergeRule, OnFailure, Query, Question, Via};
 
 const MEMBERS: usize = 10;
 const PODS: usize = 100;

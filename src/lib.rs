@@ -4,37 +4,16 @@
 
 #![doc(hidden)]
 
-pub mod answer;
-mod auth;
-mod budget;
+pub mod base;
 pub mod cli;
-pub mod client;
-mod collect;
-mod controller;
-mod digest;
-mod file;
+pub mod cluster;
+mod controllers;
 mod fleet;
-mod hub;
-mod inspect;
-mod inventory;
-mod kinds;
-mod kubeconfig;
-pub mod merge;
-pub mod pki;
-pub mod query;
-mod reload;
-mod remote;
-mod scale;
+pub mod model;
+mod runtime;
 pub mod server;
 pub mod sim;
-pub mod syntax;
-mod tasks;
-mod telemetry;
-mod vpa;
 
 /// Here and not in the binary, so that benchmarks have it too. The system's allocator took a sixth of a query's CPU.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-#[cfg(test)]
-mod testing;

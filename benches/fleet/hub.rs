@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use fleet_metrics::client::Client;
+use fleet_metrics::cluster::http::Client;
 use fleet_metrics::sim::{LocalPki, TOKEN, kubeconfig};
 use http::Request;
 use http_body_util::BodyExt;

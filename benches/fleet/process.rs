@@ -5,8 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fleet_metrics::client::{Authorization, Client, Endpoint, Material, Trust};
-use fleet_metrics::pki::Pair;
+use fleet_metrics::cluster::http::{Authorization, Client, Endpoint, Material, Trust};
+use fleet_metrics::cluster::pki::Pair;
 use fleet_metrics::sim::{SteadyMember, TOKEN};
 use futures::future::join_all;
 use http::Request;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use crate::pki::{Authority, Pair};
-use crate::syntax::label;
+use crate::base::label;
+use crate::cluster::pki::{Authority, Pair};
 
 const DAY: Duration = Duration::from_hours(24);
 const AUTHORITY_DAYS: u32 = 3650;

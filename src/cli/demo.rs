@@ -12,9 +12,9 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::serve::{self, Running};
-use crate::answer::warning;
-use crate::client::Client;
-use crate::file;
+use crate::base::file;
+use crate::cluster::http::Client;
+use crate::model::answer::warning;
 use crate::sim::{Adapter, Fault, LocalPki, SimulatedMember, kubeconfig};
 
 const QUERY: &str = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/default/services/jobs/queue_depth";
@@ -109,7 +109,7 @@ async fn print_answer(client: &Client, path: &str, label: Option<&str>) -> anyho
     let warnings: Vec<_> =
         warning::from_headers(response.headers()).iter().map(|w| format!("Warning: {w}")).collect();
     for item in body["items"].as_array().into_iter().flatten() {
-        let member = text(&item["metric"]["selector"]["matchLabels"][crate::query::MEMBER_LABEL]);
+        let member = text(&item["metric"]["selector"]["matchLabels"][crate::model::query::MEMBER_LABEL]);
         let line =
             format!("  {:<6} {:<8} {}", label.unwrap_or(&member), text(&item["value"]), warnings.join(" "));
         writeln!(stdout(), "{}", line.trim_end())?;

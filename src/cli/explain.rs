@@ -3,8 +3,8 @@
 use anyhow::ensure;
 
 use super::kubectl;
-use crate::inspect::{AutoscalerKind, Hub, Printer, Source, explain};
-use crate::query::{Api, is_safe_segment};
+use crate::cli::inspect::{AutoscalerKind, Hub, Printer, Source, explain};
+use crate::model::query::{Api, is_safe_segment};
 
 pub(super) const EXAMPLES: &str = "\
 The exit status is 1 if any metric has no value.

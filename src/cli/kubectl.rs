@@ -8,13 +8,13 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use super::values::positive_duration;
-use crate::client::Client;
+use crate::base::selector::Selector;
+use crate::cli::inspect::{Hub, Printer, Source};
+use crate::cluster::http::Client;
+use crate::cluster::kubeconfig::{self, Access, Kubeconfig};
 use crate::fleet::Settings;
-use crate::inspect::{Hub, Printer, Source};
-use crate::inventory::Files;
-use crate::kubeconfig::{self, Access, Kubeconfig};
-use crate::query::Api;
-use crate::syntax::selector::Selector;
+use crate::fleet::inventory::Files;
+use crate::model::query::Api;
 
 const DEFAULT_NAMESPACE: &str = "default";
 

@@ -3,6 +3,7 @@
 mod certs;
 mod demo;
 mod explain;
+mod inspect;
 mod kubectl;
 mod query;
 pub mod serve;
@@ -93,7 +94,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     if matches!(command, Command::Query(_) | Command::Explain(_)) {
-        crate::telemetry::logging::init_for_command()?;
+        crate::server::telemetry::logging::init_for_command()?;
     }
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
@@ -102,7 +103,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Demo(flags) => demo::run(&flags).await,
             Command::Query(flags) => query::run(&flags).await,
             Command::Explain(flags) => explain::run(&flags).await,
-            Command::Crds => Ok(std::io::stdout().write_all(crate::kinds::crds()?.as_bytes())?),
+            Command::Crds => Ok(std::io::stdout().write_all(crate::controllers::crds()?.as_bytes())?),
             Command::Certs(flags) => certs::run(&flags),
             Command::Completions { shell } => completions(shell),
         }

@@ -3,9 +3,11 @@
 use anyhow::{bail, ensure};
 
 use super::kubectl;
-use crate::inspect::{Ask, Printer, Reading, Source};
-use crate::query::{Api, CLUSTER_SCOPED, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options};
-use crate::syntax::selector::Selector;
+use crate::base::selector::Selector;
+use crate::cli::inspect::{Ask, Printer, Reading, Source};
+use crate::model::query::{
+    Api, CLUSTER_SCOPED, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
+};
 
 pub(super) const EXAMPLES: &str = "\
 The exit status is 1 if an autoscaler would get no value. Add --on-failure fail to make that so when any member fails.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction};
 
-use crate::syntax::duration;
-use crate::syntax::quantity::Quantity;
+use crate::base::duration;
+use crate::base::quantity::Quantity;
 
 pub(super) trait GoArg {
     /// `--flag`, or `--flag=false`.

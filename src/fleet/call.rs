@@ -8,14 +8,14 @@ use http::{StatusCode, Uri};
 
 use super::Fleet;
 use super::member::Link;
-use crate::answer::{
+use crate::base::duration;
+use crate::cluster::budget::Lease;
+use crate::cluster::http::Client;
+use crate::cluster::objects::{self, Reply, charge};
+use crate::model::answer::{
     Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, external, status_message, warning,
 };
-use crate::budget::Lease;
-use crate::client::Client;
-use crate::query::{Api, Question, Via};
-use crate::remote::{self, Reply, charge};
-use crate::syntax::duration;
+use crate::model::query::{Api, Question, Via};
 
 /// What an API server says of a group or version that it does not have.
 const NO_SUCH_API: &str = "the server could not find the requested resource";
@@ -37,7 +37,7 @@ pub(super) struct Call {
 }
 
 pub(super) async fn get(fleet: &Fleet, client: &Client, path: &Uri, via: &Via) -> Result<Reply, Failure> {
-    let response = client.send_built(path, || remote::blank_request(remote::JSON, via)).await?;
+    let response = client.send_built(path, || objects::blank_request(objects::JSON, via)).await?;
     Reply::read(response, &fleet.budget, fleet.settings.max_reply_size).await
 }
 
@@ -141,7 +141,7 @@ fn path(question: &Question, version: &str, timeout_for_hub: Option<Duration>) -
     let separator = if tail.contains('?') { '&' } else { '?' };
     let timeout =
         timeout_for_hub.map(|timeout| format!("{separator}timeout={}ms", timeout.as_millis().max(1)));
-    remote::uri(format!("/apis/{group}/{version}{tail}{}", timeout.unwrap_or_default()))
+    objects::uri(format!("/apis/{group}/{version}{tail}{}", timeout.unwrap_or_default()))
 }
 
 fn check_age(items: &Items, max_age: Duration) -> Result<(), Failure> {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{Cluster, Fleet, Service};
-use crate::answer::Failure;
-use crate::inventory::MemberSpec;
-use crate::query::Via;
-use crate::remote::ApiServer;
+use crate::cluster::objects::ApiServer;
+use crate::fleet::inventory::MemberSpec;
+use crate::model::answer::Failure;
+use crate::model::query::Via;
 
 impl Fleet {
     /// Through an entry that `fits`, if the cluster has one. As for a query, it must have had its try at the UID.

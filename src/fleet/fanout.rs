@@ -10,11 +10,11 @@ use tokio::time::timeout;
 use super::call::{Call, Delivery};
 use super::member::{Link, Serving};
 use super::{Cluster, Entry, Fleet, Service, flight};
-use crate::answer::{Answer, Failure};
-use crate::inventory::MemberSpec;
-use crate::merge::{Outcome, Report, Tally};
-use crate::query::{Api, MergeRule, OnFailure, Query, Question, Via};
-use crate::syntax::pattern::choose;
+use crate::base::pattern::choose;
+use crate::fleet::inventory::MemberSpec;
+use crate::model::answer::{Answer, Failure};
+use crate::model::merge::{Outcome, Report, Tally};
+use crate::model::query::{Api, MergeRule, OnFailure, Query, Question, Via};
 
 /// What the members said, ready to merge.
 pub struct Gathered {

@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep};
 use super::call::{Call, Delivery};
 use super::member::Link;
 use super::{Fleet, hang};
-use crate::answer::{Cause, Coverage, Failure};
-use crate::remote::within;
+use crate::cluster::objects::within;
+use crate::model::answer::{Cause, Coverage, Failure};
 
 /// Callers that hang up leave their calls running, so the limit on requests does not bound these.
 const MAX_FLIGHTS: usize = 1024;

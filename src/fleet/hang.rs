@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::answer::Failure;
+use crate::model::answer::Failure;
 
 /// An attempt that began before the member recovered may never return, so a new one starts at least this often.
 const RETRY_INTERVAL: Duration = Duration::from_secs(3);

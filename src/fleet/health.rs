@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use crate::answer::Failure;
-use crate::query::{Api, PerApi, Question};
-use crate::syntax::timestamp::Timestamp;
+use crate::base::timestamp::Timestamp;
+use crate::model::answer::Failure;
+use crate::model::query::{Api, PerApi, Question};
 
 /// A question that failed and was not asked again stops counting against the member after this long.
 const FAILURES_COUNT_FOR: Duration = Duration::from_mins(2);

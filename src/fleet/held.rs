@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::member::MemberId;
-use crate::answer::Answer;
-use crate::merge::Held;
-use crate::query::Question;
+use crate::model::answer::Answer;
+use crate::model::merge::Held;
+use crate::model::query::Question;
 
 /// The map's node and slot, and the allocator's headers.
 const OVERHEAD: usize = 192;
@@ -126,7 +126,7 @@ impl HeldAnswers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::query::{Api, Query, Via};
+    use crate::model::query::{Api, Query, Via};
 
     const MINUTE: Duration = Duration::from_mins(1);
 

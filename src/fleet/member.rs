@@ -10,11 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::flight::Flights;
 use super::health::Health;
-use crate::answer::catalog::Catalog;
-use crate::answer::{Cause, Failure};
-use crate::client::Client;
-use crate::query::PerApi;
-use crate::syntax::timestamp::Timestamp;
+use crate::base::timestamp::Timestamp;
+use crate::cluster::http::Client;
+use crate::model::answer::catalog::Catalog;
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::PerApi;
 
 const LATENCY_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 

@@ -10,6 +10,7 @@ mod flight;
 mod hang;
 mod health;
 mod held;
+pub mod inventory;
 mod member;
 mod probe;
 mod registry;
@@ -28,9 +29,9 @@ pub use member::{Facts, Member, Service};
 pub use registry::Registry;
 pub use roster::{Cluster, Entry, Refusal, Roster};
 
-use crate::budget::Budget;
-use crate::query::{Api, InstallationId, MergeRule, OnFailure};
-use crate::syntax::pattern::Choice;
+use crate::base::pattern::Choice;
+use crate::cluster::budget::Budget;
+use crate::model::query::{Api, InstallationId, MergeRule, OnFailure};
 
 #[derive(Debug)]
 pub struct Settings {

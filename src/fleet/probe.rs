@@ -15,12 +15,12 @@ use super::call;
 use super::member::{Link, Serving};
 use super::turn::Turn;
 use super::{Facts, Fleet, Service, hang};
-use crate::answer::catalog::Catalog;
-use crate::answer::{Cause, Failure};
-use crate::controller::{Leadership, Meter, Next, Singleton, run_singleton};
-use crate::inventory::MemberSpec;
-use crate::query::{Api, Via};
-use crate::remote::{self, Reply, within};
+use crate::cluster::objects::{self, Reply, within};
+use crate::fleet::inventory::MemberSpec;
+use crate::model::answer::catalog::Catalog;
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::{Api, Via};
+use crate::runtime::{Leadership, Meter, Next, Singleton, run_singleton};
 
 /// Even a member that queries keep casting doubt on is left alone for this long.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -206,7 +206,7 @@ impl Probe {
     }
 
     async fn get(&self, path: String) -> Result<Reply, Failure> {
-        call::get(&self.fleet, &self.link.client, &remote::uri(path)?, &self.via).await
+        call::get(&self.fleet, &self.link.client, &objects::uri(path)?, &self.via).await
     }
 
     /// Finds the best version that works. Only a member that denies having any is not serving the API.

@@ -13,10 +13,10 @@ use tracing::{info, warn};
 use super::member::Link;
 use super::probe::{Change, Finding, Probe};
 use super::{Entry, Facts, Fleet, Member, Refusal, Roster, Service, roster};
-use crate::answer::Cause;
-use crate::client::Client;
-use crate::controller::{Meter, Meters};
-use crate::inventory::{Inventory, MemberSpec, Unloaded};
+use crate::cluster::http::Client;
+use crate::fleet::inventory::{Inventory, MemberSpec, Unloaded};
+use crate::model::answer::Cause;
+use crate::runtime::{Meter, Meters};
 
 /// A new roster waits this long for its newcomers' first try, so that a rename leaves no gap and a join no warning.
 const NEWCOMER_WAIT: Duration = Duration::from_millis(700);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::member::Link;
 use super::{Facts, Member};
-use crate::answer::{Cause, Failure};
-use crate::digest::Digest;
-use crate::inventory::{MemberSpec, Unloaded};
-use crate::query::MemberFilter;
+use crate::base::digest::Digest;
+use crate::fleet::inventory::{MemberSpec, Unloaded};
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::MemberFilter;
 
 #[derive(Default)]
 pub struct Roster {

@@ -14,11 +14,11 @@ use super::gate::Admitted;
 use super::listener::HangUp;
 use super::table::TableRequest;
 use super::{ApiError, JSON, Server, collected, reply};
-use crate::answer::{COVERAGE_HEADER, Coverage, RULE_HEADER, warning};
-use crate::budget::Lease;
+use crate::cluster::budget::Lease;
 use crate::fleet::Gathered;
-use crate::merge::{self, MergeError, Tally};
-use crate::query::{Api, MergeRule, Query, Target, Via};
+use crate::model::answer::{COVERAGE_HEADER, Coverage, RULE_HEADER, warning};
+use crate::model::merge::{self, MergeError, Tally};
+use crate::model::query::{Api, MergeRule, Query, Target, Via};
 
 /// At most this much of the caller's time is kept back for merging and for the way home.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);

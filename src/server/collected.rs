@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::answer::Merged;
-use crate::answer::Coverage;
-use crate::collect::Collectors;
-use crate::merge::{self, MergeError};
-use crate::query::{CustomTarget, Query};
-use crate::syntax::text::list_within;
+use crate::base::text::list_within;
+use crate::controllers::fleet_metric::collect::Collectors;
+use crate::model::answer::Coverage;
+use crate::model::merge::{self, MergeError};
+use crate::model::query::{CustomTarget, Query};
 
 const MAX_WARNINGS: usize = 8;
 const CAUSE_LIST_SIZE: usize = 1024;

@@ -14,9 +14,9 @@ use tracing::trace;
 use super::listener::HangUp;
 use super::routes::Route;
 use super::{ApiError, Server};
-use crate::auth::{Attributes, Decision, Peer, User};
-use crate::query::{Params, Segments};
-use crate::syntax::text::{printable, quoted};
+use crate::base::text::{printable, quoted};
+use crate::model::query::{Params, Segments};
+use crate::server::auth::{Attributes, Decision, Peer, User};
 
 const MAX_URL_SIZE: usize = 32 * 1024;
 /// The aggregator sends a header for each of a user's groups.

@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 use tracing::{debug, warn};
 
-use crate::auth::Peer;
+use crate::server::auth::Peer;
 
 const MAX_CONNECTIONS: usize = 4096;
 const BACKLOG: u32 = 1024;

@@ -11,13 +11,13 @@ use super::gate::Admitted;
 use super::table::TableRequest;
 use super::{ApiError, JSON, reply};
 
-use crate::answer::Cause;
+use crate::base::duration;
+use crate::base::table::{Column, Row, Table};
+use crate::base::text::quoted;
+use crate::base::timestamp::Timestamp;
+use crate::fleet::inventory::{MemberSpec, Unloaded};
 use crate::fleet::{Cluster, Condition, Entry, Refusal, Roster, Service};
-use crate::inventory::{MemberSpec, Unloaded};
-use crate::syntax::duration;
-use crate::syntax::table::{Column, Row, Table};
-use crate::syntax::text::quoted;
-use crate::syntax::timestamp::Timestamp;
+use crate::model::answer::Cause;
 
 pub(super) const GROUP: &str = "status.fleetmetrics.dev";
 pub(super) const VERSION: &str = "v1alpha1";

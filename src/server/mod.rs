@@ -2,6 +2,7 @@
 
 mod accept;
 mod answer;
+pub(crate) mod auth;
 mod collected;
 mod discovery;
 mod gate;
@@ -12,6 +13,7 @@ mod probes;
 mod routes;
 mod status;
 mod table;
+pub(crate) mod telemetry;
 pub mod tls;
 
 use std::sync::Arc;
@@ -27,12 +29,12 @@ use tokio::sync::Semaphore;
 
 pub use status::ApiError;
 
-use crate::answer::catalog::Catalog;
-use crate::auth::{Authenticator, Authorizer};
-use crate::budget::Budget;
-use crate::collect::Collectors;
+use crate::cluster::budget::Budget;
+use crate::controllers::fleet_metric::collect::Collectors;
 use crate::fleet::{Fleet, Roster};
-use crate::telemetry::{self, Metrics};
+use crate::model::answer::catalog::Catalog;
+use crate::server::auth::{Authenticator, Authorizer};
+use telemetry::Metrics;
 
 const JSON: &str = "application/json";
 

@@ -6,7 +6,7 @@ use axum::response::Response;
 use http::StatusCode;
 
 use super::{ApiError, Server, reply};
-use crate::query::Params;
+use crate::model::query::Params;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Probe {

@@ -10,8 +10,8 @@ use super::accept::negotiate;
 use super::gate::Admitted;
 use super::probes::Probe;
 use super::{ApiError, JSON, Server, members, reply};
-use crate::answer::{COVERAGE_HEADER, Coverage};
-use crate::query::{Api, Via};
+use crate::model::answer::{COVERAGE_HEADER, Coverage};
+use crate::model::query::{Api, Via};
 
 #[derive(Clone, Copy)]
 pub(super) enum Route<'a> {

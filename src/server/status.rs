@@ -5,8 +5,8 @@ use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
 use super::{JSON, reply};
-use crate::merge::MergeError;
-use crate::query::{QueryError, ViaError};
+use crate::model::merge::MergeError;
+use crate::model::query::{QueryError, ViaError};
 
 #[derive(Debug)]
 pub struct ApiError {

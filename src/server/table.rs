@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::accept::{negotiate, parameter};
 use super::gate::Admitted;
 use super::{ApiError, JSON};
-use crate::syntax::table::{Row, Table};
-use crate::syntax::text::printable;
+use crate::base::table::{Row, Table};
+use crate::base::text::printable;
 
 const CONTENT_TYPES: [&str; 2] =
     ["application/json;as=Table;v=v1;g=meta.k8s.io", "application/json;as=Table;v=v1beta1;g=meta.k8s.io"];

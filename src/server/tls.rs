@@ -9,7 +9,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{NamedGroup, ServerConfig, SupportedCipherSuite, version};
 
-use crate::pki::{self, AnyClient, PROVIDER};
+use crate::cluster::pki::{self, AnyClient, PROVIDER};
 
 /// The serving certificate, which can be replaced while connections are being accepted.
 #[derive(Debug, Default)]

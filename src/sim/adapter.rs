@@ -7,8 +7,8 @@ use http::{StatusCode, header};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
+use crate::base::timestamp::Timestamp;
 use crate::server::ApiError;
-use crate::syntax::timestamp::Timestamp;
 
 const CUSTOM: &str = "custom.metrics.k8s.io";
 const EXTERNAL: &str = "external.metrics.k8s.io";

@@ -21,7 +21,7 @@ pub use fault::Fault;
 pub use pki::{LocalPki, TOKEN, kubeconfig};
 pub use steady::SteadyMember;
 
-use crate::auth::Peer;
+use crate::server::auth::Peer;
 use crate::server::listener::{ListenOptions, Listener};
 use crate::server::tls::{ServingCertificate, TlsOptions};
 
@@ -60,7 +60,7 @@ impl SimulatedMember {
     }
 
     pub fn start_with(
-        serving: &crate::pki::Pair,
+        serving: &crate::cluster::pki::Pair,
         tls: &TlsOptions,
         adapter: Adapter,
     ) -> anyhow::Result<Self> {
@@ -95,7 +95,7 @@ impl SimulatedMember {
 }
 
 fn serve(
-    serving: &crate::pki::Pair,
+    serving: &crate::cluster::pki::Pair,
     tls: &TlsOptions,
     router: Router,
 ) -> anyhow::Result<(SocketAddr, AbortOnDropHandle<()>)> {

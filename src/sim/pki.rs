@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::auth::MASTERS;
-use crate::client::{Client, Endpoint, Identity, Material, Trust};
-use crate::pki::{Authority, Pair};
+use crate::cluster::http::{Client, Endpoint, Identity, Material, Trust};
+use crate::cluster::pki::{Authority, Pair};
+use crate::server::auth::MASTERS;
 
 /// What [`LocalPki::context`] sends to members.
 pub const TOKEN: &str = "simulated-member-token";

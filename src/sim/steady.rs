@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Adapter;
-use crate::pki::Pair;
+use crate::cluster::pki::Pair;
 use crate::server::ApiError;
 use crate::server::tls::TlsOptions;
 

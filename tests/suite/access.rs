@@ -1,6 +1,6 @@
 //! Who gets into a server that has no hub. `cluster::access` covers one that has.
 
-use fleet_metrics::pki::Authority;
+use fleet_metrics::cluster::pki::Authority;
 use fleet_metrics::sim::LocalPki;
 
 use crate::support::{JOBS, Pair, replace, send, until};

@@ -6,8 +6,8 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use fastrand::Rng;
+use fleet_metrics::base::quantity::Quantity;
 use fleet_metrics::sim::{Adapter, Fault, SimulatedMember};
-use fleet_metrics::syntax::quantity::Quantity;
 use futures::future::join_all;
 use http::StatusCode;
 use tokio::time::{Instant, interval};

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use fleet_metrics::pki::Authority;
+use fleet_metrics::cluster::pki::Authority;
 use fleet_metrics::server::tls::TlsOptions;
 use fleet_metrics::sim::{Adapter, LocalPki, SimulatedMember};
 use serde_json::{Value, json};

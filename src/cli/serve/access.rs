@@ -7,20 +7,20 @@ use std::time::Duration;
 use anyhow::Context;
 use tracing::warn;
 
-use crate::auth::{
+use crate::base::duration;
+use crate::cli::values::{GoArg, given, list};
+use crate::cluster::http::{Client, Endpoint};
+use crate::cluster::hub;
+use crate::cluster::kubeconfig::{self, Kubeconfig};
+use crate::cluster::objects::ApiServer;
+use crate::cluster::pki::Roots;
+use crate::model::query::InstallationId;
+use crate::runtime::reload::Reloader;
+use crate::runtime::tasks::Tasks;
+use crate::server::auth::{
     AccessReviews, Authenticator, Authorizer, FrontProxy, IdentityHeaders, MASTERS, TokenReviews, TrustStore,
     follow_configmap,
 };
-use crate::cli::values::{GoArg, given, list};
-use crate::client::{Client, Endpoint};
-use crate::hub;
-use crate::kubeconfig::{self, Kubeconfig};
-use crate::pki::Roots;
-use crate::query::InstallationId;
-use crate::reload::Reloader;
-use crate::remote::ApiServer;
-use crate::syntax::duration;
-use crate::tasks::Tasks;
 
 #[derive(clap::Args)]
 #[group(skip)]

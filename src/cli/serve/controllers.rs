@@ -8,14 +8,14 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::access::Hub;
 use crate::cli::values::{GoArg, positive_duration};
-use crate::collect::Collectors;
-use crate::controller::{Elector, LeaseSettings, Reconciler, run_keyed};
+use crate::controllers::Writer;
+use crate::controllers::fleet_metric::collect::Collectors;
+use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
+use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
+use crate::controllers::stage_pod_autoscaler::StageReconciler;
 use crate::fleet::Fleet;
-use crate::kinds::Writer;
-use crate::kinds::autoscaler::{AutoscalerReconciler, Sweeps};
-use crate::kinds::metric::{Kind, MetricReconciler, Permits};
-use crate::kinds::stage::StageReconciler;
-use crate::tasks::Tasks;
+use crate::runtime::tasks::Tasks;
+use crate::runtime::{Elector, LeaseSettings, Reconciler, run_keyed};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Controller {

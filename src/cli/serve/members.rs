@@ -7,9 +7,9 @@ use anyhow::ensure;
 use crate::cli::values::{positive_duration, size};
 use crate::fleet::Settings;
 
-use crate::query::{Api, InstallationId, MergeRule, OnFailure};
-use crate::syntax::duration;
-use crate::syntax::pattern::Choice;
+use crate::base::duration;
+use crate::base::pattern::Choice;
+use crate::model::query::{Api, InstallationId, MergeRule, OnFailure};
 
 /// A request may take a minute, and must outlast its members' time-out.
 const LONGEST_MEMBER_TIMEOUT: Duration = Duration::from_secs(55);

@@ -16,17 +16,17 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::auth::TrustStore;
-use crate::client::Endpoint;
-use crate::controller::Elector;
+use crate::cluster::http::Endpoint;
+use crate::cluster::kubeconfig;
+use crate::cluster::pki::{self, Roots};
 use crate::fleet::{Fleet, Registry};
-use crate::kubeconfig;
-use crate::pki::{self, Roots};
+use crate::runtime::Elector;
+use crate::runtime::tasks::Tasks;
 use crate::server::Server;
+use crate::server::auth::TrustStore;
 use crate::server::listener::{ListenOptions, Listener};
+use crate::server::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, logging};
 use crate::server::tls::ServingCertificate;
-use crate::tasks::Tasks;
-use crate::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, logging};
 use controllers::Reconciling;
 
 pub(super) const EXAMPLE: &str = "\

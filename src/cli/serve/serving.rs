@@ -9,13 +9,13 @@ use anyhow::{Context, bail};
 use clap::builder::PossibleValue;
 use tracing::warn;
 
+use crate::base::duration;
 use crate::cli::values::{BindAddress, GoArg, given, list, positive_duration};
-use crate::pki::{self, Authority, Pair};
-use crate::reload::Reloader;
+use crate::cluster::pki::{self, Authority, Pair};
+use crate::runtime::reload::Reloader;
+use crate::runtime::tasks::Tasks;
 use crate::server::listener::{ListenOptions, Listener};
 use crate::server::tls::{ServingCertificate, TlsOptions};
-use crate::syntax::duration;
-use crate::tasks::Tasks;
 
 const SELF_SIGNED_LIFETIME: Duration = Duration::from_hours(24 * 365);
 const TLS_VERSIONS: [&str; 4] = ["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"];

@@ -9,14 +9,14 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::access::Hub;
-use crate::inventory::hub::{
+use crate::base::label;
+use crate::base::selector::Selector;
+use crate::cluster::kubeconfig::Guard;
+use crate::fleet::inventory::hub::{
     ArgoCd, ClusterApi, ClusterProfiles, Follower, InSecrets, Karmada, KubeconfigSecrets, Providers, Source,
 };
-use crate::inventory::{Files, Inventory, Parts};
-use crate::kubeconfig::Guard;
-use crate::syntax::label;
-use crate::syntax::selector::Selector;
-use crate::tasks::Tasks;
+use crate::fleet::inventory::{Files, Inventory, Parts};
+use crate::runtime::tasks::Tasks;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 enum Kind {

@@ -15,10 +15,10 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use super::accept::{self, negotiate};
 use super::{ApiError, JSON, reply};
-use crate::answer::catalog::Catalog;
-use crate::digest::Digest;
+use crate::base::digest::Digest;
 use crate::fleet::Fleet;
-use crate::query::Api;
+use crate::model::answer::catalog::Catalog;
+use crate::model::query::Api;
 use union::Catalogs;
 
 const AGGREGATED: [&str; 2] = [

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::render::{Group, Resource};
-use crate::answer::catalog::Catalog;
 use crate::fleet::{Roster, Service};
-use crate::query::{Api, CLUSTER_SCOPED, Measured, PerApi};
+use crate::model::answer::catalog::Catalog;
+use crate::model::query::{Api, CLUSTER_SCOPED, Measured, PerApi};
 
 /// The hub holds all of discovery in memory, and hands it to every client.
 const MAX_ENTRIES: usize = 50_000;

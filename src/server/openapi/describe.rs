@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::query::{Api, Measured};
+use crate::model::query::{Api, Measured};
 use crate::server::members;
 
 pub(super) struct Description {

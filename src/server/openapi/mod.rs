@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::accept::negotiate;
 use super::discovery::Document;
 use super::{ApiError, JSON};
-use crate::query::Api;
+use crate::model::query::Api;
 use describe::{Description, Operation};
 
 /// By the path below `/openapi`.

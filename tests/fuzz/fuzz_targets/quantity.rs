@@ -3,7 +3,7 @@
 
 use std::num::NonZeroUsize;
 
-use fleet_metrics::syntax::quantity::Quantity;
+use fleet_metrics::base::quantity::Quantity;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (left, right) = text.split_once(' ').unwrap_or((text, "0"));

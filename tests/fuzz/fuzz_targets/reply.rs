@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use fleet_metrics::answer::catalog::Catalog;
-use fleet_metrics::answer::{Answer, Items, status_message};
-use fleet_metrics::merge::{self, Outcome, Report, Tally};
-use fleet_metrics::query::{Api, MergeRule, OnFailure, Query, Question, Via};
+use fleet_metrics::model::answer::catalog::Catalog;
+use fleet_metrics::model::answer::{Answer, Items, status_message};
+use fleet_metrics::model::merge::{self, Outcome, Report, Tally};
+use fleet_metrics::model::query::{Api, MergeRule, OnFailure, Query, Question, Via};
 
 const QUERIES: [(Api, &str); 7] = [
     (Api::Custom, "namespaces/shop/pods/*/rps"),

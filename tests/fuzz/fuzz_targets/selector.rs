@@ -1,7 +1,7 @@
 //! Members get a selector in its printed form, so that must mean the same.
 #![no_main]
 
-use fleet_metrics::syntax::selector::Selector;
+use fleet_metrics::base::selector::Selector;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     match text.parse::<Selector>() {

@@ -1,6 +1,6 @@
 //! Authentication and authorization, delegated to a real hub.
 
-use fleet_metrics::pki::Authority;
+use fleet_metrics::cluster::pki::Authority;
 use fleet_metrics::sim::LocalPki;
 use serde_json::json;
 

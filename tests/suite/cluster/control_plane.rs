@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use fleet_metrics::client::Client;
-use fleet_metrics::pki::{Authority, Pair};
+use fleet_metrics::cluster::http::Client;
+use fleet_metrics::cluster::pki::{Authority, Pair};
 use fleet_metrics::sim::{LocalPki, kubeconfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::routing::get;
+use fleet_metrics::base::quantity::Quantity;
 use fleet_metrics::server::listener::{ListenOptions, Listener};
-use fleet_metrics::syntax::quantity::Quantity;
 use http::{HeaderMap, StatusCode, header};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;

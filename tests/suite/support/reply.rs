@@ -1,8 +1,8 @@
 //! Requests to the server, and what tests look at in its replies.
 
 use bytes::Bytes;
-use fleet_metrics::answer::warning;
-use fleet_metrics::client::{Client, ClientError};
+use fleet_metrics::cluster::http::{Client, ClientError};
+use fleet_metrics::model::answer::warning;
 use http::{HeaderMap, Request};
 use http_body_util::BodyExt;
 use serde_json::Value;

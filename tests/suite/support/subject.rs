@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::process::{ExitStatus, Stdio};
 
-use fleet_metrics::client::{Client, Endpoint};
+use fleet_metrics::cluster::http::{Client, Endpoint};
 use fleet_metrics::sim::LocalPki;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;

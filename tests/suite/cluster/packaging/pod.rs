@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fleet_metrics::client::{Client, Endpoint, Material, Trust};
+use fleet_metrics::cluster::http::{Client, Endpoint, Material, Trust};
 use fleet_metrics::sim::kubeconfig;
 use serde_json::Value;
 use tempfile::TempDir;

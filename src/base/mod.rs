@@ -1,0 +1,14 @@
+//! What knows nothing of fleets: the small languages of Kubernetes and of our flags, digests, and small files.
+
+pub(crate) mod digest;
+pub mod duration;
+pub(crate) mod file;
+pub mod label;
+pub mod pattern;
+pub mod quantity;
+pub mod selector;
+pub mod table;
+#[cfg(test)]
+pub(crate) mod testing;
+pub mod text;
+pub mod timestamp;

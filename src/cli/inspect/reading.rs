@@ -1,0 +1,258 @@
+//! One metric as an autoscaler gets it, beside each member's part in it. These types are the `-o json` output.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::source::{Answered, Source};
+use crate::base::quantity::Quantity;
+use crate::base::selector::{Requirement, Selector};
+use crate::base::timestamp::Timestamp;
+use crate::model::merge::read_warning;
+use crate::model::query::{
+    Api, MEMBER_LABEL, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Query, QueryError,
+    STATE_LABEL, encode_path,
+};
+
+/// A query to make.
+#[derive(Clone)]
+pub struct Ask {
+    pub api: Api,
+    /// The path below the API's version.
+    pub route: Vec<String>,
+    /// For the API's options parameter.
+    pub selector: Selector,
+    /// For the `labelSelector` of custom metrics.
+    pub objects: Selector,
+    /// For resource metrics: the resource, and the container unless it is all of them.
+    pub usage: Option<(String, Option<String>)>,
+}
+
+impl Ask {
+    pub fn new(api: Api, route: &[&str], selector: Selector) -> Self {
+        let route = route.iter().map(|segment| (*segment).to_owned()).collect();
+        Self { api, route, selector, objects: Selector::default(), usage: None }
+    }
+
+    /// Sets one of our reserved labels, in place of any value that it has.
+    #[must_use]
+    pub fn with_option(mut self, label: &str, value: &str) -> Self {
+        self.selector.take(|key| key == label);
+        self.selector.extend([Requirement::equals(label, value)]);
+        self
+    }
+
+    fn segments(&self) -> Vec<&str> {
+        self.route.iter().map(String::as_str).collect()
+    }
+
+    fn params(&self) -> String {
+        let selectors = [("labelSelector", &self.objects), (self.api.options_parameter(), &self.selector)];
+        let given = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given.map(|(name, s)| (name, s.to_string())))
+            .finish()
+    }
+
+    pub(super) fn url(&self) -> String {
+        format!("{}?{}", encode_path(&self.segments()), self.params()).trim_end_matches('?').to_owned()
+    }
+
+    /// As the server would read it.
+    pub fn query(&self) -> Result<Query, QueryError> {
+        Query::parse(self.api, &self.segments(), &crate::model::query::Params::decode(&self.params()))
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reading {
+    pub members: Vec<Part>,
+    pub merged: Vec<Merged>,
+    /// `None` where values are not merged, or the query failed.
+    pub rule: Option<&'static str>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    /// Why an autoscaler gets no value.
+    pub error: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Part {
+    pub member: String,
+    /// Below a member that is a hub: the member there.
+    pub origin: Option<String>,
+    pub object: Option<String>,
+    pub value: Option<Quantity>,
+    /// Of all the values listed, from 0 to 1.
+    pub share: Option<f64>,
+    pub age_seconds: Option<u64>,
+    pub state: State,
+    pub cause: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Fresh,
+    Held,
+    Missing,
+}
+
+impl State {
+    fn of_failed(is_held: bool) -> Self {
+        if is_held { Self::Held } else { Self::Missing }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Merged {
+    pub object: String,
+    pub value: Quantity,
+}
+
+/// What the three APIs' items have in common.
+struct Point<'a> {
+    object: &'a str,
+    value: Quantity,
+    timestamp: Option<Timestamp>,
+    labels: &'a Value,
+}
+
+impl Reading {
+    pub(super) fn failed(error: &anyhow::Error) -> Self {
+        Self { error: Some(format!("{error:#}")), ..Self::default() }
+    }
+
+    /// Makes the query as it is, and again unmerged. Sent together, the two mostly share their calls to members.
+    pub async fn take(source: &Source, ask: &Ask) -> anyhow::Result<Self> {
+        let unmerged = ask.clone().with_option(MERGE_LABEL, MergeRule::None.name());
+        let (whole, mut parts) = tokio::try_join!(source.ask(ask), source.ask(&unmerged))?;
+        if whole.list.is_err() && parts.list.is_err() {
+            // Under `fail` there are no parts to see, and they are what tells who is to blame.
+            parts = source.ask(&unmerged.with_option(ON_FAILURE_LABEL, OnFailure::Skip.name())).await?;
+        }
+        let mut reading =
+            Self { notes: source.notes(ask.api), error: whole.list.clone().err(), ..Self::default() };
+        reading.merged = merged(ask, &whole)?;
+        if reading.merged.is_empty() {
+            reading.error.get_or_insert_with(|| "no member has a value".into());
+        }
+        if whole.is_foreign {
+            let group = ask.api.group();
+            reading.warnings.push(format!(
+                "the hub's {group} is not served by fleet-metrics, so this is not the fleet's value"
+            ));
+            return Ok(reading);
+        }
+        reading.rule = whole.rule.filter(|_| ask.api != Api::Resource).map(MergeRule::name);
+        reading.add_parts(ask, &whole, &parts);
+        // The two replies can differ, and what the real one says of a member must not go unmentioned.
+        let unexplained = whole.warnings.iter().filter(|text| {
+            let is_shown = |member: &str, is_held| {
+                reading
+                    .members
+                    .iter()
+                    .any(|part| part.member == member && part.state == State::of_failed(is_held))
+            };
+            read_warning(text).is_none_or(|(member, is_held, _)| !is_shown(member, is_held))
+        });
+        reading.warnings = unexplained.cloned().chain(caveats(ask, &whole)).collect();
+        let is_counted = |hub: &str| reading.members.iter().any(|part| part.member == hub);
+        reading.warnings.extend(source.hub_among_members(ask.api, is_counted));
+        Ok(reading)
+    }
+
+    fn add_parts(&mut self, ask: &Ask, whole: &Answered, unmerged: &Answered) {
+        // The real reply goes first: a hub below is held for that query, and seldom for the unmerged one.
+        let failures: Vec<_> =
+            whole.warnings.iter().chain(&unmerged.warnings).filter_map(|text| read_warning(text)).collect();
+        let cause_for = |member: &str| {
+            failures.iter().find(|(name, ..)| *name == member).map(|(.., cause)| (*cause).to_owned())
+        };
+        let points = points(ask, unmerged);
+        let total: f64 = points.iter().map(|point| point.value.nanos() as f64).sum();
+        for Point { object, value, timestamp, labels } in points {
+            let member = labels[MEMBER_LABEL].as_str().unwrap_or_default();
+            self.members.push(Part {
+                member: member.into(),
+                origin: labels[ORIGIN_LABEL].as_str().map(str::to_owned),
+                object: Some(object.into()),
+                value: Some(value),
+                share: (total > 0.0).then(|| value.nanos() as f64 / total),
+                age_seconds: timestamp.map(|at| at.age().as_secs()),
+                state: if labels[STATE_LABEL] == "held" { State::Held } else { State::Fresh },
+                cause: cause_for(member),
+            });
+        }
+        for (member, is_held, cause) in failures {
+            if self.members.iter().all(|part| part.member != member) {
+                self.members.push(Part {
+                    member: member.into(),
+                    origin: None,
+                    object: None,
+                    value: None,
+                    share: None,
+                    age_seconds: None,
+                    state: State::of_failed(is_held),
+                    cause: Some(cause.into()),
+                });
+            }
+        }
+    }
+}
+
+/// Where an autoscaler would get less from this query than the tables suggest.
+fn caveats(ask: &Ask, whole: &Answered) -> Option<String> {
+    let listed = whole.list.iter().filter_map(|list| list["items"].as_array()).map(Vec::len).sum::<usize>();
+    let lacking = listed.saturating_sub(points(ask, whole).len());
+    match (&ask.usage, ask.route.last()) {
+        (Some((resource, None)), _) if lacking > 0 => {
+            Some(format!("{lacking} more pods have no {resource} sample for some container"))
+        }
+        (Some((resource, Some(container))), _) if lacking > 0 => Some(format!(
+            "{lacking} more pods have no {resource} sample for the container {container}; one without it fails the metric"
+        )),
+        (_, Some(metric)) if ask.api == Api::External && *metric != metric.to_lowercase() => {
+            Some(format!("an HPA would ask for this metric in lower case, as {}", metric.to_lowercase()))
+        }
+        _ => None,
+    }
+}
+
+/// What an autoscaler makes of the reply: it adds up external items, and takes the others one by one.
+fn merged(ask: &Ask, whole: &Answered) -> anyhow::Result<Vec<Merged>> {
+    let points = points(ask, whole);
+    if let (Api::External, Some(first)) = (ask.api, points.first()) {
+        let value = points.iter().try_fold(Quantity::default(), |sum, point| sum.checked_add(point.value))?;
+        return Ok(vec![Merged { object: first.object.into(), value }]);
+    }
+    Ok(points.into_iter().map(|point| Merged { object: point.object.into(), value: point.value }).collect())
+}
+
+fn points<'a>(ask: &'a Ask, answered: &'a Answered) -> Vec<Point<'a>> {
+    let items = answered.list.iter().filter_map(|list| list["items"].as_array()).flatten();
+    let quantity = |value: &Value| value.as_str()?.parse::<Quantity>().ok();
+    let read = |item: &'a Value| {
+        let (object, value, labels) = match (ask.api, &ask.usage) {
+            (Api::Resource, Some((resource, container))) => {
+                let containers = item["containers"].as_array()?.iter();
+                let wanted =
+                    containers.filter(|found| container.as_ref().is_none_or(|name| found["name"] == **name));
+                let usages = wanted.map(|found| quantity(&found["usage"][resource]));
+                let total = usages.reduce(|sum, next| sum?.checked_add(next?).ok())?;
+                (item["metadata"]["name"].as_str(), total, &item["metadata"]["annotations"])
+            }
+            (Api::External, _) => {
+                (ask.route.last().map(String::as_str), quantity(&item["value"]), &item["metricLabels"])
+            }
+            _ => {
+                let selector = item.get("selector").unwrap_or(&item["metric"]["selector"]);
+                (item["describedObject"]["name"].as_str(), quantity(&item["value"]), &selector["matchLabels"])
+            }
+        };
+        let timestamp = item["timestamp"].as_str().and_then(|text| text.parse().ok());
+        Some(Point { object: object?, value: value?, timestamp, labels })
+    };
+    items.filter_map(read).collect()
+}

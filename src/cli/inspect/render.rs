@@ -1,0 +1,114 @@
+//! Readings and explanations as aligned tables.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use tabwriter::TabWriter;
+
+use super::explain::{Explained, Explanation};
+use super::reading::{Part, State};
+use super::{AutoscalerKind, Reading};
+use crate::base::duration;
+use crate::base::text::escape;
+
+/// kubectl's.
+const COLUMN_GAP: usize = 3;
+const MAX_TEXT_LENGTH: usize = 8192;
+const NOTHING: &str = "-";
+
+#[derive(Clone, Copy)]
+enum Colour {
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+pub struct Printer<W> {
+    pub out: W,
+    pub uses_colour: bool,
+}
+
+/// Names and causes come from members, and must not be able to move the cursor or break a column.
+fn safe(text: &str) -> String {
+    escape(text, MAX_TEXT_LENGTH)
+}
+
+impl<W: Write> Printer<W> {
+    pub fn explanation(&mut self, explanation: &Explanation) -> io::Result<()> {
+        let Explanation { kind, namespace, name, scale_target, metrics } = explanation;
+        let kind = if *kind == AutoscalerKind::FederatedHpa { "FederatedHPA" } else { "HPA" };
+        writeln!(self.out, "{}", safe(&format!("{kind} {namespace}/{name} scales {scale_target}")))?;
+        for Explained { r#type, metric, target, reading } in metrics {
+            let heading = format!("{type} metric {metric}, target {} {}", target.r#type, target.value);
+            writeln!(self.out, "\n{}\n", safe(&heading))?;
+            self.reading(reading)?;
+            self.remarks("Error", Colour::Red, reading.error.as_slice())?;
+        }
+        Ok(())
+    }
+
+    /// All but its error.
+    pub fn reading(&mut self, reading: &Reading) -> io::Result<()> {
+        let parts: Vec<_> = reading.members.iter().map(|part| self.row(part)).collect();
+        self.table(["OBJECT", "MEMBER", "VALUE", "SHARE", "AGE", "STATE"], &parts)?;
+        // Pod metrics are not merged, so a second table would only repeat the first.
+        if reading.rule.is_some() || parts.is_empty() {
+            let rule = reading.rule.unwrap_or(NOTHING);
+            let merged: Vec<_> =
+                reading.merged.iter().map(|m| [safe(&m.object), rule.into(), m.value.to_string()]).collect();
+            if !parts.is_empty() && !merged.is_empty() {
+                writeln!(self.out)?;
+            }
+            self.table(["OBJECT", "MERGE", "VALUE"], &merged)?;
+        }
+        if !(parts.is_empty() && reading.merged.is_empty()
+            || reading.warnings.is_empty() && reading.notes.is_empty())
+        {
+            writeln!(self.out)?;
+        }
+        self.remarks("Note", Colour::Green, &reading.notes)?;
+        self.remarks("Warning", Colour::Yellow, &reading.warnings)
+    }
+
+    /// Only the last column is coloured, where escape codes cannot upset the alignment.
+    fn row(&self, part: &Part) -> [String; 6] {
+        let or_nothing = |text: Option<String>| text.map_or_else(|| NOTHING.into(), |text| safe(&text));
+        let state = match part.state {
+            State::Fresh => self.paint(Colour::Green, "fresh"),
+            State::Held => self.paint(Colour::Yellow, "held"),
+            State::Missing => self.paint(Colour::Red, "missing"),
+        };
+        [
+            or_nothing(part.object.clone()),
+            safe(
+                &part
+                    .origin
+                    .as_ref()
+                    .map_or_else(|| part.member.clone(), |origin| format!("{}/{origin}", part.member)),
+            ),
+            or_nothing(part.value.map(|value| value.to_string())),
+            or_nothing(part.share.map(|share| format!("{:.0}%", share * 100.0))),
+            or_nothing(part.age_seconds.map(|seconds| duration::age(Duration::from_secs(seconds)))),
+            part.cause.as_ref().map_or_else(|| state.clone(), |cause| format!("{state}: {}", safe(cause))),
+        ]
+    }
+
+    fn table<const N: usize>(&mut self, heading: [&str; N], rows: &[[String; N]]) -> io::Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut table = TabWriter::new(&mut self.out).padding(COLUMN_GAP);
+        writeln!(table, "{}", heading.join("\t"))?;
+        rows.iter().try_for_each(|row| writeln!(table, "{}", row.join("\t")))?;
+        table.flush()
+    }
+
+    fn remarks(&mut self, label: &str, colour: Colour, texts: &[String]) -> io::Result<()> {
+        let label = self.paint(colour, label);
+        texts.iter().try_for_each(|text| writeln!(self.out, "{label}: {}", safe(text)))
+    }
+
+    fn paint(&self, colour: Colour, text: &str) -> String {
+        if self.uses_colour { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.into() }
+    }
+}

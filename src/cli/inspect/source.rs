@@ -1,0 +1,124 @@
+//! Where `query` and `explain` get their answers: from a hub, or from the members themselves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Ask, Hub};
+use crate::base::text::list_within;
+use crate::fleet::inventory::Inventory;
+use crate::fleet::{Entry, Fleet, Registry, Service, Settings};
+use crate::model::answer::{COVERAGE_HEADER, RULE_HEADER, warning};
+use crate::model::merge;
+use crate::model::query::{Api, MEMBER_LABEL, MergeRule, Via};
+use crate::runtime::Meters;
+
+const NAME_LIST_SIZE: usize = 400;
+
+pub enum Source {
+    Hub(Hub),
+    /// The server's own fan-out, in this process.
+    Members {
+        fleet: Arc<Fleet>,
+        _registry: AbortOnDropHandle<anyhow::Result<()>>,
+        _inventory: watch::Sender<Inventory>,
+    },
+}
+
+pub(super) struct Answered {
+    /// The list of items, or why there is none.
+    pub list: Result<Value, String>,
+    pub warnings: Vec<String>,
+    pub rule: Option<MergeRule>,
+    /// The hub has another provider for this API, which knows nothing of the fleet.
+    pub is_foreign: bool,
+}
+
+impl Source {
+    /// Returns once each member has had one try.
+    pub async fn members(inventory: Inventory, settings: Settings) -> anyhow::Result<Self> {
+        let (fleet, (sender, receiver)) = (Fleet::new(settings), watch::channel(inventory));
+        let mut registry = AbortOnDropHandle::new(tokio::spawn(Registry::run(
+            Arc::clone(&fleet),
+            receiver,
+            Meters::default(),
+        )));
+        let mut rosters = fleet.watch_roster();
+        tokio::select! {
+            ready = rosters.wait_for(|roster| roster.is_ready) => drop(ready?),
+            ended = &mut registry => ended?.context("cannot reach the members")?,
+        }
+        Ok(Self::Members { fleet, _registry: registry, _inventory: sender })
+    }
+
+    pub(super) async fn ask(&self, ask: &Ask) -> anyhow::Result<Answered> {
+        let (api, query) = (ask.api, ask.query()?);
+        match self {
+            Self::Hub(hub) => {
+                let reply = hub
+                    .fetch(&format!("/apis/{}/{}{}", api.group(), hub.version(api).await?, ask.url()))
+                    .await?;
+                Ok(Answered {
+                    list: reply.json().map_err(|error| format!("{error:#}")),
+                    warnings: warning::from_headers(&reply.headers),
+                    rule: reply.headers.get(RULE_HEADER).and_then(|rule| rule.to_str().ok()?.parse().ok()),
+                    is_foreign: reply.status.is_success() && !reply.headers.contains_key(COVERAGE_HEADER),
+                })
+            }
+            Self::Members { fleet, .. } => {
+                let gathered =
+                    fleet.gather(&query, Via::origin(&fleet.settings.id), Duration::from_mins(1)).await;
+                let version = api.versions().first().copied().unwrap_or_default();
+                let list = match merge::reply(&gathered.tally, &query.target, gathered.rule, version) {
+                    Ok(json) => Ok(serde_json::from_slice(&json)?),
+                    Err(error) => Err(error.to_string()),
+                };
+                Ok(Answered {
+                    list,
+                    warnings: gathered.tally.warnings(),
+                    rule: Some(gathered.rule),
+                    is_foreign: false,
+                })
+            }
+        }
+    }
+
+    /// Someone's own kubeconfig often holds a hub beside that hub's members.
+    pub(super) fn hub_among_members(&self, api: Api, is_counted: impl Fn(&str) -> bool) -> Option<String> {
+        let Self::Members { fleet, .. } = self else { return None };
+        let roster = fleet.roster();
+        let is_hub =
+            |entry: &&Entry| matches!(&entry.facts.apis[api], Service::Serving(serving) if serving.is_hub);
+        let hub = &roster
+            .entries()
+            .filter(is_hub)
+            .find(|entry| is_counted(&entry.spec.name))
+            .filter(|_| roster.clusters.len() > 1)?
+            .spec
+            .name;
+        Some(format!(
+            "{hub} is itself a hub, so its members count twice if they are also here; -l '{MEMBER_LABEL}!={hub}' leaves it out"
+        ))
+    }
+
+    /// Why members that have not failed are still not asked. A hub shows that in `kubectl get fleetmembers`.
+    pub(super) fn notes(&self, api: Api) -> Vec<String> {
+        let Self::Members { fleet, .. } = self else { return Vec::new() };
+        let roster = fleet.roster();
+        let idle = roster.entries().filter(|entry| entry.facts.apis[api] == Service::NotServing);
+        let idle: Vec<_> = idle.map(|entry| entry.spec.name.to_string()).collect();
+        let duplicates = roster.clusters.iter().flat_map(|cluster| {
+            cluster.entries.iter().skip(1).map(|entry| format!("{} (as {})", entry.spec.name, cluster.name))
+        });
+        let lists =
+            [(format!("not serving {}", api.group()), idle), ("counted once".into(), duplicates.collect())];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists
+            .map(|(what, names)| format!("{what}: {}", list_within(names.iter(), ", ", NAME_LIST_SIZE)))
+            .collect()
+    }
+}

@@ -1,0 +1,205 @@
+//! Credential plugins: the `exec` section of a kubeconfig.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::{Endpoint, Proxy, Trust};
+use crate::base::text::printable;
+use crate::base::timestamp::Timestamp;
+
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+/// A plugin that takes longer is waiting for something, and gives up its place so that it holds up no other.
+const SLOT_TIME: Duration = Duration::from_secs(2);
+const MAX_OUTPUT: u64 = 1 << 20;
+const LONGEST_LIFE: Duration = Duration::from_hours(24 * 30);
+/// Cloud plugins are large programs, and a fleet's all run at start-up.
+static RUNNING: Semaphore = Semaphore::const_new(16);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ExecPlugin {
+    pub api_version: String,
+    pub command: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub install_hint: Option<String>,
+    /// Set if the plugin wants to be told of the cluster: the cluster's own settings for it, or null.
+    pub cluster_config: Option<Value>,
+}
+
+/// Arguments and variables often hold secrets.
+impl std::fmt::Debug for ExecPlugin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ExecPlugin").field("command", &self.command).finish_non_exhaustive()
+    }
+}
+
+/// Its message goes to callers, who are not the plugin's owner. So what the plugin printed is for the log alone.
+#[derive(Debug, thiserror::Error)]
+#[error("failed with {status}")]
+pub(super) struct Exited {
+    status: ExitStatus,
+    pub complaint: String,
+}
+
+pub(super) struct Issued {
+    pub token: Option<String>,
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+    pub life: Option<Duration>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ExecCredential {
+    api_version: String,
+    status: ExecStatus,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ExecStatus {
+    token: Option<String>,
+    client_certificate_data: Option<String>,
+    client_key_data: Option<String>,
+    expiration_timestamp: Option<String>,
+}
+
+impl ExecPlugin {
+    pub const API_VERSIONS: [&str; 2] =
+        ["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"];
+
+    pub(super) async fn run(&self, endpoint: &Endpoint, authority: Option<&[u8]>) -> anyhow::Result<Issued> {
+        let run = async {
+            let slot = RUNNING.acquire().await?;
+            let request = self.request(endpoint, authority);
+            let mut running = pin!(timeout(TIME_LIMIT, self.output(&request)));
+            let early = timeout(SLOT_TIME, &mut running).await;
+            drop(slot);
+            let output = match early {
+                Ok(output) => output,
+                Err(_) => running.await,
+            };
+            self.read(&output.map_err(|_| anyhow!("still running after {TIME_LIMIT:?}"))??)
+        };
+        run.await.with_context(|| format!("plugin {}", self.command.display()))
+    }
+
+    fn request(&self, endpoint: &Endpoint, authority: Option<&[u8]>) -> Value {
+        let mut spec = json!({"interactive": false});
+        if let Some(config) = &self.cluster_config {
+            let fields = [
+                ("server", json!(endpoint.server.to_string())),
+                ("tls-server-name", json!(endpoint.server_name.as_ref().map(|name| name.to_str()))),
+                ("insecure-skip-tls-verify", json!((endpoint.trust == Trust::Unverified).then_some(true))),
+                ("certificate-authority-data", json!(authority.map(|pem| BASE64_STANDARD.encode(pem)))),
+                ("proxy-url", json!(endpoint.proxy.as_ref().map(Proxy::url))),
+                ("config", config.clone()),
+            ];
+            spec["cluster"] = fields.into_iter().filter(|(_, value)| !value.is_null()).collect();
+        }
+        json!({"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec})
+    }
+
+    async fn output(&self, request: &Value) -> anyhow::Result<Vec<u8>> {
+        let mut command = Command::new(&self.command);
+        command
+            .args(&self.args)
+            .envs(self.env.iter().cloned())
+            .env("KUBERNETES_EXEC_INFO", request.to_string());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .kill_on_drop(true);
+        let mut child = command.spawn().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                anyhow!("not found. {}", self.install_hint.as_deref().unwrap_or("Is it on PATH?"))
+            }
+            _ => anyhow!(error).context("cannot be started"),
+        })?;
+        let mut group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let mut complaints = Vec::new();
+        // An agent that the plugin leaves running may keep stderr open, so its end is not waited for.
+        let (status, output) = tokio::select! {
+            biased;
+            Err(error) = read_into(&mut complaints, stderr) => return Err(error),
+            finished = async {
+                let mut output = Vec::new();
+                read_into(&mut output, stdout).await?;
+                anyhow::Ok((child.wait().await?, output))
+            } => finished?,
+        };
+        group.0 = None;
+        if !status.success() {
+            let complaint = printable(&self.without_secrets(String::from_utf8_lossy(&complaints).trim()));
+            bail!(Exited { status, complaint });
+        }
+        Ok(output)
+    }
+
+    /// Hides the values of its variables, and words long enough to be tokens.
+    fn without_secrets(&self, text: &str) -> String {
+        let is_secret = |word: &str| {
+            word.len() > 40
+                || self.env.iter().any(|(_, value)| value.len() >= 8 && word.contains(value.as_str()))
+        };
+        text.split_whitespace()
+            .map(|word| if is_secret(word) { "[hidden]" } else { word })
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn read(&self, output: &[u8]) -> anyhow::Result<Issued> {
+        // serde's message could quote the token.
+        let ExecCredential { api_version, status } = serde_json::from_slice(output).map_err(|error| {
+            anyhow!("printed no valid ExecCredential (line {}, column {})", error.line(), error.column())
+        })?;
+        ensure!(api_version == self.api_version, "answered in another version than {}", self.api_version);
+        let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let token = given(status.token);
+        let identity = match (given(status.client_certificate_data), given(status.client_key_data)) {
+            (Some(certificate), Some(key)) => Some((certificate.into_bytes(), key.into_bytes())),
+            (None, None) if token.is_some() => None,
+            _ => bail!("gave neither a token nor a certificate with its key"),
+        };
+        // "Never" is written as the last day of 9999, which is past what a `Timestamp` holds.
+        let expiry = given(status.expiration_timestamp).filter(|text| !text.starts_with("9999-"));
+        let expiry =
+            expiry.map(|text| text.parse::<Timestamp>()).transpose().context("expirationTimestamp")?;
+        let life = expiry.map(|expiry| expiry.since(Timestamp::now()).min(LONGEST_LIFE));
+        // Both times are in whole seconds, so up to one of them has already passed.
+        Ok(Issued { token, identity, life: life.map(|life| life.saturating_sub(Duration::from_secs(1))) })
+    }
+}
+
+async fn read_into(bytes: &mut Vec<u8>, pipe: Option<impl AsyncRead + Unpin>) -> anyhow::Result<()> {
+    let length = pipe.context("has no output")?.take(MAX_OUTPUT).read_to_end(bytes).await?;
+    ensure!((length as u64) < MAX_OUTPUT, "printed more than {MAX_OUTPUT} bytes");
+    Ok(())
+}
+
+/// Ends a plugin that is given up on, and what it started.
+struct ProcessGroup(Option<Pid>);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            // It fails only if they have all exited.
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Listing the objects of one resource, a page at a time, and keeping only the fields that are used.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use http::StatusCode;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{ApiServer, JSON};
+use crate::model::answer::{Cause, Failure, status_message};
+use crate::model::query::encode_path;
+use crate::runtime::Key;
+
+const PAGE_SIZE: usize = 250;
+/// A whole list may take as long as this many replies.
+const LIST_TIMEOUTS: u32 = 20;
+/// What a map takes for an entry, however small.
+const ENTRY_WEIGHT: usize = 256;
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// Which objects are meant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Collection {
+    /// The path of its group and version.
+    api: String,
+    path: String,
+    selectors: Vec<(&'static str, String)>,
+}
+
+/// The fields that we use of one kind. Its JSON is the measure of the memory that it takes.
+pub trait Object: DeserializeOwned + Serialize + PartialEq + Send + Sync + 'static {
+    /// If so, the server sends nothing else.
+    const IS_METADATA: bool = false;
+
+    fn is_kept(&self) -> bool {
+        true
+    }
+}
+
+/// A collection's objects, up to a bound on their size.
+#[derive(PartialEq)]
+pub struct Objects<T> {
+    by_key: BTreeMap<Key, (T, usize)>,
+    weight: usize,
+}
+
+/// One object as a list or a watch gives it.
+pub(super) struct Item<T> {
+    pub key: Key,
+    pub version: String,
+    pub kept: Option<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    namespace: String,
+    resource_version: String,
+    r#continue: String,
+}
+
+impl Collection {
+    /// With no namespace: in all of them, or cluster-scoped.
+    pub fn new(api_version: &str, namespace: Option<&str>, plural: &str) -> Self {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let api = encode_path(&std::iter::once(root).chain(api_version.splitn(2, '/')).collect::<Vec<_>>());
+        let scope = namespace.map(|name| encode_path(&["namespaces", name])).unwrap_or_default();
+        Self { path: format!("{api}{scope}{}", encode_path(&[plural])), api, selectors: Vec::new() }
+    }
+
+    pub fn with_labels(mut self, selector: &str) -> Self {
+        self.selectors.push(("labelSelector", selector.into()));
+        self
+    }
+
+    pub fn with_fields(mut self, selector: &str) -> Self {
+        self.selectors.push(("fieldSelector", selector.into()));
+        self
+    }
+
+    /// Where its group and version are described.
+    pub fn discovery_path(&self) -> String {
+        self.api.clone()
+    }
+
+    /// Of the collection itself, an object, or an object's subresource.
+    pub fn path_of(&self, below: &[&str]) -> String {
+        self.path.clone() + &encode_path(below)
+    }
+
+    pub(super) fn query(&self, params: &[(&str, &str)]) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        format!("{}?{}", self.path, query.extend_pairs(&self.selectors).extend_pairs(params).finish())
+    }
+}
+
+impl<T: Object> Item<T> {
+    /// Without `has_fields`, only the metadata is read.
+    pub fn parse(json: &RawValue, has_fields: bool) -> Result<Self, Failure> {
+        #[derive(Deserialize)]
+        struct Any {
+            metadata: Metadata,
+        }
+        let Any { metadata } = serde_json::from_str(json.get()).map_err(Failure::invalid)?;
+        let object =
+            has_fields.then(|| serde_json::from_str(json.get())).transpose().map_err(Failure::invalid)?;
+        Ok(Self {
+            key: Key { namespace: metadata.namespace, name: metadata.name },
+            version: metadata.resource_version,
+            kept: object.filter(T::is_kept),
+        })
+    }
+}
+
+impl<T: Object> Objects<T> {
+    pub fn get(&self, key: &Key) -> Option<&T> {
+        self.by_key.get(key).map(|(object, _)| object)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &T)> {
+        self.by_key.iter().map(|(key, (object, _))| (key, object))
+    }
+
+    /// Returns whether anything that we keep has changed.
+    pub(super) fn apply(&mut self, Item { key, kept, .. }: Item<T>, limit: usize) -> Result<bool, Failure> {
+        if self.get(&key) == kept.as_ref() {
+            return Ok(false);
+        }
+        let size = |object| serde_json::to_vec(object).map_or(0, |json| json.len());
+        let weight = kept
+            .as_ref()
+            .map_or(0, |object| ENTRY_WEIGHT + key.namespace.len() + key.name.len() + size(object));
+        let total = self.weight + weight - self.by_key.get(&key).map_or(0, |(_, old)| *old);
+        if total > limit {
+            return Err(Failure::new(Cause::TooLarge, &format!("its objects take more than {limit} bytes")));
+        }
+        self.weight = total;
+        match kept {
+            Some(object) => self.by_key.insert(key, (object, weight)),
+            None => self.by_key.remove(&key),
+        };
+        Ok(true)
+    }
+}
+
+fn parse_page<T: Object>(body: &[u8]) -> Result<(Metadata, Vec<Item<T>>), Failure> {
+    #[derive(Deserialize)]
+    struct Page<'a> {
+        metadata: Metadata,
+        /// Required, so that some other reply is not taken for an empty list.
+        #[serde(borrow, deserialize_with = "Option::deserialize")]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    let Page { metadata, items } = serde_json::from_slice(body).map_err(Failure::invalid)?;
+    let items = items.into_iter().flatten().map(|json| Item::parse(json, true));
+    let kept = items.filter(|item| !matches!(item, Ok(Item { kept: None, .. })));
+    Ok((metadata, kept.collect::<Result<_, _>>()?))
+}
+
+impl ApiServer {
+    /// All of the objects or an error, never a part. `None` if the server has no such resource.
+    pub async fn list<T: Object>(&self, collection: &Collection) -> Result<Option<Objects<T>>, Failure> {
+        Ok(self.list_at_version(collection).await?.map(|(objects, _)| objects))
+    }
+
+    pub(super) async fn list_at_version<T: Object>(
+        &self,
+        collection: &Collection,
+    ) -> Result<Option<(Objects<T>, String)>, Failure> {
+        let (start, limit) = (Instant::now(), LIST_TIMEOUTS * self.timeout);
+        let (mut objects, mut next) = (Objects { by_key: BTreeMap::new(), weight: 0 }, String::new());
+        let mut page_size = PAGE_SIZE;
+        while start.elapsed() < limit {
+            let path = collection.query(&[("limit", &page_size.to_string()), ("continue", &next)]);
+            let reply = match self.get(path, if T::IS_METADATA { METADATA_LIST } else { JSON }).await {
+                Err(failure) if failure.cause == Cause::TooLarge && page_size > 1 => {
+                    page_size = page_size.div_ceil(4);
+                    continue;
+                }
+                other => other?,
+            };
+            let (page, items) = match reply.status {
+                StatusCode::OK => reply.parse(&self.client, parse_page).await?.0,
+                StatusCode::NOT_FOUND if next.is_empty() => {
+                    return self.confirm_absence(collection).await.map(|()| None);
+                }
+                // Rights are checked before paths, so a resource that does not exist can be forbidden too.
+                StatusCode::FORBIDDEN if self.lacks(collection).await => return Ok(None),
+                _ => return Err(reply.refusal(&self.client)),
+            };
+            for item in items {
+                objects.apply(item, self.max_size)?;
+            }
+            if page.r#continue.is_empty() {
+                return Ok(Some((objects, page.resource_version)));
+            }
+            next = page.r#continue;
+        }
+        Err(Failure::timeout(limit))
+    }
+
+    async fn lacks(&self, collection: &Collection) -> bool {
+        let version = self.object::<IgnoredAny>(collection.discovery_path()).await;
+        matches!(version, Ok(None)) && self.confirm_absence(collection).await.is_ok()
+    }
+
+    /// A 404 may come from a proxy that has lost its backend, or from a cluster that has the objects in another version.
+    async fn confirm_absence(&self, collection: &Collection) -> Result<(), Failure> {
+        let reply = self.get("/apis".into(), JSON).await?;
+        let served: APIGroupList = match reply.status {
+            StatusCode::OK => self.parse(reply).await?,
+            // An adapter may list no groups, but it says so as an API server does.
+            StatusCode::NOT_FOUND if status_message(&reply.body).is_some() => return Ok(()),
+            _ => return Err(reply.refusal(&self.client)),
+        };
+        let wanted = collection.api.trim_start_matches("/apis/");
+        let group = served.groups.iter().find(|group| wanted.split('/').next() == Some(&group.name));
+        if group.is_some_and(|group| group.versions.iter().all(|version| version.group_version != wanted)) {
+            return Err(Failure::new(
+                Cause::Status,
+                &format!("does not serve {wanted}, only other versions"),
+            ));
+        }
+        Ok(())
+    }
+}

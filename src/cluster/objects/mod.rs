@@ -1,0 +1,139 @@
+//! Reading and writing the objects of an API server, be it a member or the hub, with a bound on every wait and buffer.
+//!
+//! kube's own calls and watcher buffer whatever a server sends, which a member cannot be trusted with.
+
+mod collection;
+mod mirror;
+mod reply;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, StatusCode, Uri, header};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use collection::{Collection, Object, Objects};
+pub use mirror::{Mirror, Mirrors, State};
+pub use reply::{Reply, charge, within};
+
+use crate::cluster::budget::Budget;
+use crate::cluster::http::{Client, ClientError};
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::{VIA_HEADER, Via};
+
+pub const JSON: &str = "application/json";
+const HUB_TIMEOUT: Duration = Duration::from_secs(10);
+const HUB_REPLY_SIZE: usize = 64 << 20;
+
+#[derive(Clone)]
+pub struct ApiServer {
+    pub client: Client,
+    pub budget: Arc<Budget>,
+    /// On one reply, and on all that is kept of one collection.
+    pub max_size: usize,
+    pub timeout: Duration,
+    pub via: Via,
+}
+
+/// Two are equal while they share a connection, and so credentials.
+impl PartialEq for ApiServer {
+    fn eq(&self, other: &Self) -> bool {
+        self.client.id() == other.client.id()
+    }
+}
+
+pub enum Written {
+    /// With the object as stored, after a patch.
+    Done(Value),
+    /// The object is no longer as it was read.
+    Outdated,
+}
+
+pub fn uri(path: String) -> Result<Uri, Failure> {
+    Ok(Uri::try_from(path).map_err(|error| ClientError::Request(error.to_string()))?)
+}
+
+/// A GET with no URI yet. It is built from nothing, so no header of a caller's can be in it.
+pub fn blank_request(accept: &'static str, via: &Via) -> Request<Bytes> {
+    let mut request = Request::new(Bytes::new());
+    request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(accept));
+    if let Some(via) = via.header() {
+        request.headers_mut().insert(VIA_HEADER, via.clone());
+    }
+    request
+}
+
+fn request(path: String, accept: &'static str, via: &Via) -> Result<Request<Bytes>, Failure> {
+    let mut request = blank_request(accept, via);
+    *request.uri_mut() = uri(path)?;
+    Ok(request)
+}
+
+impl ApiServer {
+    pub fn hub(client: Client) -> Self {
+        let budget = Budget::new(4 * HUB_REPLY_SIZE);
+        Self { client, budget, max_size: HUB_REPLY_SIZE, timeout: HUB_TIMEOUT, via: Via::default() }
+    }
+
+    async fn send(&self, request: &Request<Bytes>, limit: usize) -> Result<Reply, Failure> {
+        let exchange = async { Reply::read(self.client.send(request).await?, &self.budget, limit).await };
+        within(self.timeout, exchange).await
+    }
+
+    async fn get(&self, path: String, accept: &'static str) -> Result<Reply, Failure> {
+        self.send(&request(path, accept, &self.via)?, self.max_size).await
+    }
+
+    async fn parse<T: DeserializeOwned + Send + 'static>(&self, reply: Reply) -> Result<T, Failure> {
+        let parse = |body: &[u8]| serde_json::from_slice(body).map_err(Failure::invalid);
+        Ok(reply.parse(&self.client, parse).await?.0)
+    }
+
+    /// `None` is a 404.
+    pub async fn object<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: String,
+    ) -> Result<Option<T>, Failure> {
+        let reply = self.get(path, JSON).await?;
+        match reply.status {
+            StatusCode::OK => self.parse(reply).await.map(Some),
+            StatusCode::NOT_FOUND => Ok(None),
+            _ => Err(reply.refusal(&self.client)),
+        }
+    }
+
+    /// A page from a pod. The pod wrote it, so none of it goes into an error. `parse` also gets its content type.
+    pub async fn page<T: Send + 'static>(
+        &self,
+        path: String,
+        (accept, limit): (&'static str, usize),
+        parse: impl FnOnce(&[u8], Option<HeaderValue>) -> Result<T, &'static str> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let reply = self.send(&request(path, accept, &self.via)?, limit.min(self.max_size)).await?;
+        if reply.status != StatusCode::OK {
+            return Err(Failure::new(Cause::Status, &format!("answered {}", reply.status)));
+        }
+        let content_type = reply.headers.get(header::CONTENT_TYPE).cloned();
+        Ok(reply.parse(&self.client, |body| parse(body, content_type).map_err(Failure::invalid)).await?.0)
+    }
+
+    /// The body of a PATCH is a JSON Patch.
+    pub async fn write(&self, method: Method, path: String, body: &Value) -> Result<Written, Failure> {
+        let mut request = request(path, JSON, &self.via)?;
+        let content_type = if method == Method::PATCH { "application/json-patch+json" } else { JSON };
+        request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        *request.body_mut() = body.to_string().into();
+        *request.method_mut() = method;
+        let reply = self.send(&request, self.max_size).await?;
+        match reply.status {
+            StatusCode::OK => self.parse(reply).await.map(Written::Done),
+            StatusCode::CREATED | StatusCode::ACCEPTED => Ok(Written::Done(Value::Null)),
+            StatusCode::CONFLICT => Ok(Written::Outdated),
+            // To a POST, it says that the namespace is missing.
+            StatusCode::NOT_FOUND if request.method() != Method::POST => Ok(Written::Outdated),
+            _ => Err(reply.refusal(&self.client)),
+        }
+    }
+}

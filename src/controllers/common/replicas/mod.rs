@@ -1,0 +1,163 @@
+//! Reading one autoscaler's scale in one cluster, and following it.
+
+mod autoscaler;
+mod target;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use crate::cluster::objects::{ApiServer, Collection, Mirror, Mirrors, Object, State};
+use crate::model::answer::Failure;
+use crate::runtime::Key;
+use autoscaler::{Autoscaler, Pods};
+use target::Selectors;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+/// HorizontalPodAutoscaler, or Knative's PodAutoscaler.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Source {
+    #[default]
+    HorizontalPodAutoscaler,
+    PodAutoscaler,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    /// There is no such autoscaler, or no CRD for it.
+    Absent,
+    Failed(Failure),
+    Found(Scale),
+}
+
+/// Knative's -1 for "unknown" is left as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scale {
+    pub desired: Option<i32>,
+    pub actual: Option<i32>,
+    pub terminating: Result<i32, Failure>,
+}
+
+/// A running pod, which is kept only while it is being deleted.
+#[derive(PartialEq, Deserialize, Serialize)]
+struct Terminating {
+    metadata: PodMetadata,
+}
+
+#[derive(PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PodMetadata {
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    deletion_timestamp: Option<String>,
+}
+
+impl Object for Terminating {
+    const IS_METADATA: bool = true;
+
+    fn is_kept(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+}
+
+/// The watches that readers share: one for each cluster, namespace and kind.
+#[derive(Default)]
+pub struct Watches {
+    autoscalers: Mirrors<Autoscaler>,
+    pods: Mirrors<Terminating>,
+}
+
+pub struct Reader {
+    watches: Arc<Watches>,
+    server: ApiServer,
+    key: Key,
+    source: Source,
+    autoscalers: Mirror<Autoscaler>,
+    /// Only while the autoscaler exists.
+    pods: Option<Mirror<Terminating>>,
+    selectors: Selectors,
+}
+
+impl Reader {
+    pub fn new(watches: &Arc<Watches>, server: ApiServer, key: Key, source: Source) -> Self {
+        let autoscalers = watches.autoscalers.of(&server, source.collection(&key.namespace));
+        Self {
+            watches: Arc::clone(watches),
+            server,
+            key,
+            source,
+            autoscalers,
+            pods: None,
+            selectors: Selectors::default(),
+        }
+    }
+
+    /// Reports the first reading, and then each one that may differ. It never returns.
+    pub async fn follow(mut self, report: impl Fn(Reading)) {
+        loop {
+            let reading = self.read().await;
+            let should_retry = matches!(reading, Some(Reading::Found(Scale { terminating: Err(_), .. })));
+            reading.into_iter().for_each(&report);
+            let pods_changed = async {
+                match &self.pods {
+                    Some(pods) => pods.changed().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                () = self.autoscalers.changed() => {}
+                () = pods_changed => {}
+                () = sleep(RETRY_PAUSE), if should_retry => {}
+            }
+        }
+    }
+
+    /// `None` while a list is on its way.
+    async fn read(&mut self) -> Option<Reading> {
+        let found = self.autoscalers.read(|state| match state {
+            State::Loading => None,
+            State::Absent => Some(Ok(None)),
+            State::Failed(failure) => Some(Err(failure.clone())),
+            State::Current(all) => {
+                Some(Ok(all.get(&self.key).map(|found| found.summary(self.source, &self.key.name))))
+            }
+        })?;
+        let Ok(Some((desired, actual, pods))) = found else {
+            self.pods = None;
+            return Some(found.err().map_or(Reading::Absent, Reading::Failed));
+        };
+        Some(Reading::Found(Scale { desired, actual, terminating: self.count_terminating(&pods).await? }))
+    }
+
+    async fn count_terminating(&mut self, wanted: &Pods) -> Option<Result<i32, Failure>> {
+        let namespace = &self.key.namespace;
+        let pods = self.pods.get_or_insert_with(|| {
+            let running = Collection::new("v1", Some(namespace), "pods").with_fields("status.phase=Running");
+            self.watches.pods.of(&self.server, running)
+        });
+        let has_any = pods.read(|state| matches!(state, State::Current(all) if all.iter().next().is_some()));
+        // With no pod terminating, the selector is asked for just once: the pods of a deleted target outlive it.
+        let is_needed = has_any || !self.selectors.has_tried(wanted);
+        let selector =
+            if is_needed { Some(self.selectors.of(wanted, &self.server, namespace).await) } else { None };
+        pods.peek(|state| match (state, selector.filter(|_| has_any)) {
+            (State::Loading, _) => None,
+            (State::Absent, _) => Some(Err(Failure::invalid("it has no pods API"))),
+            (State::Failed(failure), _) => Some(Err(failure.clone())),
+            (State::Current(_), Some(Err(failure))) => Some(Err(failure)),
+            (State::Current(_), None) => Some(Ok(0)),
+            (State::Current(all), Some(Ok(selector))) => {
+                let labels = all.iter().map(|(_, pod)| &pod.metadata.labels);
+                let count = labels
+                    .filter(|labels| selector.matches(|key| labels.get(key).map(String::as_str)))
+                    .count();
+                Some(Ok(count.try_into().unwrap_or(i32::MAX)))
+            }
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! Our writes to the hub: statuses and Events.
+
+use std::ops::ControlFlow;
+
+use anyhow::Context;
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use kube::{Resource, ResourceExt};
+use prometheus_client::metrics::counter::Counter;
+use serde::Serialize;
+use serde_json::json;
+use tracing::debug;
+
+use super::condition::Condition;
+use crate::base::text::escape;
+use crate::cluster::hub;
+use crate::runtime::{Key, Next};
+
+/// The API server allows 1 kB.
+pub const MAX_NOTE_LENGTH: usize = 1000;
+
+#[derive(Clone)]
+pub struct Writer {
+    hub: kube::Client,
+    events: Recorder,
+    status_writes: Counter,
+}
+
+/// Writes that concern one object.
+pub struct About<'a> {
+    writer: &'a Writer,
+    resource: &'a ApiResource,
+    object: &'a DynamicObject,
+}
+
+impl Writer {
+    pub fn new(hub: kube::Client, instance: &str, status_writes: Counter) -> Self {
+        let reporter =
+            Reporter { controller: env!("CARGO_PKG_NAME").into(), instance: Some(instance.into()) };
+        Self { events: Recorder::new(hub.clone(), reporter), hub, status_writes }
+    }
+
+    pub fn about<'a>(&'a self, resource: &'a ApiResource, object: &'a DynamicObject) -> About<'a> {
+        About { writer: self, resource, object }
+    }
+}
+
+impl About<'_> {
+    /// Breaks, with how the pass should end, if the object has gone or has changed since we read it. So an old
+    /// leader cannot overwrite a new one.
+    pub async fn write_status(&self, status: &impl Serialize) -> anyhow::Result<ControlFlow<Next>> {
+        let Key { namespace, name } = Key::of(self.object);
+        let api =
+            kube::Api::<DynamicObject>::namespaced_with(self.writer.hub.clone(), &namespace, self.resource);
+        let metadata = json!({"resourceVersion": self.object.resource_version()});
+        let patch = Patch::Merge(json!({"metadata": metadata, "status": status}));
+        self.writer.status_writes.inc();
+        match hub::call_once(Box::pin(api.patch_status(&name, &PatchParams::default(), &patch))).await {
+            Ok(_) => Ok(ControlFlow::Continue(())),
+            // Our copy is behind, and the watch is about to say so.
+            Err(error) if error.is_conflict() => Ok(ControlFlow::Break(Next::Requeue)),
+            Err(error) if error.is_not_found() => Ok(ControlFlow::Break(Next::Done)),
+            Err(error) => {
+                self.warn("UpdateFailed", "UpdateStatus", &error.to_string()).await;
+                Err(error).with_context(|| format!("cannot write the status of {namespace}/{name}"))
+            }
+        }
+    }
+
+    pub async fn announce(&self, Condition { r#type, status, reason, message, .. }: &Condition) {
+        let note = format!("{type} is {status:?} ({reason}). {message}");
+        self.publish(EventType::Normal, "Updated", reason, note.trim_end()).await;
+    }
+
+    pub async fn warn(&self, reason: &str, action: &str, note: &str) {
+        self.publish(EventType::Warning, reason, action, note).await;
+    }
+
+    /// Repeats with one reason and action fold into one Event. One that is lost is not worth another pass.
+    async fn publish(&self, type_: EventType, reason: &str, action: &str, note: &str) {
+        let note = Some(escape(note, MAX_NOTE_LENGTH));
+        let event = Event { type_, reason: reason.into(), note, action: action.into(), secondary: None };
+        let reference = self.object.object_ref(self.resource);
+        if let Err(error) = hub::call_once(Box::pin(self.writer.events.publish(&event, &reference))).await {
+            debug!(%error, "cannot publish an Event");
+        }
+    }
+}

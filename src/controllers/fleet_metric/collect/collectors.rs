@@ -1,0 +1,146 @@
+//! The collections of one kind of object: starting, changing and stopping them.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::{Mutex, RwLock};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::collection::Collection;
+use super::sampler::Sampler;
+use super::{Plan, Progress, Snapshot, Span, View};
+use crate::fleet::Fleet;
+use crate::runtime::{Key, Queue};
+
+/// First samples are this far apart, so that a thousand objects do not all call every member in one instant.
+const START_SPACING: Duration = Duration::from_millis(1);
+/// After the members' time-out, how much longer readiness waits for the objects and their first samples.
+const READINESS_MARGIN: Duration = Duration::from_secs(5);
+
+/// How a kind's objects appear in the custom metrics API.
+pub struct Served {
+    pub resource: &'static str,
+    pub kind: &'static str,
+    pub api_version: &'static str,
+    pub views: [View; 2],
+}
+
+impl Served {
+    /// Any other metric of the resource is left to members' adapters.
+    pub fn has(&self, resource: &str, metric: &str) -> bool {
+        resource == self.resource && self.views.iter().any(|view| view.metric == metric)
+    }
+}
+
+pub struct Collectors {
+    pub served: &'static Served,
+    /// Gets an object's key when its [`Progress`] changes.
+    pub changes: Arc<Queue>,
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) objects: RwLock<BTreeMap<Key, Collector>>,
+    /// `None` until the first try at listing the objects.
+    pub(super) listing: Mutex<Option<Result<(), String>>>,
+    next_start: Mutex<Instant>,
+    wait_until: Instant,
+    was_ready: AtomicBool,
+    has_panicked: CancellationToken,
+}
+
+pub(super) struct Collector {
+    uid: String,
+    pub labels: BTreeMap<String, String>,
+    /// Or why there is none.
+    pub collection: Result<Arc<Mutex<Collection>>, String>,
+    sampler: Option<AbortOnDropHandle<()>>,
+}
+
+impl Collectors {
+    pub fn new(served: &'static Served, fleet: Arc<Fleet>) -> Arc<Self> {
+        Arc::new(Self {
+            served,
+            changes: Arc::default(),
+            wait_until: Instant::now() + fleet.settings.member_timeout + READINESS_MARGIN,
+            fleet,
+            objects: RwLock::default(),
+            listing: Mutex::default(),
+            next_start: Mutex::new(Instant::now()),
+            was_ready: AtomicBool::new(false),
+            has_panicked: CancellationToken::new(),
+        })
+    }
+
+    /// Samples are kept as long as the object and its source stay the same.
+    pub fn set(&self, key: Key, uid: String, labels: BTreeMap<String, String>, plan: Result<Plan, String>) {
+        let mut objects = self.objects.write();
+        let old = objects.remove(&key).filter(|old| old.uid == uid);
+        let (kept, sampler) = old.map_or((None, None), |old| (old.collection.ok(), old.sampler));
+        let mut collector = Collector { uid, labels, collection: Err(String::new()), sampler: None };
+        collector.collection = plan.map(|plan| {
+            let collection = kept.filter(|kept| kept.lock().plan.source == plan.source);
+            let is_unchanged = collection.as_ref().is_some_and(|kept| kept.lock().plan == plan);
+            let fresh = || Arc::new(Mutex::new(Collection::new(plan.clone(), self.fleet.settings.hold_for)));
+            let collection = collection.unwrap_or_else(fresh);
+            collection.lock().plan = plan;
+            collector.sampler =
+                if is_unchanged { sampler } else { Some(self.spawn(key.clone(), Arc::clone(&collection))) };
+            collection
+        });
+        objects.insert(key, collector);
+    }
+
+    fn spawn(&self, key: Key, collection: Arc<Mutex<Collection>>) -> AbortOnDropHandle<()> {
+        let mut next_start = self.next_start.lock();
+        *next_start = Instant::now().max(*next_start + START_SPACING);
+        let sampler = Sampler::new(Arc::clone(&self.fleet), collection, key, Arc::clone(&self.changes));
+        let has_panicked = self.has_panicked.clone();
+        let run =
+            AssertUnwindSafe(sampler.run(*next_start)).catch_unwind().map(move |_| has_panicked.cancel());
+        AbortOnDropHandle::new(tokio::spawn(run))
+    }
+
+    pub fn remove(&self, key: &Key) {
+        self.objects.write().remove(key);
+    }
+
+    /// A failure matters only while the objects have never been listed.
+    pub fn listed(&self, result: Result<(), String>) {
+        let mut listing = self.listing.lock();
+        if *listing != Some(Ok(())) {
+            *listing = Some(result);
+        }
+    }
+
+    pub fn snapshot(&self, key: &Key) -> Option<Snapshot> {
+        Some(match &self.objects.read().get(key)?.collection {
+            Ok(collection) => {
+                let collection = collection.lock();
+                let [stable, panic] = [Span::Stable, Span::Panic].map(|span| collection.value(span));
+                Snapshot { progress: collection.progress(), stable, panic }
+            }
+            Err(why) => Snapshot { progress: Progress::Unusable(why.clone()), stable: None, panic: None },
+        })
+    }
+
+    /// The objects at start-up have had their first samples, or have had long enough. Later ones do not count.
+    pub fn is_ready(&self) -> bool {
+        let has_begun =
+            |object: &Collector| object.collection.iter().all(|collection| collection.lock().has_begun);
+        let is_ready = self.was_ready.load(Ordering::Relaxed)
+            || Instant::now() >= self.wait_until
+            || self.listing.lock().is_some() && self.objects.read().values().all(has_begun);
+        self.was_ready.fetch_or(is_ready, Ordering::Relaxed);
+        is_ready
+    }
+
+    /// Returns only if a sampler has panicked, which would leave its numbers standing still.
+    pub async fn supervise(self: Arc<Self>) -> anyhow::Result<()> {
+        self.has_panicked.cancelled().await;
+        anyhow::bail!("a sampler panicked")
+    }
+}

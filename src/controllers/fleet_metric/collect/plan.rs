@@ -1,0 +1,80 @@
+//! What to sample and how to average it, whichever kind of object asks.
+
+use std::time::Duration;
+
+use crate::base::selector::Selector;
+use crate::model::query::{MergeRule, OnFailure, Query};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub source: Source,
+    /// On members' labels.
+    pub members: Selector,
+    pub stable_window: Duration,
+    pub panic_window: Duration,
+    pub interval: Duration,
+    pub average: Average,
+    pub rule: MergeRule,
+    pub on_failure: OnFailure,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// The total of each member's items.
+    Query(Box<Query>),
+    Scrape {
+        namespace: String,
+        scrape: Scrape,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scrape {
+    /// Prometheus text from the pods of a Service.
+    Text { service: String, port: u16, path: String, metric: String, rate: bool },
+    /// Concurrency and requests per second, from the queue-proxies of a Knative revision.
+    QueueProxy { revision: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Average {
+    Linear,
+    WeightedExponential,
+}
+
+/// One of the numbers that a collection can be read as.
+#[derive(Clone, Copy)]
+pub struct View {
+    pub metric: &'static str,
+    /// Which of a sample's values.
+    pub series: usize,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy)]
+pub enum Span {
+    Stable,
+    Panic,
+}
+
+impl Plan {
+    /// It bounds the samples that are kept.
+    pub const LONGEST_WINDOW: Duration = Duration::from_hours(1);
+
+    pub(super) fn window(&self, span: Span) -> Duration {
+        match span {
+            Span::Stable => self.stable_window,
+            Span::Panic => self.panic_window,
+        }
+    }
+}
+
+impl Scrape {
+    /// What members' `metrics` patterns are matched against.
+    pub(super) fn subject(&self) -> String {
+        match self {
+            Self::Text { metric, .. } => format!("scrape/{metric}"),
+            Self::QueueProxy { .. } => "scrape/queue-proxy".into(),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One sample from one member: a few of its pods, through its API server's proxy, scaled up to all of them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
+
+use super::Scrape;
+use super::collection::Observation;
+use super::exposition::{Series, queue_proxy_stat};
+use super::pods::{Pod, ready_pods, sample_size};
+use super::window::nanos_of;
+use crate::cluster::objects::{ApiServer, within};
+use crate::model::answer::{Coverage, Failure};
+use crate::model::query::encode_path;
+
+/// What is asked for, and the most that is read.
+const TEXT: (&str, usize) = ("text/plain;version=0.0.4, */*;q=0.1", 8 << 20);
+const STAT: (&str, usize) = ("application/protobuf", 4096);
+const QUEUE_PROXY_PORT: u16 = 9090;
+/// A rate takes two readings. Waiting this long for the second beats waiting a whole interval.
+const SECOND_READING_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) struct Scraper<'a> {
+    namespace: &'a str,
+    scrape: &'a Scrape,
+    /// For finding the pods, and again for reading them.
+    limit: Duration,
+    young_for: Duration,
+    /// For rates: the last reading of each pod in the sample, by UID and name.
+    counters: HashMap<(String, String), (Instant, Series)>,
+    /// How many pods shared the load then.
+    population: usize,
+}
+
+enum Page {
+    Text(Instant, Series),
+    Stat([f64; 2]),
+}
+
+impl<'a> Scraper<'a> {
+    pub fn new(namespace: &'a str, scrape: &'a Scrape, limit: Duration, young_for: Duration) -> Self {
+        Self { namespace, scrape, limit, young_for, counters: HashMap::new(), population: 0 }
+    }
+
+    pub async fn observe(&mut self, api: &ApiServer) -> Observation {
+        match self.estimate(api).await.map(|totals| totals.map(|totals| totals.map(nanos_of))) {
+            Ok(Some([Some(first), Some(second)])) => {
+                Observation::Values([first, second], Coverage::Whole, Vec::new())
+            }
+            Ok(Some(_)) => Observation::Failed(Failure::invalid("the pods' total is no usable number")),
+            Ok(None) => Observation::Absent,
+            Err(failure) => Observation::Failed(failure),
+        }
+    }
+
+    async fn estimate(&mut self, api: &ApiServer) -> Result<Option<[f64; 2]>, Failure> {
+        let Some(mut pods) = within(self.limit, ready_pods(api, self.namespace, self.scrape)).await? else {
+            return Ok(None);
+        };
+        if pods.is_empty() {
+            // No load is a value. But with no pods, nothing says that a revision is in this member at all.
+            return Ok(matches!(self.scrape, Scrape::Text { .. }).then_some([0.0; 2]));
+        }
+        fastrand::shuffle(&mut pods);
+        // Rates from before the load was shared out anew cannot be scaled up to today's pods.
+        if std::mem::replace(&mut self.population, pods.len()) != pods.len() {
+            self.counters.clear();
+        }
+        let mut values = Vec::new();
+        for pause in [Duration::ZERO, SECOND_READING_AFTER] {
+            if values.is_empty() {
+                tokio::time::sleep(pause).await;
+                // Pods that have a reading to compare with go first, and young ones, whose load is not yet typical, last.
+                let is_young = |pod: &Pod| pod.started.is_some_and(|started| started.age() < self.young_for);
+                pods.sort_by_cached_key(|pod| (!self.counters.contains_key(&identity(pod)), is_young(pod)));
+                let pages = within(self.limit, self.read_sample(api, &pods)).await?;
+                if pages.iter().all(|(_, page)| matches!(page, Page::Text(_, series) if series.is_empty())) {
+                    return Ok(None);
+                }
+                values = self.values(pages);
+            }
+        }
+        let scale = pods.len() as f64 / values.len() as f64;
+        Ok(Some([0, 1].map(|series| values.iter().map(|pod| pod[series]).sum::<f64>() * scale)))
+    }
+
+    /// The first pods that answer. One that fails makes way for the next; too few is the member's failure.
+    async fn read_sample<'p>(
+        &self,
+        api: &ApiServer,
+        pods: &'p [Pod],
+    ) -> Result<Vec<(&'p Pod, Page)>, Failure> {
+        let size = sample_size(pods.len());
+        let read = |pod: &'p Pod| async move { (pod, within(self.limit / 2, self.read(api, pod)).await) };
+        let mut spares = pods.iter().take(3 * size);
+        let (mut reading, mut pages) = (FuturesUnordered::new(), Vec::new());
+        for pod in spares.by_ref().take(size) {
+            reading.push(read(pod));
+        }
+        while let Some((pod, page)) = reading.next().await {
+            match page {
+                Ok(page) => pages.push((pod, page)),
+                Err(failure) => {
+                    let give_up = || Failure::new(failure.cause, &format!("pod {}: {failure}", pod.name));
+                    reading.push(read(spares.next().ok_or_else(give_up)?));
+                }
+            }
+        }
+        Ok(pages)
+    }
+
+    async fn read(&self, api: &ApiServer, pod: &Pod) -> Result<Page, Failure> {
+        let proxied = |port, path: &str| {
+            let id = format!("{}:{port}", pod.name);
+            let base = ["api", "v1", "namespaces", self.namespace, "pods", &id, "proxy"];
+            encode_path(&base.into_iter().chain(path.split('/').skip(1)).collect::<Vec<_>>())
+        };
+        match self.scrape {
+            Scrape::Text { port, path, metric, .. } => {
+                let metric = metric.clone();
+                let series =
+                    api.page(proxied(*port, path), TEXT, move |body, _| Series::parse(body, &metric)).await?;
+                Ok(Page::Text(Instant::now(), series))
+            }
+            Scrape::QueueProxy { .. } => {
+                let page = api.page(proxied(QUEUE_PROXY_PORT, "/metrics"), STAT, |body, content_type| {
+                    if content_type.is_none_or(|given| given != STAT.0) {
+                        Err("it is not protobuf")
+                    } else {
+                        queue_proxy_stat(body)
+                    }
+                });
+                page.await.map(Page::Stat)
+            }
+        }
+    }
+
+    /// Each pod's values. For a rate, a pod that is read for the first time has none yet.
+    fn values(&mut self, pages: Vec<(&Pod, Page)>) -> Vec<[f64; 2]> {
+        let earlier = std::mem::take(&mut self.counters);
+        let values = pages.into_iter().filter_map(|(pod, page)| match page {
+            Page::Stat(values) => Some(values),
+            Page::Text(at, series) if matches!(self.scrape, Scrape::Text { rate: true, .. }) => {
+                let rate = earlier
+                    .get(&identity(pod))
+                    .map(|(then, old)| series.increase_since(old) / (at - *then).as_secs_f64());
+                self.counters.insert(identity(pod), (at, series));
+                rate.map(|rate| [rate, 0.0])
+            }
+            Page::Text(_, series) => Some([series.total(), 0.0]),
+        });
+        values.collect()
+    }
+}
+
+fn identity(pod: &Pod) -> (String, String) {
+    (pod.uid.clone(), pod.name.clone())
+}

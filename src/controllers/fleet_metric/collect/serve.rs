@@ -1,0 +1,63 @@
+//! Collected values, as answers to custom-metrics queries.
+
+use super::collectors::Collector;
+use super::{Collectors, View};
+use crate::model::answer::custom::About;
+use crate::model::merge::{MergeError, Tally};
+use crate::model::query::{CustomTarget, MergeRule, Query};
+use crate::runtime::Key;
+
+impl Collectors {
+    /// Each object that the query selects, with its members' means and its rule, or why it has none.
+    pub fn read(&self, query: &Query, target: &CustomTarget) -> Result<Vec<ObjectTally>, MergeError> {
+        let Self { served, .. } = self;
+        match &*self.listing.lock() {
+            Some(Ok(())) => {}
+            Some(Err(why)) => {
+                return Err(MergeError::Unavailable(format!("cannot list {}: {why}", served.resource)));
+            }
+            None => {
+                return Err(MergeError::Unavailable(format!("{} have not been listed yet", served.resource)));
+            }
+        }
+        let view = served.views.into_iter().find(|view| view.metric == target.metric);
+        let Some((view, namespace)) = view.zip(target.namespace.as_ref()) else { return Ok(Vec::new()) };
+        let objects = self.objects.read();
+        let first = Key { namespace: namespace.clone(), name: target.name.clone().unwrap_or_default() };
+        let in_scope = objects.range(first..).take_while(|(key, _)| {
+            key.namespace == *namespace && target.name.as_ref().is_none_or(|name| key.name == *name)
+        });
+        let selected = in_scope
+            .filter(|(_, object)| query.objects.matches(|key| object.labels.get(key).map(String::as_str)));
+        Ok(selected.map(|(key, object)| (key.name.clone(), self.tally(key, object, view, query))).collect())
+    }
+
+    fn tally(
+        &self,
+        key: &Key,
+        object: &Collector,
+        view: View,
+        query: &Query,
+    ) -> Result<(Tally, MergeRule), String> {
+        let collection = object.collection.as_ref()?.lock();
+        if !collection.has_begun {
+            return Err("it has no sample yet".into());
+        }
+        let super::Served { kind, api_version, .. } = *self.served;
+        let about =
+            About { kind, api_version, namespace: &key.namespace, metric: view.metric, ..About::default() };
+        let (options, mut reports) = (&query.options, collection.reports(view, &key.name, about));
+        if !options.members.is_empty() {
+            let roster = self.fleet.roster();
+            let unwanted =
+                roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &options.members));
+            let unwanted: std::collections::HashSet<_> = unwanted.map(|cluster| &cluster.name).collect();
+            reports.retain(|report| !unwanted.contains(&report.member));
+        }
+        let tally = Tally::new(options.on_failure.unwrap_or(collection.plan.on_failure), reports);
+        Ok((tally, options.merge.unwrap_or(collection.plan.rule)))
+    }
+}
+
+/// An object's name, and what its members have for it.
+pub type ObjectTally = (String, Result<(Tally, MergeRule), String>);

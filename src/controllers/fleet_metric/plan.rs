@@ -1,0 +1,163 @@
+//! From a FleetMetric to its plan.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use kube::api::DynamicObject;
+use serde::Deserialize;
+
+use super::Permits;
+use super::schema::{FleetMetricSpec, ScrapeSource};
+use crate::controllers::common::selector::{LabelSelector, selector};
+use crate::controllers::fleet_metric::collect::{Average, Plan, Scrape, Served, Source, Span, View};
+use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query, is_safe_segment};
+use crate::runtime::Key;
+
+use crate::base::{duration, label};
+
+pub(super) static SERVED: Served = Served {
+    resource: "fleetmetrics.fleetmetrics.dev",
+    kind: "FleetMetric",
+    api_version: "fleetmetrics.dev/v1alpha1",
+    views: [
+        View { metric: "stable", series: 0, span: Span::Stable },
+        View { metric: "panic", series: 0, span: Span::Panic },
+    ],
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub(super) fn plan(object: &DynamicObject, permits: &Permits) -> anyhow::Result<Plan> {
+    let spec = FleetMetricSpec::deserialize(&object.data["spec"]).context("spec")?;
+    let within = |name: &str, text: Option<&String>, default: Duration, least: Duration, most: Duration| {
+        let length =
+            text.map_or(Ok(default.max(least)), |text| duration::parse(text)).context(name.to_owned())?;
+        ensure!((least..=most).contains(&length), "{name} must be from {least:?} to {most:?}");
+        Ok(length)
+    };
+    let stable_window =
+        within("stableWindow", Some(&spec.stable_window), SECOND, 6 * SECOND, Plan::LONGEST_WINDOW)?;
+    let panic_window =
+        within("panicWindow", spec.panic_window.as_ref(), stable_window / 4, SECOND, stable_window)?;
+    let interval = within("interval", spec.interval.as_ref(), panic_window / 3, SECOND, panic_window)?;
+    let rule = spec.merge.parse().map_err(anyhow::Error::msg).context("merge")?;
+    ensure!(rule != MergeRule::None, "merge cannot be none");
+    Ok(Plan {
+        source: source(&spec, &Key::of(object).namespace, permits)?,
+        members: selector(spec.member_selector.as_ref()).context("memberSelector")?,
+        stable_window,
+        panic_window,
+        interval,
+        average: Average::Linear,
+        rule,
+        on_failure: spec.on_failure.parse().map_err(anyhow::Error::msg).context("onFailure")?,
+    })
+}
+
+/// Whatever the spec says, the path begins with the object's own namespace.
+fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow::Result<Source> {
+    let query = |api: Api,
+                 route: &[&str],
+                 objects: Option<&LabelSelector>,
+                 series: Option<&LabelSelector>| {
+        ensure!(permits.apis.contains(&api), "the server's --apis leaves out {} metrics", api.name());
+        let series = selector(series).context("metricSelector")?;
+        if let Some(reserved) =
+            series.requirements().iter().find(|requirement| Options::is_reserved(&requirement.key))
+        {
+            bail!("metricSelector cannot hold {}: use merge, onFailure and memberSelector", reserved.key);
+        }
+        let selectors =
+            [(api.options_parameter(), series), ("labelSelector", selector(objects).context("selector")?)];
+        let params: Params =
+            selectors.into_iter().map(|(name, selector)| (name.to_owned(), selector.to_string())).collect();
+        Ok(Source::Query(Query::parse(api, &[&["namespaces", namespace], route].concat(), &params)?.into()))
+    };
+    match (&spec.object, &spec.pods, &spec.external, &spec.scrape) {
+        (Some(of), None, None, None) => {
+            ensure!(
+                !CLUSTER_SCOPED.contains(&of.resource.as_str()) && of.name != "*",
+                "object must be one namespaced object"
+            );
+            query(Api::Custom, &[&of.resource, &of.name, &of.metric], None, of.metric_selector.as_ref())
+        }
+        (None, Some(of), None, None) => {
+            query(Api::Custom, &["pods", "*", &of.metric], of.selector.as_ref(), of.metric_selector.as_ref())
+        }
+        (None, None, Some(of), None) => {
+            query(Api::External, &[&of.metric], None, of.metric_selector.as_ref())
+        }
+        (None, None, None, Some(of)) => {
+            ensure!(permits.scrape, "scrape needs the server's --allow-scrape");
+            Ok(Source::Scrape { namespace: namespace.into(), scrape: scrape(of.clone())? })
+        }
+        _ => bail!("give exactly one of object, pods, external and scrape"),
+    }
+}
+
+fn scrape(ScrapeSource { service, port, path, metric, rate }: ScrapeSource) -> anyhow::Result<Scrape> {
+    ensure!(label::is_namespace(&service), "scrape.service is no Service's name");
+    let stays_in_pod =
+        path.strip_prefix('/').is_some_and(|rest| rest.split_terminator('/').all(is_safe_segment));
+    ensure!(stays_in_pod, "scrape.path must be a plain path that begins with /");
+    let port =
+        u16::try_from(port).ok().filter(|port| *port > 0).context("scrape.port must be from 1 to 65535")?;
+    Ok(Scrape::Text { service, port, path, metric, rate })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::query::{Question, Via};
+
+    fn plan_of(spec: &Value, scrape: bool) -> anyhow::Result<Plan> {
+        let object =
+            serde_json::from_value(json!({"metadata": {"name": "m", "namespace": "shop"}, "spec": spec}))
+                .unwrap();
+        plan(&object, &Permits { scrape, apis: vec![Api::Custom] })
+    }
+
+    #[test]
+    fn defaults_follow_the_stable_window_and_the_query_stays_in_the_namespace() {
+        let pods = json!({"metric": "rps", "selector": {"matchLabels": {"app": "web"}}});
+        for (stable, want) in [("60s", [60_000, 15_000, 5000]), ("6s", [6000, 1500, 1000])] {
+            let plan = plan_of(&json!({"stableWindow": stable, "pods": pods}), false).unwrap();
+            assert_eq!(
+                [plan.stable_window, plan.panic_window, plan.interval].map(|length| length.as_millis()),
+                want
+            );
+            let Source::Query(query) = plan.source else { panic!("no query") };
+            assert_eq!(
+                Question::for_adapter(&query, Via::default()).tail(),
+                "/namespaces/shop/pods/*/rps?labelSelector=app%3Dweb"
+            );
+        }
+    }
+
+    #[test]
+    fn what_the_schema_would_refuse_is_refused_here_too() {
+        let scrape =
+            |path: &str| json!({"scrape": {"service": "web", "port": 80, "path": path, "metric": "m"}});
+        let selected =
+            |key: &str| json!({"pods": {"metric": "m", "metricSelector": {"matchLabels": {key: "max"}}}});
+        for (spec, cause) in [
+            (json!({}), "exactly one"),
+            (json!({"pods": {"metric": "m"}, "interval": "0s"}), "interval"),
+            (json!({"pods": {"metric": "../../x"}}), "cannot be a name"),
+            (json!({"external": {"metric": "m"}}), "--apis"),
+            (json!({"object": {"resource": "nodes", "name": "n", "metric": "m"}}), "namespaced"),
+            (selected("fleetmetrics.dev/merge"), "use merge"),
+            (selected("a=b,c"), "not a valid label key"),
+            (scrape("/../../../secrets"), "scrape.path"),
+            (scrape("/%2e%2e/x"), "scrape.path"),
+            (scrape("metrics"), "scrape.path"),
+        ] {
+            let message = format!("{:#}", plan_of(&spec, true).unwrap_err());
+            assert!(message.contains(cause), "{message}");
+        }
+        assert!(plan_of(&scrape("/"), true).is_ok());
+        assert!(plan_of(&scrape("/"), false).unwrap_err().to_string().contains("--allow-scrape"));
+    }
+}

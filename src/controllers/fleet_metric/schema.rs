@@ -1,0 +1,166 @@
+//! FleetMetric as it is stored. Its CRD is generated from these types, doc comments included.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::controllers::common::condition::Condition;
+use crate::controllers::common::selector::{LabelSelector, no_reserved_keys};
+
+const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
+/// One segment of a path: no slash, percent sign or control character, and not only dots.
+const SEGMENT: &str = r"^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$";
+const PATH: &str = r"^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?$";
+
+/// Samples one number across the fleet, and keeps a stable and a panic window of it.
+#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "fleetmetrics.dev",
+    version = "v1alpha1",
+    kind = "FleetMetric",
+    namespaced,
+    status = "FleetMetricStatus"
+)]
+#[kube(doc = "One number, sampled across the fleet and served as the custom metrics stable and panic.")]
+#[kube(printcolumn = r#"{"name": "Stable", "type": "string", "jsonPath": ".status.stable"}"#)]
+#[kube(printcolumn = r#"{"name": "Panic", "type": "string", "jsonPath": ".status.panic"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
+#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "[has(self.object), has(self.pods), has(self.external), has(self.scrape)].exists_one(given, given)",
+     "message": "give exactly one of object, pods, external and scrape"},
+    {"rule": "duration(self.stableWindow) >= duration('6s') && duration(self.stableWindow) <= duration('1h')",
+     "message": "stableWindow must be from 6s to 1h"},
+    {"rule": "!has(self.panicWindow) || duration(self.panicWindow) >= duration('1s') \
+              && duration(self.panicWindow) <= duration(self.stableWindow)",
+     "message": "panicWindow must be from 1s to stableWindow"},
+    {"rule": "!has(self.interval) || duration(self.interval) >= duration('1s') && (has(self.panicWindow) \
+              ? duration(self.interval) <= duration(self.panicWindow) \
+              : duration(self.interval) + duration(self.interval) + duration(self.interval) + duration(self.interval) \
+              <= duration(self.stableWindow))",
+     "message": "interval must be from 1s to panicWindow, which by default is a quarter of stableWindow"},
+]))]
+pub struct FleetMetricSpec {
+    /// From 6s to 1h.
+    #[serde(default = "default_stable_window")]
+    #[schemars(pattern(DURATION), length(max = 32))]
+    pub stable_window: String,
+    /// From 1s to stableWindow; by default a quarter of it.
+    #[schemars(pattern(DURATION), length(max = 32))]
+    pub panic_window: Option<String>,
+    /// The time between samples, from 1s to panicWindow; by default a third of it.
+    #[schemars(pattern(DURATION), length(max = 32))]
+    pub interval: Option<String>,
+    /// How members' means are merged.
+    #[serde(default = "default_merge")]
+    #[schemars(extend("enum" = ["sum", "avg", "max", "min"]))]
+    pub merge: String,
+    /// What becomes of a member whose latest sample failed.
+    #[serde(default = "default_on_failure")]
+    #[schemars(extend("enum" = ["hold", "skip", "fail"]))]
+    pub on_failure: String,
+    /// Selects members by their labels; by default, all.
+    pub member_selector: Option<LabelSelector>,
+    /// A custom metric of one object in this namespace.
+    pub object: Option<ObjectSource>,
+    /// The total of a custom metric over a member's pods.
+    pub pods: Option<PodsSource>,
+    /// The total of an external metric's series.
+    pub external: Option<ExternalSource>,
+    /// Prometheus text from a sample of a Service's ready pods. The server needs --allow-scrape.
+    pub scrape: Option<ScrapeSource>,
+}
+
+fn default_stable_window() -> String {
+    "60s".into()
+}
+
+fn default_merge() -> String {
+    "sum".into()
+}
+
+fn default_on_failure() -> String {
+    "hold".into()
+}
+
+fn default_path() -> String {
+    "/metrics".into()
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!(self.resource in ['namespaces', 'nodes', 'persistentvolumes'])", "message": "resource must be namespaced"},
+    {"rule": "self.name != '*'", "message": "name must be one object's"},
+]))]
+pub struct ObjectSource {
+    /// A plural, with its group if it has one: services, ingresses.networking.k8s.io.
+    #[schemars(pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"), length(max = 320))]
+    pub resource: String,
+    #[schemars(pattern(SEGMENT), length(max = 253))]
+    pub name: String,
+    #[schemars(pattern(SEGMENT), length(max = 512))]
+    pub metric: String,
+    #[schemars(extend("x-kubernetes-validations" = no_reserved_keys()))]
+    pub metric_selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodsSource {
+    /// By default, every pod in this namespace.
+    pub selector: Option<LabelSelector>,
+    #[schemars(pattern(SEGMENT), length(max = 512))]
+    pub metric: String,
+    #[schemars(extend("x-kubernetes-validations" = no_reserved_keys()))]
+    pub metric_selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExternalSource {
+    #[schemars(pattern(SEGMENT), length(max = 512))]
+    pub metric: String,
+    #[schemars(extend("x-kubernetes-validations" = no_reserved_keys()))]
+    pub metric_selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct ScrapeSource {
+    /// The Service in this namespace whose selector finds the pods.
+    #[schemars(pattern(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"), length(max = 63))]
+    pub service: String,
+    /// The port on the pods.
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: i32,
+    #[serde(default = "default_path")]
+    #[schemars(pattern(PATH), length(min = 1, max = 512))]
+    pub path: String,
+    /// Its series are added up.
+    #[schemars(pattern(r"^[a-zA-Z_:][a-zA-Z0-9_:]*$"), length(max = 512))]
+    pub metric: String,
+    /// For a counter: take its increase per second.
+    #[serde(default)]
+    pub rate: bool,
+}
+
+/// Knative's Metric has the same status, without the values.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(description = "Written by the leader. Autoscalers read live values from the metrics API instead.")]
+pub struct FleetMetricStatus {
+    pub observed_generation: Option<i64>,
+    /// The stable window's value, as of at most 30 s ago.
+    pub stable: Option<String>,
+    /// The panic window's, likewise.
+    pub panic: Option<String>,
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}

@@ -1,0 +1,199 @@
+//! A member's items, in three allocations however many there are. Answers are held, so their size is ours.
+
+use crate::model::answer::Sample;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct List {
+    /// Every name and every part of an [`About`], end to end.
+    text: String,
+    /// Where each part begins, and where the last ends.
+    abouts: Vec<[u32; 9]>,
+    rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Row {
+    name: [u32; 2],
+    about: u32,
+    sample: Sample,
+}
+
+/// All of an item but its name and sample. It is nearly always the same throughout a reply, so neighbours share it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct About<'a> {
+    pub namespace: &'a str,
+    pub kind: &'a str,
+    pub api_version: &'a str,
+    pub uid: &'a str,
+    pub resource_version: &'a str,
+    pub field_path: &'a str,
+    pub metric: &'a str,
+    /// The JSON of a valid `LabelSelector`, or empty.
+    pub selector: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    row: &'a Row,
+    list: &'a List,
+}
+
+impl<'a> Item<'a> {
+    pub fn sample(self) -> Sample {
+        self.row.sample
+    }
+
+    pub fn about(self) -> About<'a> {
+        self.list.about(self.row.about as usize)
+    }
+
+    /// Items of one list that have the same id have the same [`About`].
+    pub fn about_id(self) -> u32 {
+        self.row.about
+    }
+}
+
+/// The items' places, sorted stably by namespace and name, each with whether it is of the same object as the one before.
+pub fn in_order(items: &[Item<'_>]) -> Vec<(usize, bool)> {
+    // Pods' names begin alike. The eight bytes after what all share settle most comparisons, as one integer.
+    let shared = items.first().and_then(|first| {
+        items.iter().try_fold(first.name.as_bytes(), |prefix, item| {
+            let length = prefix.iter().zip(item.name.as_bytes()).take_while(|(a, b)| a == b).count();
+            (item.namespace == first.namespace).then(|| &prefix[..length])
+        })
+    });
+    let digest = |item: &Item<'_>| {
+        let mut bytes = shared.map_or(&[][..], |prefix| &item.name.as_bytes()[prefix.len()..]).iter();
+        u64::from_be_bytes(std::array::from_fn(|_| bytes.next().copied().unwrap_or(0)))
+    };
+    let key = |place: usize| (items[place].namespace, items[place].name);
+    let compare = |a: &(u64, usize), b: &(u64, usize)| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(&key(b.1)));
+    let mut keys: Vec<_> = items.iter().map(digest).zip(0..).collect();
+    keys.sort_by(compare);
+    let repeats =
+        std::iter::once(false).chain(keys.windows(2).map(|pair| compare(&pair[0], &pair[1]).is_eq()));
+    keys.iter().map(|(_, place)| *place).zip(repeats).collect()
+}
+
+impl List {
+    /// For a value that we have made ourselves.
+    pub fn of_one(about: About<'_>, name: &str, sample: Sample) -> Option<Self> {
+        let mut list = Self::default();
+        list.describe(about).and_then(|()| list.push(name, sample)).ok().map(|()| list)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
+        self.rows.iter().map(|row| {
+            let (namespace, name) = self.key(row);
+            Item { namespace, name, row, list: self }
+        })
+    }
+
+    pub(in crate::model::answer) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(in crate::model::answer) fn weight(&self) -> usize {
+        self.text.len() + size_of_val(&*self.abouts) + size_of_val(&*self.rows)
+    }
+
+    fn slice(&self, start: u32, end: u32) -> &str {
+        &self.text[start as usize..end as usize]
+    }
+
+    fn key(&self, row: &Row) -> (&str, &str) {
+        let about = &self.abouts[row.about as usize];
+        (self.slice(about[0], about[1]), self.slice(row.name[0], row.name[1]))
+    }
+
+    fn about(&self, place: usize) -> About<'_> {
+        let bounds = &self.abouts[place];
+        let [namespace, kind, api_version, uid, resource_version, field_path, metric, selector] =
+            std::array::from_fn(|part| self.slice(bounds[part], bounds[part + 1]));
+        About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector }
+    }
+
+    pub(super) fn last_about(&self) -> Option<About<'_>> {
+        self.abouts.len().checked_sub(1).map(|last| self.about(last))
+    }
+
+    /// Returns where the text now ends.
+    fn append(&mut self, text: &str) -> Result<u32, String> {
+        self.text.push_str(text);
+        self.text.len().try_into().map_err(|_| "its items take more than 4 GiB of memory".into())
+    }
+
+    /// Says what the items that are pushed from now on are about.
+    pub(super) fn describe(&mut self, about: About<'_>) -> Result<(), String> {
+        let About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector } =
+            about;
+        let parts = ["", namespace, kind, api_version, uid, resource_version, field_path, metric, selector];
+        let mut bounds = [0; 9];
+        if self.abouts.is_empty() {
+            // Most lists have one item, and then this is all that they allocate.
+            self.text.reserve_exact(parts.iter().map(|part| part.len()).sum::<usize>() + 32);
+            self.abouts.reserve_exact(1);
+            self.rows.reserve_exact(1);
+        }
+        for (bound, part) in bounds.iter_mut().zip(parts) {
+            *bound = self.append(part)?;
+        }
+        self.abouts.push(bounds);
+        Ok(())
+    }
+
+    pub(super) fn push(&mut self, name: &str, sample: Sample) -> Result<(), String> {
+        let about = self
+            .abouts
+            .len()
+            .checked_sub(1)
+            .and_then(|last| last.try_into().ok())
+            .ok_or("an item is about nothing")?;
+        let name = [self.append("")?, self.append(name)?];
+        self.rows.push(Row { name, about, sample });
+        Ok(())
+    }
+
+    /// Of several items for one object the last counts, as it would for an HPA in that member, unless all are kept.
+    pub(super) fn sort(&mut self, keep_duplicates: bool) {
+        if self.rows.len() < 2 {
+            return;
+        }
+        let order = in_order(&self.iter().collect::<Vec<_>>());
+        let groups = order.chunk_by(|_, (_, repeats)| *repeats && !keep_duplicates);
+        let mut rows = Vec::with_capacity(order.len());
+        rows.extend(groups.filter_map(<[_]>::last).map(|(place, _)| self.rows[*place]));
+        rows.shrink_to_fit();
+        self.rows = rows;
+        // Not `shrink_to_fit`, which some allocators ignore unless it halves the size.
+        (self.text, self.abouts) = (self.text.as_str().into(), self.abouts.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::base::testing::seeded())]
+
+        #[test]
+        fn the_order_is_that_of_plain_comparison(keys in prop::collection::vec(("aa?b?", "(web-)?[ab\\x00é]{0,2}(12345678)?[ab]?"), 0..40), is_one_namespace: bool) {
+            let (mut list, sample) = (List::default(), Sample { value: "1".parse().unwrap(), timestamp: None, window_seconds: None });
+            for (namespace, name) in &keys {
+                list.describe(About { namespace: if is_one_namespace { "a" } else { namespace }, ..About::default() }).unwrap();
+                list.push(&format!("pod-{name}"), sample).unwrap();
+            }
+            let items: Vec<_> = list.iter().collect();
+            let key = |place: usize| (items[place].namespace, items[place].name);
+            let mut places: Vec<_> = (0..items.len()).collect();
+            places.sort_by_key(|place| key(*place));
+            let wanted: Vec<_> = places.iter().enumerate().map(|(n, place)| (*place, n > 0 && key(places[n - 1]) == key(*place))).collect();
+            prop_assert_eq!(in_order(&items), wanted);
+        }
+    }
+}

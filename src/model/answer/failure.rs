@@ -1,0 +1,101 @@
+//! Why a member gave no answer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::text::escape;
+
+const MAX_MESSAGE_LENGTH: usize = 320;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Timeout,
+    /// No connection, or one that broke.
+    Unreachable,
+    /// Its credentials could not be had, or it refused them.
+    Credentials,
+    /// A status other than 200 and 404.
+    Status,
+    Invalid,
+    TooLarge,
+    /// Older than `--max-age`.
+    Stale,
+    /// A limit of ours.
+    Overloaded,
+    /// Its entry cannot be used.
+    Configuration,
+    /// Its inventory says so.
+    NotReady,
+}
+
+impl Cause {
+    pub const ALL: [Self; 10] = [
+        Self::Timeout,
+        Self::Unreachable,
+        Self::Credentials,
+        Self::Status,
+        Self::Invalid,
+        Self::TooLarge,
+        Self::Stale,
+        Self::Overloaded,
+        Self::Configuration,
+        Self::NotReady,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Unreachable => "unreachable",
+            Self::Credentials => "credentials",
+            Self::Status => "status",
+            Self::Invalid => "invalid",
+            Self::TooLarge => "too_large",
+            Self::Stale => "stale",
+            Self::Overloaded => "overloaded",
+            Self::Configuration => "configuration",
+            Self::NotReady => "not_ready",
+        }
+    }
+}
+
+/// Its message is short and printable, whatever it was made from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub cause: Cause,
+    message: Arc<str>,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: &str) -> Self {
+        Self { cause, message: escape(message, MAX_MESSAGE_LENGTH).into() }
+    }
+
+    pub fn timeout(after: Duration) -> Self {
+        let after = Duration::new(after.as_secs(), after.subsec_millis() * 1_000_000);
+        Self::new(Cause::Timeout, &format!("timed out after {after:?}"))
+    }
+
+    pub fn not_reached() -> Self {
+        Self::new(Cause::Unreachable, "it has only just joined, and has not been reached yet")
+    }
+
+    pub fn invalid(why: impl fmt::Display) -> Self {
+        Self::new(Cause::Invalid, &format!("sent an invalid reply: {why}"))
+    }
+
+    /// FederatedHPA already corrects for a cluster that Karmada marks not ready, so holding it would count it twice.
+    pub fn allows_holding(&self) -> bool {
+        self.cause != Cause::NotReady
+    }
+
+    pub fn is_timeout(&self) -> bool {
+        self.cause == Cause::Timeout
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

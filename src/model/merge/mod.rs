@@ -1,0 +1,101 @@
+//! From members' outcomes to one reply: the failure policy, then the merge rule. Nothing here does I/O.
+
+mod combine;
+mod custom;
+mod external;
+mod policy;
+mod resource;
+
+pub use policy::{Contribution, Held, Outcome, Report, Tally, read_warning};
+
+use crate::base::quantity::{Quantity, QuantityError};
+use crate::base::table::Table;
+use crate::model::query::{MergeRule, ResourceTarget, Target};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MergeError {
+    #[error("{0}")]
+    NotFound(String),
+    /// Names the members that failed, and why.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A pod or node that was asked for by name is in several members.
+    #[error("{0}")]
+    Ambiguous(String),
+    #[error("the merged value is {0}")]
+    Arithmetic(#[from] QuantityError),
+    #[error("the reply cannot be encoded: {0}")]
+    Encoding(String),
+}
+
+impl From<serde_json::Error> for MergeError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Encoding(error.to_string())
+    }
+}
+
+/// The JSON reply to a query for `target`, in the API's `version`.
+pub fn reply(tally: &Tally, target: &Target, rule: MergeRule, version: &str) -> Result<Vec<u8>, MergeError> {
+    let contributions = found(tally, target)?;
+    match target {
+        Target::Custom(_) => custom::reply(contributions, rule, version),
+        Target::External(_) => external::reply(contributions, rule, version),
+        Target::Resource(target) => resource::reply(contributions, target, version),
+    }
+}
+
+/// The merged value, where each member has at most one.
+pub fn single_value(tally: &Tally, rule: MergeRule) -> Result<Option<Quantity>, MergeError> {
+    let mut samples = tally.contributions()?.iter().flat_map(|from| from.answer.items.samples());
+    Ok(samples
+        .next()
+        .map(|first| combine::combine(rule, first, samples))
+        .transpose()?
+        .map(|merged| merged.value))
+}
+
+/// Resource metrics as the rows of a table. The other APIs have no such form.
+pub fn rows(tally: &Tally, target: &Target, version: &str) -> Result<Option<Table>, MergeError> {
+    let Target::Resource(resource) = target else { return Ok(None) };
+    resource::table(found(tally, target)?, resource, version).map(Some)
+}
+
+/// The answers to merge, unless the reply is a 503 or a 404.
+fn found<'a>(tally: &'a Tally, target: &Target) -> Result<&'a [Contribution], MergeError> {
+    let contributions = tally.contributions()?;
+    let may_be_empty =
+        matches!(target, Target::External(_) | Target::Resource(ResourceTarget { name: None, .. }));
+    if tally.item_count() > 0 || may_be_empty && tally.has_list() {
+        return Ok(contributions);
+    }
+    Err(MergeError::NotFound(target.not_found_message()))
+}
+
+/// The JSON of a Kubernetes list. `expected_size` saves growing the buffer.
+fn encode_list<T>(
+    kind: &str,
+    api_version: &str,
+    items: impl Iterator<Item = T>,
+    mut write: impl FnMut(&mut Vec<u8>, T) -> Result<(), MergeError>,
+    expected_size: usize,
+) -> Result<Vec<u8>, MergeError> {
+    let mut json =
+        format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{{}},"items":["#).into_bytes();
+    json.reserve(expected_size);
+    for (index, item) in items.enumerate() {
+        if index > 0 {
+            json.push(b',');
+        }
+        write(&mut json, item)?;
+    }
+    json.extend_from_slice(b"]}\n");
+    Ok(json)
+}
+
+/// How [`encode_list`] writes an item that serde can.
+fn serialized(json: &mut Vec<u8>, item: Result<impl serde::Serialize, MergeError>) -> Result<(), MergeError> {
+    Ok(serde_json::to_writer(json, &item?)?)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,196 @@
+//! The failure policy, as a pure function of members' outcomes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::MergeError;
+use crate::base::duration;
+use crate::base::text::list_within;
+use crate::model::answer::{Answer, Coverage, Failure, Items};
+use crate::model::query::{MEMBER_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL};
+
+/// Warnings past this many bytes give way to lists of names, since proxies refuse large headers.
+const DETAILED_WARNINGS_SIZE: usize = 2048;
+const NAME_LIST_SIZE: usize = 512;
+const CAUSE_LIST_SIZE: usize = 4096;
+
+/// How one member fared.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub member: Arc<str>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Answered(Arc<Answer>),
+    Failed(Failure, Option<Held>),
+}
+
+/// A member's last good answer, still young enough to stand in.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub answer: Arc<Answer>,
+    pub age: Duration,
+}
+
+#[derive(Debug)]
+pub struct Contribution {
+    pub member: Arc<str>,
+    pub answer: Arc<Answer>,
+    is_held: bool,
+}
+
+/// A member that failed, and the age of what stands in for it.
+#[derive(Debug)]
+struct Gap {
+    member: Arc<str>,
+    failure: Failure,
+    held_age: Option<Duration>,
+}
+
+/// The answers that count and the members that failed, each in name order.
+#[derive(Debug)]
+pub struct Tally {
+    policy: OnFailure,
+    contributions: Vec<Contribution>,
+    gaps: Vec<Gap>,
+}
+
+impl Tally {
+    pub fn new(policy: OnFailure, mut reports: Vec<Report>) -> Self {
+        reports.sort_by(|a, b| a.member.cmp(&b.member));
+        let mut tally = Self { policy, contributions: Vec::with_capacity(reports.len()), gaps: Vec::new() };
+        for Report { member, outcome } in reports {
+            let (answer, is_held) = match outcome {
+                Outcome::Answered(answer) => (Some(answer), false),
+                Outcome::Failed(failure, held) => {
+                    let held = policy.stand_in(held);
+                    let held_age = held.as_ref().map(|held| held.age);
+                    tally.gaps.push(Gap { member: Arc::clone(&member), failure, held_age });
+                    (held.map(|held| held.answer), true)
+                }
+            };
+            tally.contributions.extend(answer.map(|answer| Contribution { member, answer, is_held }));
+        }
+        tally
+    }
+
+    /// Roughly the bytes that its answers take in memory.
+    pub fn weight(&self) -> usize {
+        self.contributions.iter().map(|part| part.answer.weight()).sum()
+    }
+
+    pub(super) fn item_count(&self) -> usize {
+        self.contributions.iter().map(|part| part.answer.items.count()).sum()
+    }
+
+    /// Whether any member answered with a list, even an empty one, and not a 404.
+    pub(super) fn has_list(&self) -> bool {
+        self.contributions.iter().any(|part| !matches!(part.answer.items, Items::NotFound))
+    }
+
+    /// The answers to merge, unless the failures rule out a reply.
+    pub fn contributions(&self) -> Result<&[Contribution], MergeError> {
+        let reason = match self.policy {
+            _ if self.gaps.is_empty() => return Ok(&self.contributions),
+            OnFailure::Fail => "the policy is to fail when a member does",
+            _ if self.item_count() == 0 => "no member has a value, and some failed",
+            _ => return Ok(&self.contributions),
+        };
+        let causes = self.gaps.iter().map(|gap| format!("member {}: {}", gap.member, gap.failure));
+        Err(MergeError::Unavailable(format!("{reason}: {}", list_within(causes, "; ", CAUSE_LIST_SIZE))))
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        let own = self.gaps.iter().map(|gap| gap.held_age.map_or(Coverage::Short, |_| Coverage::Held));
+        own.chain(self.contributions.iter().map(|part| part.answer.coverage)).max().unwrap_or_default()
+    }
+
+    /// Like the warnings, but with no ages, so that it stays the same while the failures do.
+    pub fn describe_failures(&self) -> String {
+        let gaps = self.gaps.iter().map(|Gap { member, failure, held_age }| {
+            format!("member {member} is {}: {failure}", if held_age.is_some() { "held" } else { "left out" })
+        });
+        let hubs = self.contributions.iter().filter(|part| part.answer.coverage != Coverage::Whole);
+        let hubs = hubs.map(|hub| format!("member {} has failed members of its own", hub.member));
+        list_within(gaps.chain(hubs).collect::<Vec<_>>().iter(), "; ", CAUSE_LIST_SIZE)
+    }
+
+    /// Empty only if the answer is whole. Members that are left out come first.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Warnings::default();
+        warnings.add(
+            "left out",
+            self.gaps.iter().filter(|gap| gap.held_age.is_none()).map(|Gap { member, failure, .. }| {
+                (&**member, vec![format!("member {member} is left out: {failure}")])
+            }),
+        );
+        warnings.add(
+            "held",
+            self.gaps.iter().filter_map(|Gap { member, failure, held_age }| {
+                let age = duration::age((*held_age)?);
+                Some((&**member, vec![format!("member {member} is held ({age} old): {failure}")]))
+            }),
+        );
+        let lacking = self.contributions.iter().filter(|part| part.answer.coverage != Coverage::Whole);
+        warnings.add("hubs with failed members", lacking.map(|hub| (&*hub.member, hub.relayed_warnings())));
+        warnings.texts
+    }
+}
+
+impl Contribution {
+    /// Marks an item that is not merged as this member's. A hub below has marked it before.
+    pub(super) fn label(&self, labels: &mut BTreeMap<String, String>) {
+        if let Some(below) = labels.insert(MEMBER_LABEL.into(), self.member.to_string()) {
+            labels.entry(ORIGIN_LABEL.into()).or_insert(below);
+        }
+        let is_held = self.is_held || labels.get(STATE_LABEL).is_some_and(|state| state == "held");
+        labels.insert(STATE_LABEL.into(), if is_held { "held" } else { "fresh" }.into());
+    }
+
+    fn relayed_warnings(&self) -> Vec<String> {
+        let Self { member, answer, .. } = self;
+        if answer.warnings.is_empty() {
+            return vec![format!("member {member} reports: its answer is {}", answer.coverage.name())];
+        }
+        answer.warnings.iter().map(|warning| format!("member {member} reports: {warning}")).collect()
+    }
+}
+
+/// The member that one of our warnings is about, whether it is held, and the cause.
+pub fn read_warning(text: &str) -> Option<(&str, bool, &str)> {
+    let (member, rest) = text.strip_prefix("member ")?.split_once(' ')?;
+    let (state, cause) = rest.strip_prefix("is ")?.split_once(": ")?;
+    Some((member, state.starts_with("held"), cause))
+}
+
+#[derive(Default)]
+struct Warnings {
+    texts: Vec<String>,
+    detailed_size: usize,
+}
+
+impl Warnings {
+    /// Adds each member's texts while there is room, and then one warning that names the other members.
+    fn add<'a>(&mut self, state: &str, members: impl Iterator<Item = (&'a str, Vec<String>)>) {
+        let mut others = Vec::new();
+        for (member, texts) in members {
+            for text in texts {
+                if self.detailed_size >= DETAILED_WARNINGS_SIZE {
+                    others.push(member);
+                    break;
+                }
+                self.detailed_size += text.len();
+                self.texts.push(text);
+            }
+        }
+        if !others.is_empty() {
+            self.texts.push(format!(
+                "more members are {state}: {}",
+                list_within(others.iter(), ", ", NAME_LIST_SIZE)
+            ));
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Queries, members' answers, the failure policy and merging. Nothing here does I/O.
+
+pub mod answer;
+pub mod merge;
+pub mod query;

@@ -1,0 +1,92 @@
+//! A query in the form that a member gets it.
+
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::sync::LazyLock;
+
+use super::options::{MERGE_LABEL, ON_FAILURE_LABEL};
+use super::{FieldSelector, MergeRule, OnFailure, Query, ResourceTarget, Target, Via};
+use crate::base::selector::{Requirement, Selector};
+
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// Equal questions get equal answers, so this is the key of shared calls and held answers.
+#[derive(Debug)]
+pub struct Question {
+    pub target: Target,
+    tail: String,
+    pub via: Via,
+    /// Set when the member is itself a hub, which is told how to merge.
+    pub rule_for_hub: Option<MergeRule>,
+    /// Worked out once, and not for every member.
+    hash: u64,
+}
+
+impl Question {
+    pub fn for_adapter(query: &Query, via: Via) -> Self {
+        Self::new(query, &query.selector, via, None)
+    }
+
+    pub fn for_hub(query: &Query, via: Via, rule: MergeRule, on_failure: OnFailure) -> Self {
+        let mut selector = query.selector.clone();
+        let options = [(MERGE_LABEL, rule.name()), (ON_FAILURE_LABEL, on_failure.name())];
+        selector.extend(options.map(|(label, value)| Requirement::equals(label, value)));
+        match &query.target {
+            // Asked by name, a hub that has the name twice could only answer 409, which says nothing of our own members.
+            Target::Resource(named @ ResourceTarget { name: Some(name), .. }) => {
+                let list =
+                    ResourceTarget { name: None, fields: FieldSelector::for_name(name), ..named.clone() };
+                Self::new(
+                    &Query { target: Target::Resource(list), ..query.clone() },
+                    &selector,
+                    via,
+                    Some(rule),
+                )
+            }
+            _ => Self::new(query, &selector, via, Some(rule)),
+        }
+    }
+
+    fn new(query: &Query, selector: &Selector, via: Via, rule_for_hub: Option<MergeRule>) -> Self {
+        let selectors = match &query.target {
+            Target::Custom(_) => &[("labelSelector", &query.objects), ("metricLabelSelector", selector)][..],
+            Target::External(_) => &[("labelSelector", selector)],
+            Target::Resource(target) => &[("labelSelector", selector), ("fieldSelector", &target.fields.0)],
+        };
+        let given = selectors.iter().filter(|(_, selector)| !selector.is_empty());
+        let params = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(given.map(|(name, selector)| (name, selector.to_string())))
+            .finish();
+        let path = query.target.path();
+        let tail = if params.is_empty() { path } else { format!("{path}?{params}") };
+        let hash = HASHER.hash_one((&tail, &via));
+        Self { target: query.target.clone(), tail, via, rule_for_hub, hash }
+    }
+
+    /// The path below the API's version, and the query string.
+    pub fn tail(&self) -> &str {
+        &self.tail
+    }
+
+    /// Roughly the bytes it takes in memory.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + 2 * self.tail.len() + self.via.header().map_or(0, http::HeaderValue::len)
+    }
+
+    fn key(&self) -> impl Eq {
+        (self.target.api(), &self.tail, &self.via)
+    }
+}
+
+impl PartialEq for Question {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Question {}
+
+impl Hash for Question {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
