@@ -3,7 +3,7 @@
 use anyhow::ensure;
 
 use super::kubectl;
-use crate::cli::inspect::{AutoscalerKind, Hub, Printer, Source, explain};
+use crate::cli::inspect::{AutoscalerKind, Backend, Hub, Printer, explain};
 use crate::model::query::{Api, is_safe_segment};
 
 pub(super) const EXAMPLES: &str = "\
@@ -36,8 +36,8 @@ fn autoscaler(text: &str) -> Result<(AutoscalerKind, String), &'static str> {
 
 pub(super) async fn run(Flags { autoscaler: (kind, name), kubectl }: &Flags) -> anyhow::Result<()> {
     let (hub, namespace) = kubectl.hub()?;
-    let source = kubectl.members(&Api::ALL).await?.unwrap_or_else(|| Source::Hub(Hub(hub.0.clone())));
-    let explanation = explain(&hub, &source, *kind, (&namespace, name), &kubectl.selector).await?;
+    let backend = kubectl.members(&Api::ALL).await?.unwrap_or_else(|| Backend::Hub(Hub(hub.0.clone())));
+    let explanation = explain(&hub, &backend, *kind, (&namespace, name), &kubectl.selector).await?;
     kubectl.print(&explanation, Printer::explanation)?;
     let failed = explanation.metrics.iter().filter(|metric| metric.reading.error.is_some()).count();
     ensure!(failed == 0, "no value for {failed} of {} metrics", explanation.metrics.len());

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::values::positive_duration;
 use crate::base::selector::Selector;
-use crate::cli::inspect::{Hub, Printer, Source};
+use crate::cli::inspect::{Backend, Hub, Printer};
 use crate::cluster::http::Client;
 use crate::cluster::kubeconfig::{self, Access, Kubeconfig};
 use crate::fleet::Settings;
@@ -68,7 +68,7 @@ impl Flags {
     }
 
     /// `None` unless they are to be asked directly.
-    pub async fn members(&self, apis: &[Api]) -> anyhow::Result<Option<Source>> {
+    pub async fn members(&self, apis: &[Api]) -> anyhow::Result<Option<Backend>> {
         if self.member_kubeconfig.is_empty() {
             return Ok(None);
         }
@@ -77,7 +77,7 @@ impl Flags {
             !inventory.members.is_empty() || !inventory.unloaded.is_empty(),
             "--member-kubeconfig has no contexts"
         );
-        Source::members(inventory, Settings::one_off(apis.into(), self.member_timeout)).await.map(Some)
+        Backend::members(inventory, Settings::one_off(apis.into(), self.member_timeout)).await.map(Some)
     }
 
     /// Prints `value` as JSON if that was asked for, and else has `as_tables` print it.

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 
 use super::kubectl;
 use crate::base::selector::Selector;
-use crate::cli::inspect::{Ask, Printer, Reading, Source};
+use crate::cli::inspect::{Ask, Backend, Printer, Reading};
 use crate::model::query::{
     Api, CLUSTER_SCOPED, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
 };
@@ -65,7 +65,7 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     // A mistake in the query should not take a round of the members to come out.
     let direct = flags.ask(&common.members_namespace());
     direct.query()?;
-    let (source, ask) = if let Some(members) = common.members(&[direct.api]).await? {
+    let (backend, ask) = if let Some(members) = common.members(&[direct.api]).await? {
         ensure!(
             common.context.is_none(),
             "--context names a hub; pick a member with -l fleetmetrics.dev/member=NAME"
@@ -73,9 +73,9 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
         (members, direct)
     } else {
         let (hub, namespace) = common.hub()?;
-        (Source::Hub(hub), flags.ask(&namespace))
+        (Backend::Hub(hub), flags.ask(&namespace))
     };
-    let reading = Reading::take(&source, &ask).await?;
+    let reading = Reading::take(&backend, &ask).await?;
     common.print(&reading, Printer::reading)?;
     if let Some(error) = reading.error {
         bail!("{error}");

@@ -11,7 +11,7 @@ pub struct Budget {
 }
 
 /// One reply's part of the budget, given back on drop.
-pub struct Lease {
+pub struct Reservation {
     budget: Arc<Budget>,
     charged: usize,
 }
@@ -21,12 +21,12 @@ impl Budget {
         Arc::new(Self { free: size.into() })
     }
 
-    pub fn lease(self: &Arc<Self>) -> Lease {
-        Lease { budget: Arc::clone(self), charged: 0 }
+    pub fn reserve(self: &Arc<Self>) -> Reservation {
+        Reservation { budget: Arc::clone(self), charged: 0 }
     }
 }
 
-impl Lease {
+impl Reservation {
     /// A reply may grow only while it leaves as much free as it has, so some room always remains for a smaller one.
     pub fn resize(&mut self, size: usize) -> bool {
         let (before, after) = (self.charged, size.saturating_sub(EXEMPT));
@@ -41,7 +41,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.resize(0);
     }
@@ -56,16 +56,16 @@ mod tests {
     #[test]
     fn endless_replies_stay_within_the_budget_and_leave_room_for_small_ones() {
         let budget = Budget::new(64 * MIB);
-        let mut endless: Vec<_> = std::iter::repeat_with(|| budget.lease()).take(20).collect();
+        let mut endless: Vec<_> = std::iter::repeat_with(|| budget.reserve()).take(20).collect();
         for size in 1..64 {
-            for lease in &mut endless {
-                lease.resize(size * MIB);
+            for reservation in &mut endless {
+                reservation.resize(size * MIB);
             }
         }
-        assert!((32 * MIB..64 * MIB).contains(&endless.iter().map(|lease| lease.charged).sum()));
-        assert!(budget.lease().resize(MIB));
-        assert!(!budget.lease().resize(30 * MIB));
+        assert!((32 * MIB..64 * MIB).contains(&endless.iter().map(|reservation| reservation.charged).sum()));
+        assert!(budget.reserve().resize(MIB));
+        assert!(!budget.reserve().resize(30 * MIB));
         drop(endless);
-        assert!(budget.lease().resize(30 * MIB));
+        assert!(budget.reserve().resize(30 * MIB));
     }
 }

@@ -9,7 +9,7 @@ use http::{StatusCode, Uri};
 use super::Fleet;
 use super::member::Link;
 use crate::base::duration;
-use crate::cluster::budget::Lease;
+use crate::cluster::budget::Reservation;
 use crate::cluster::http::Client;
 use crate::cluster::objects::{self, Reply, charge};
 use crate::model::answer::{
@@ -23,7 +23,7 @@ const NO_SUCH_API: &str = "the server could not find the requested resource";
 /// An answer, and its part of the budget. That is given back when the last query is done with it.
 pub(super) struct Delivery {
     pub answer: Arc<Answer>,
-    _lease: Lease,
+    _reservation: Reservation,
 }
 
 /// All that decides what a call asks. A query makes one for each kind of member, not for each member.
@@ -31,8 +31,8 @@ pub(super) struct Delivery {
 pub(super) struct Call {
     pub question: Arc<Question>,
     version: &'static str,
-    /// Sent to a member that is a hub, so that it gives up on its members before we give up on it.
-    timeout_for_hub: Option<Duration>,
+    /// Sent to a nested hub, so that it gives up on its members before we give up on it.
+    nested_timeout: Option<Duration>,
     path: Result<Uri, Failure>,
 }
 
@@ -43,7 +43,7 @@ pub(super) async fn get(fleet: &Fleet, client: &Client, path: &Uri, via: &Via) -
 
 impl Delivery {
     fn not_found(reply: Reply) -> Self {
-        Self { answer: Arc::default(), _lease: reply.lease }
+        Self { answer: Arc::default(), _reservation: reply.reservation }
     }
 }
 
@@ -52,7 +52,7 @@ fn denies_api(reply: &Reply) -> bool {
         && status_message(&reply.body).is_none_or(|message| message == NO_SUCH_API)
 }
 
-pub(super) fn is_from_hub(reply: &Reply) -> bool {
+pub(super) fn is_from_nested_hub(reply: &Reply) -> bool {
     reply.headers.contains_key(COVERAGE_HEADER)
 }
 
@@ -63,23 +63,23 @@ impl Hash for Call {
 }
 
 impl Call {
-    pub fn new(question: Arc<Question>, version: &'static str, timeout_for_hub: Option<Duration>) -> Self {
-        Self { path: path(&question, version, timeout_for_hub), question, version, timeout_for_hub }
+    pub fn new(question: Arc<Question>, version: &'static str, nested_timeout: Option<Duration>) -> Self {
+        Self { path: path(&question, version, nested_timeout), question, version, nested_timeout }
     }
 
-    /// The time that a hub below gets from a caller who waits for `patience`. It comes in steps, so that equal
+    /// The time that a nested hub gets from a caller who waits for `patience`. It comes in steps, so that equal
     /// queries make equal calls.
-    pub fn timeout_for_hub(fleet: &Fleet, patience: Duration) -> Duration {
+    pub fn nested_timeout(fleet: &Fleet, patience: Duration) -> Duration {
         let step = (fleet.settings.member_timeout / 25).max(Duration::from_millis(1));
         let steps = (patience * 4 / 5).as_nanos() / step.as_nanos();
         step * u32::try_from(steps).unwrap_or(u32::MAX).min(20)
     }
 
-    /// Whether a hub below used up a time that was shortened for the sake of an impatient caller.
+    /// Whether a nested hub used up a time that was shortened for the sake of an impatient caller.
     pub fn was_cut_short(&self, fleet: &Fleet, took: Duration) -> bool {
-        let usual = Self::timeout_for_hub(fleet, 2 * fleet.settings.member_timeout);
+        let usual = Self::nested_timeout(fleet, 2 * fleet.settings.member_timeout);
         // It keeps a sixth of that time back for answering.
-        self.timeout_for_hub.is_some_and(|given| given < usual && took >= given * 2 / 3)
+        self.nested_timeout.is_some_and(|given| given < usual && took >= given * 2 / 3)
     }
 
     pub async fn make(&self, fleet: &Fleet, link: &Link) -> Result<Delivery, Failure> {
@@ -97,7 +97,7 @@ impl Call {
             _ => return Err(reply.refusal(&link.client)),
         }
         // An adapter that is sent our options finds no series, and a hub that is not uses its own.
-        if is_from_hub(&reply) != question.rule_for_hub.is_some() {
+        if is_from_nested_hub(&reply) != question.nested_rule.is_some() {
             link.doubt[question.target.api()].notify_one();
             return Err(Failure::new(Cause::Invalid, "it has just changed between an adapter and a hub"));
         }
@@ -111,12 +111,12 @@ impl Call {
                 warning::from_headers(&reply.headers).iter().map(|w| link.client.redact(w)).collect();
         }
         let (question, max_weight) = (Arc::clone(question), fleet.settings.max_reply_size);
-        let (items, mut lease) =
+        let (items, mut reservation) =
             reply.parse(&link.client, move |body| Items::parse(&question, body, max_weight)).await?;
         fleet.settings.max_age.map_or(Ok(()), |max_age| check_age(&items, max_age))?;
         answer.items = items;
-        charge(&mut lease, answer.weight())?;
-        Ok(Delivery { answer: Arc::new(answer), _lease: lease })
+        charge(&mut reservation, answer.weight())?;
+        Ok(Delivery { answer: Arc::new(answer), _reservation: reservation })
     }
 
     /// One call, unless the member has dropped the version since its discovery. That 404 must not pass for "no value".
@@ -127,7 +127,7 @@ impl Call {
             link.doubt[api].notify_one();
             for other in api.versions() {
                 if *other != self.version && denies_api(&reply) {
-                    let path = path(&self.question, other, self.timeout_for_hub)?;
+                    let path = path(&self.question, other, self.nested_timeout)?;
                     reply = Box::pin(get(fleet, &link.client, &path, via)).await?;
                 }
             }
@@ -136,11 +136,11 @@ impl Call {
     }
 }
 
-fn path(question: &Question, version: &str, timeout_for_hub: Option<Duration>) -> Result<Uri, Failure> {
+fn path(question: &Question, version: &str, nested_timeout: Option<Duration>) -> Result<Uri, Failure> {
     let (group, tail) = (question.target.api().group(), question.tail());
     let separator = if tail.contains('?') { '&' } else { '?' };
     let timeout =
-        timeout_for_hub.map(|timeout| format!("{separator}timeout={}ms", timeout.as_millis().max(1)));
+        nested_timeout.map(|timeout| format!("{separator}timeout={}ms", timeout.as_millis().max(1)));
     objects::uri(format!("/apis/{group}/{version}{tail}{}", timeout.unwrap_or_default()))
 }
 

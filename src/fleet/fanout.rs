@@ -32,8 +32,8 @@ pub struct Round {
     rule: MergeRule,
     policy: OnFailure,
     for_adapter: Arc<Question>,
-    for_hub: Arc<Question>,
-    timeout_for_hub: Duration,
+    for_nested_hub: Arc<Question>,
+    nested_timeout: Duration,
     /// For adapters and for hubs, by the place of the version among the API's.
     calls: [Vec<OnceLock<Arc<Call>>>; 2],
     wait: Duration,
@@ -76,8 +76,8 @@ impl Fleet {
             rule,
             policy,
             for_adapter: Arc::new(Question::for_adapter(query, via.clone())),
-            for_hub: Arc::new(Question::for_hub(query, via, rule, policy)),
-            timeout_for_hub: Call::timeout_for_hub(self, patience),
+            for_nested_hub: Arc::new(Question::for_nested_hub(query, via, rule, policy)),
+            nested_timeout: Call::nested_timeout(self, patience),
             calls: [(); 2].map(|()| vec![OnceLock::new(); query.target.api().versions().len()]),
             // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
             wait: patience.min(settings.member_timeout * 5 / 4),
@@ -154,11 +154,11 @@ impl Round {
         }
     }
 
-    fn call(&self, &Serving { version, is_hub, .. }: &Serving) -> &Arc<Call> {
+    fn call(&self, &Serving { version, is_nested, .. }: &Serving) -> &Arc<Call> {
         let place = self.api.versions().iter().position(|known| *known == version).unwrap_or_default();
-        self.calls[usize::from(is_hub)][place].get_or_init(|| {
-            let question = Arc::clone(if is_hub { &self.for_hub } else { &self.for_adapter });
-            Call::new(question, version, is_hub.then_some(self.timeout_for_hub)).into()
+        self.calls[usize::from(is_nested)][place].get_or_init(|| {
+            let question = Arc::clone(if is_nested { &self.for_nested_hub } else { &self.for_adapter });
+            Call::new(question, version, is_nested.then_some(self.nested_timeout)).into()
         })
     }
 

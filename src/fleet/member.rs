@@ -103,6 +103,6 @@ pub enum Service {
 pub struct Serving {
     pub version: &'static str,
     /// It is itself fleet-metrics.
-    pub is_hub: bool,
+    pub is_nested: bool,
     pub catalog: Arc<Catalog>,
 }

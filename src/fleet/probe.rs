@@ -229,10 +229,10 @@ impl Probe {
     }
 
     async fn serving(&self, api: Api, version: &'static str, reply: Reply) -> Result<Serving, Failure> {
-        let (is_hub, spec) = (call::is_from_hub(&reply), Arc::clone(&self.spec));
+        let (is_nested, spec) = (call::is_from_nested_hub(&reply), Arc::clone(&self.spec));
         let parse = move |body: &[u8]| Catalog::parse(api, body, |subject| spec.wants(subject));
         let (catalog, _) = reply.parse(&self.link.client, parse).await?;
-        Ok(Serving { version, is_hub, catalog: self.fleet.catalogs.share(catalog) })
+        Ok(Serving { version, is_nested, catalog: self.fleet.catalogs.share(catalog) })
     }
 
     /// Tries for the UID, unless a try has ended `since` then. Returns whether the matter is settled for now.

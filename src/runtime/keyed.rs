@@ -19,24 +19,12 @@ use tracing::{info, warn};
 
 use super::{Backoff, Leadership, Meter, Next};
 use crate::cluster::hub::HubError;
+use crate::cluster::objects::Key;
 
 const WORKERS: u16 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 /// After a failed watch, and so also how soon a CRD's arrival is noticed.
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn of(object: &DynamicObject) -> Self {
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
-        Self { namespace: text(&object.metadata.namespace), name: text(&object.metadata.name) }
-    }
-}
 
 /// Keys that want a pass. Each is in it at most once, which bounds it.
 #[derive(Default)]

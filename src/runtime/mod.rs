@@ -10,7 +10,7 @@ pub mod tasks;
 
 use std::time::Duration;
 
-pub use keyed::{Key, Queue, Reconciler, run_keyed};
+pub use keyed::{Queue, Reconciler, run_keyed};
 pub use leadership::Leadership;
 pub use lease::{Elector, LeaseSettings};
 pub use meter::{Meter, Meters};

@@ -10,15 +10,16 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::gate::Admitted;
+use super::admitted::Admitted;
 use super::listener::HangUp;
+use super::merged::Merged;
 use super::table::TableRequest;
 use super::{ApiError, JSON, Server, collected, reply};
-use crate::cluster::budget::Lease;
+use crate::cluster::budget::Reservation;
 use crate::fleet::Gathered;
-use crate::model::answer::{COVERAGE_HEADER, Coverage, RULE_HEADER, warning};
-use crate::model::merge::{self, MergeError, Tally};
-use crate::model::query::{Api, MergeRule, Query, Target, Via};
+use crate::model::answer::{COVERAGE_HEADER, RULE_HEADER, warning};
+use crate::model::merge::{self, MergeError};
+use crate::model::query::{Api, Query, Target, Via};
 
 /// At most this much of the caller's time is kept back for merging and for the way home.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
@@ -80,14 +81,19 @@ impl Server {
     }
 
     fn body(&self, json: Vec<u8>, request: Admitted<'_>) -> Result<Bytes, ApiError> {
-        let mut lease = self.unsent.lease();
-        if !lease.resize(json.len()) {
+        let mut reservation = self.unsent.reserve();
+        if !reservation.resize(json.len()) {
             let message =
                 format!("there is no room for a reply of {} bytes (--max-buffered-replies-size)", json.len());
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
         let deadline = request.connection.map(HangUp::unless_dropped_soon);
-        Ok(Bytes::from_owner(Unsent { json, _slot: request.slot, _lease: lease, _deadline: deadline }))
+        Ok(Bytes::from_owner(Unsent {
+            json,
+            _slot: request.slot,
+            _reservation: reservation,
+            _deadline: deadline,
+        }))
     }
 }
 
@@ -108,25 +114,11 @@ fn encode(
     Ok(Merged::new(tally, *rule, json))
 }
 
-/// A reply's body, and what its headers say of it.
-pub(super) struct Merged {
-    pub json: Vec<u8>,
-    pub rule: MergeRule,
-    pub coverage: Coverage,
-    pub warnings: Vec<String>,
-}
-
-impl Merged {
-    pub fn new(tally: &Tally, rule: MergeRule, json: Vec<u8>) -> Self {
-        Self { json, rule, coverage: tally.coverage(), warnings: tally.warnings() }
-    }
-}
-
 /// A request is in flight until its reply has been sent, so that slow readers cannot pile up replies.
 struct Unsent {
     json: Vec<u8>,
     _slot: Option<OwnedSemaphorePermit>,
-    _lease: Lease,
+    _reservation: Reservation,
     _deadline: Option<AbortOnDropHandle<()>>,
 }
 

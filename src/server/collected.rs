@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::answer::Merged;
+use super::merged::Merged;
 use crate::base::text::list_within;
 use crate::controllers::fleet_metric::collect::Collectors;
 use crate::model::answer::Coverage;

@@ -6,12 +6,12 @@ use std::time::Duration;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 use tracing::trace;
 
-use super::listener::HangUp;
+use super::admitted::Admitted;
 use super::routes::Route;
 use super::{ApiError, Server};
 use crate::base::text::{printable, quoted};
@@ -22,17 +22,6 @@ const MAX_URL_SIZE: usize = 32 * 1024;
 /// The aggregator sends a header for each of a user's groups.
 const MAX_HEADERS_SIZE: usize = 64 * 1024;
 const LONGEST_REQUEST: Duration = Duration::from_mins(1);
-
-/// A request that has passed.
-pub(super) struct Admitted<'a> {
-    pub headers: &'a HeaderMap,
-    pub params: Params,
-    /// When the caller stops waiting.
-    pub deadline: Instant,
-    /// Its place among the requests in flight, if it needs one.
-    pub slot: Option<OwnedSemaphorePermit>,
-    pub connection: Option<HangUp>,
-}
 
 pub(super) async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response {
     let (start, (request, _body)) = (Instant::now(), request.into_parts());

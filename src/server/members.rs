@@ -7,7 +7,7 @@ use http::StatusCode;
 use serde::Serialize;
 use serde_json::json;
 
-use super::gate::Admitted;
+use super::admitted::Admitted;
 use super::table::TableRequest;
 use super::{ApiError, JSON, reply};
 
@@ -171,7 +171,7 @@ impl FleetMember {
         };
         let apis = entry.facts.apis.iter().filter_map(|(api, service)| match service {
             Service::Serving(serving) => {
-                Some(ServedApi { name: api.name(), version: serving.version, hub: serving.is_hub })
+                Some(ServedApi { name: api.name(), version: serving.version, hub: serving.is_nested })
             }
             _ => None,
         });

@@ -1,6 +1,7 @@
 //! The HTTPS server. A request goes from the `listener` through the `gate` to the `routes`, and a query on to `answer`.
 
 mod accept;
+mod admitted;
 mod answer;
 pub(crate) mod auth;
 mod collected;
@@ -8,6 +9,7 @@ mod discovery;
 mod gate;
 pub mod listener;
 mod members;
+mod merged;
 mod openapi;
 mod probes;
 mod routes;

@@ -7,7 +7,7 @@ use http::HeaderValue;
 use serde_json::json;
 
 use super::accept::negotiate;
-use super::gate::Admitted;
+use super::admitted::Admitted;
 use super::probes::Probe;
 use super::{ApiError, JSON, Server, members, reply};
 use crate::model::answer::{COVERAGE_HEADER, Coverage};

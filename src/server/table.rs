@@ -4,7 +4,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::accept::{negotiate, parameter};
-use super::gate::Admitted;
+use super::admitted::Admitted;
 use super::{ApiError, JSON};
 use crate::base::table::{Row, Table};
 use crate::base::text::printable;

@@ -11,6 +11,7 @@ mod commands;
 mod credentials;
 mod failures;
 mod inspect;
+mod layout;
 mod limits;
 mod manual;
 mod members;

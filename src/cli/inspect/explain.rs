@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::hub::api_path;
 use super::traps::{self, Situation};
-use super::{Ask, Hub, Reading, Source};
+use super::{Ask, Backend, Hub, Reading};
 use crate::base::selector::Selector;
 use crate::model::query::{Api, encode_path};
 
@@ -62,10 +62,10 @@ impl From<&MetricTarget> for Target {
     }
 }
 
-/// The autoscaler is read from `hub`, and its metrics from `source`. `extra` narrows each query.
+/// The autoscaler is read from `hub`, and its metrics from `backend`. `extra` narrows each query.
 pub async fn explain(
     hub: &Hub,
-    source: &Source,
+    backend: &Backend,
     kind: AutoscalerKind,
     (namespace, name): (&str, &str),
     extra: &Selector,
@@ -87,7 +87,7 @@ pub async fn explain(
         let read = async {
             let mut ask = workload.ask(metric).await?;
             ask.selector.extend(extra.requirements().iter().cloned());
-            Reading::take(source, &ask).await
+            Reading::take(backend, &ask).await
         };
         let mut reading = read.await.unwrap_or_else(|error| Reading::failed(&error));
         let needs_pods = traps::needs_pods_on_hub(kind, &metric.type_, &target.r#type);

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::source::{Answered, Source};
+use super::backend::{Answered, Backend};
 use crate::base::quantity::Quantity;
 use crate::base::selector::{Requirement, Selector};
 use crate::base::timestamp::Timestamp;
@@ -80,7 +80,7 @@ pub struct Reading {
 #[serde(rename_all = "camelCase")]
 pub struct Part {
     pub member: String,
-    /// Below a member that is a hub: the member there.
+    /// Below a nested hub: the member there.
     pub origin: Option<String>,
     pub object: Option<String>,
     pub value: Option<Quantity>,
@@ -125,15 +125,15 @@ impl Reading {
     }
 
     /// Makes the query as it is, and again unmerged. Sent together, the two mostly share their calls to members.
-    pub async fn take(source: &Source, ask: &Ask) -> anyhow::Result<Self> {
+    pub async fn take(backend: &Backend, ask: &Ask) -> anyhow::Result<Self> {
         let unmerged = ask.clone().with_option(MERGE_LABEL, MergeRule::None.name());
-        let (whole, mut parts) = tokio::try_join!(source.ask(ask), source.ask(&unmerged))?;
+        let (whole, mut parts) = tokio::try_join!(backend.ask(ask), backend.ask(&unmerged))?;
         if whole.list.is_err() && parts.list.is_err() {
             // Under `fail` there are no parts to see, and they are what tells who is to blame.
-            parts = source.ask(&unmerged.with_option(ON_FAILURE_LABEL, OnFailure::Skip.name())).await?;
+            parts = backend.ask(&unmerged.with_option(ON_FAILURE_LABEL, OnFailure::Skip.name())).await?;
         }
         let mut reading =
-            Self { notes: source.notes(ask.api), error: whole.list.clone().err(), ..Self::default() };
+            Self { notes: backend.notes(ask.api), error: whole.list.clone().err(), ..Self::default() };
         reading.merged = merged(ask, &whole)?;
         if reading.merged.is_empty() {
             reading.error.get_or_insert_with(|| "no member has a value".into());
@@ -159,12 +159,12 @@ impl Reading {
         });
         reading.warnings = unexplained.cloned().chain(caveats(ask, &whole)).collect();
         let is_counted = |hub: &str| reading.members.iter().any(|part| part.member == hub);
-        reading.warnings.extend(source.hub_among_members(ask.api, is_counted));
+        reading.warnings.extend(backend.nested_hub_among_members(ask.api, is_counted));
         Ok(reading)
     }
 
     fn add_parts(&mut self, ask: &Ask, whole: &Answered, unmerged: &Answered) {
-        // The real reply goes first: a hub below is held for that query, and seldom for the unmerged one.
+        // The real reply goes first: a nested hub is held for that query, and seldom for the unmerged one.
         let failures: Vec<_> =
             whole.warnings.iter().chain(&unmerged.warnings).filter_map(|text| read_warning(text)).collect();
         let cause_for = |member: &str| {

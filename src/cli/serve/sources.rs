@@ -13,7 +13,8 @@ use crate::base::label;
 use crate::base::selector::Selector;
 use crate::cluster::kubeconfig::Guard;
 use crate::fleet::inventory::hub::{
-    ArgoCd, ClusterApi, ClusterProfiles, Follower, InSecrets, Karmada, KubeconfigSecrets, Providers, Source,
+    ArgoCd, ClusterApi, ClusterProfiles, Follower, InSecrets, Karmada, KubeconfigSecrets, MemberSource,
+    Providers,
 };
 use crate::fleet::inventory::{Files, Inventory, Parts};
 use crate::runtime::tasks::Tasks;
@@ -131,7 +132,7 @@ struct Started<'a> {
 }
 
 impl Started<'_> {
-    fn follow(&mut self, source: impl Source, namespace: Option<&str>) {
+    fn follow(&mut self, source: impl MemberSource, namespace: Option<&str>) {
         self.tasks.spawn_singleton("member-sources", Follower::new(source, namespace, self.parts.add()));
     }
 }

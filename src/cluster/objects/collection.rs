@@ -9,10 +9,10 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::Key;
 use super::{ApiServer, JSON};
 use crate::model::answer::{Cause, Failure, status_message};
 use crate::model::query::encode_path;
-use crate::runtime::Key;
 
 const PAGE_SIZE: usize = 250;
 /// A whole list may take as long as this many replies.

@@ -3,6 +3,7 @@
 //! kube's own calls and watcher buffer whatever a server sends, which a member cannot be trusted with.
 
 mod collection;
+mod key;
 mod mirror;
 mod reply;
 
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use collection::{Collection, Object, Objects};
+pub use key::Key;
 pub use mirror::{Mirror, Mirrors, State};
 pub use reply::{Reply, charge, within};
 

@@ -8,7 +8,7 @@ use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 
-use crate::cluster::budget::{Budget, Lease};
+use crate::cluster::budget::{Budget, Reservation};
 use crate::cluster::http::{Body, Client, ClientError};
 use crate::model::answer::{Cause, Failure, status_message};
 
@@ -22,7 +22,7 @@ pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    pub lease: Lease,
+    pub reservation: Reservation,
 }
 
 impl From<ClientError> for Failure {
@@ -49,8 +49,12 @@ impl Reply {
     /// `limit` is on the body of a 200.
     pub async fn read(response: Response<Body>, budget: &Arc<Budget>, limit: usize) -> Result<Self, Failure> {
         let (head, body) = response.into_parts();
-        let mut reply =
-            Self { status: head.status, headers: head.headers, body: Vec::new(), lease: budget.lease() };
+        let mut reply = Self {
+            status: head.status,
+            headers: head.headers,
+            body: Vec::new(),
+            reservation: budget.reserve(),
+        };
         if reply.status == StatusCode::OK {
             reply.read_body(body, limit).await?;
         } else if reply.read_body(body, MAX_ERROR_BODY).await.is_err() {
@@ -79,7 +83,7 @@ impl Reply {
         }
         if needed > self.body.capacity() {
             let capacity = needed.max(2 * self.body.capacity()).min(limit);
-            charge(&mut self.lease, capacity)?;
+            charge(&mut self.reservation, capacity)?;
             self.body.reserve_exact(capacity - self.body.len());
         }
         Ok(())
@@ -93,15 +97,15 @@ impl Reply {
         Failure::new(if is_about_us { Cause::Credentials } else { Cause::Status }, &message)
     }
 
-    /// The body is freed, and its lease comes back with the result.
+    /// The body is freed, and its reservation comes back with the result.
     pub async fn parse<T: Send + 'static>(
         self,
         client: &Client,
         parse: impl FnOnce(&[u8]) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<(T, Lease), Failure> {
-        let Self { body, lease, .. } = self;
+    ) -> Result<(T, Reservation), Failure> {
+        let Self { body, reservation, .. } = self;
         let is_small = body.len() <= INLINE_PARSE_SIZE;
-        let work = move || parse(&body).map(|parsed| (parsed, lease));
+        let work = move || parse(&body).map(|parsed| (parsed, reservation));
         let parsed = if is_small {
             work()
         } else {
@@ -111,7 +115,7 @@ impl Reply {
     }
 }
 
-pub fn charge(lease: &mut Lease, size: usize) -> Result<(), Failure> {
+pub fn charge(reservation: &mut Reservation, size: usize) -> Result<(), Failure> {
     let message = "there is no room for its reply among the others (--max-buffered-replies-size)";
-    if lease.resize(size) { Ok(()) } else { Err(Failure::new(Cause::Overloaded, message)) }
+    if reservation.resize(size) { Ok(()) } else { Err(Failure::new(Cause::Overloaded, message)) }
 }

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::runtime::{Key, Leadership, Queue};
+use crate::cluster::objects::Key;
+use crate::runtime::{Leadership, Queue};
 
 /// Trackers push their object's key when they have news. This is for one that has died.
 pub const RESYNC_INTERVAL: Duration = Duration::from_mins(1);

@@ -14,7 +14,8 @@ use tracing::debug;
 use super::condition::Condition;
 use crate::base::text::escape;
 use crate::cluster::hub;
-use crate::runtime::{Key, Next};
+use crate::cluster::objects::Key;
+use crate::runtime::Next;
 
 /// The API server allows 1 kB.
 pub const MAX_NOTE_LENGTH: usize = 1000;

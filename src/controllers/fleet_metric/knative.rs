@@ -9,9 +9,9 @@ use kube::api::DynamicObject;
 use crate::base::label::REVISION_LABEL;
 use crate::base::selector::Selector;
 use crate::base::text::quoted;
-use crate::controllers::fleet_metric::collect::{Average, Plan, Scrape, Served, Source, Span, View};
+use crate::cluster::objects::Key;
+use crate::controllers::fleet_metric::collect::{Average, Plan, SampleSource, Scrape, Served, Span, View};
 use crate::model::query::{MergeRule, OnFailure};
-use crate::runtime::Key;
 
 pub(super) const GROUP: &str = "autoscaling.internal.knative.dev";
 const ALGORITHM_ANNOTATION: &str = "autoscaling.knative.dev/metric-aggregation-algorithm";
@@ -51,7 +51,7 @@ pub(super) fn plan(object: &DynamicObject) -> anyhow::Result<Plan> {
         }
     };
     Ok(Plan {
-        source: Source::Scrape {
+        source: SampleSource::Scrape {
             namespace: Key::of(object).namespace,
             scrape: Scrape::QueueProxy { revision },
         },

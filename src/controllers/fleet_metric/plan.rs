@@ -8,10 +8,10 @@ use serde::Deserialize;
 
 use super::Permits;
 use super::schema::{FleetMetricSpec, ScrapeSource};
+use crate::cluster::objects::Key;
 use crate::controllers::common::selector::{LabelSelector, selector};
-use crate::controllers::fleet_metric::collect::{Average, Plan, Scrape, Served, Source, Span, View};
+use crate::controllers::fleet_metric::collect::{Average, Plan, SampleSource, Scrape, Served, Span, View};
 use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query, is_safe_segment};
-use crate::runtime::Key;
 
 use crate::base::{duration, label};
 
@@ -55,7 +55,7 @@ pub(super) fn plan(object: &DynamicObject, permits: &Permits) -> anyhow::Result<
 }
 
 /// Whatever the spec says, the path begins with the object's own namespace.
-fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow::Result<Source> {
+fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow::Result<SampleSource> {
     let query = |api: Api,
                  route: &[&str],
                  objects: Option<&LabelSelector>,
@@ -71,7 +71,9 @@ fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow:
             [(api.options_parameter(), series), ("labelSelector", selector(objects).context("selector")?)];
         let params: Params =
             selectors.into_iter().map(|(name, selector)| (name.to_owned(), selector.to_string())).collect();
-        Ok(Source::Query(Query::parse(api, &[&["namespaces", namespace], route].concat(), &params)?.into()))
+        Ok(SampleSource::Query(
+            Query::parse(api, &[&["namespaces", namespace], route].concat(), &params)?.into(),
+        ))
     };
     match (&spec.object, &spec.pods, &spec.external, &spec.scrape) {
         (Some(of), None, None, None) => {
@@ -89,7 +91,7 @@ fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow:
         }
         (None, None, None, Some(of)) => {
             ensure!(permits.scrape, "scrape needs the server's --allow-scrape");
-            Ok(Source::Scrape { namespace: namespace.into(), scrape: scrape(of.clone())? })
+            Ok(SampleSource::Scrape { namespace: namespace.into(), scrape: scrape(of.clone())? })
         }
         _ => bail!("give exactly one of object, pods, external and scrape"),
     }
@@ -128,7 +130,7 @@ mod tests {
                 [plan.stable_window, plan.panic_window, plan.interval].map(|length| length.as_millis()),
                 want
             );
-            let Source::Query(query) = plan.source else { panic!("no query") };
+            let SampleSource::Query(query) = plan.source else { panic!("no query") };
             assert_eq!(
                 Question::for_adapter(&query, Via::default()).tail(),
                 "/namespaces/shop/pods/*/rps?labelSelector=app%3Dweb"

@@ -16,9 +16,10 @@ use super::status::{self, Difference};
 use super::{Kind, Permits};
 use crate::base::text::escape;
 use crate::cluster::hub::HubError;
+use crate::cluster::objects::Key;
 use crate::controllers::common::writer::{MAX_NOTE_LENGTH, Writer};
 use crate::controllers::fleet_metric::collect::{Collectors, Progress};
-use crate::runtime::{Key, Next, Queue, Reconciler};
+use crate::runtime::{Next, Queue, Reconciler};
 
 /// How often values are looked at, and the least time between writes that change nothing else.
 const DETAILS_INTERVAL: Duration = Duration::from_secs(30);

@@ -24,12 +24,12 @@ use super::Writer;
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
 use crate::base::text::printable;
 use crate::cluster::hub::HubError;
-use crate::cluster::objects::{ApiServer, Mirrors};
-use crate::controllers::common::replicas::{Reader, Reading, Source, Watches};
+use crate::cluster::objects::{ApiServer, Key, Mirrors};
+use crate::controllers::common::replicas::{AutoscalerKind, Reader, Reading, Watches};
 use crate::controllers::fleet_pod_autoscaler::vpa::{Action, Keeper, Reason, Report, Site, Vpa};
 use crate::fleet::Fleet;
 use crate::fleet::inventory::MemberSpec;
-use crate::runtime::{Key, Leadership, Next, Queue, Reconciler};
+use crate::runtime::{Leadership, Next, Queue, Reconciler};
 use plan::Plan;
 use schema::Status;
 use status::{Finding, VpaFinding};
@@ -54,7 +54,7 @@ type Members = HashMap<Arc<str>, MemberTrackers>;
 
 #[derive(Default)]
 struct MemberTrackers {
-    scale: Option<Tracker<(ApiServer, Source), Reading>>,
+    scale: Option<Tracker<(ApiServer, AutoscalerKind), Reading>>,
     vpa: Option<VpaTracker>,
 }
 

@@ -5,13 +5,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::schema::Spec;
-use crate::controllers::common::replicas::Source;
+use crate::controllers::common::replicas::AutoscalerKind;
 use crate::controllers::common::selector::selector;
 use crate::model::query::MemberFilter;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Plan {
-    pub source: Source,
+    pub source: AutoscalerKind,
     pub members: MemberFilter,
     /// The spec for members' VPAs.
     pub vpa: Option<Value>,

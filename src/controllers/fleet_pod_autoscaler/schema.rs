@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::controllers::common::condition::Condition;
-use crate::controllers::common::replicas::Source;
+use crate::controllers::common::replicas::AutoscalerKind;
 use crate::controllers::common::selector::LabelSelector;
 use crate::controllers::fleet_pod_autoscaler::vpa;
 
@@ -40,7 +40,7 @@ const QUANTITY: &str = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
     #[serde(default)]
-    pub source: Source,
+    pub source: AutoscalerKind,
     /// Selects members by their labels; by default, all.
     pub member_selector: Option<LabelSelector>,
     /// A VerticalPodAutoscaler to keep in each selected member. The server needs --allow-vpa.
@@ -84,7 +84,7 @@ pub struct Status {
     pub observed_generation: Option<i64>,
     /// The kind that the numbers were read from.
     #[schemars(with = "Option<String>")]
-    pub source: Option<Source>,
+    pub source: Option<AutoscalerKind>,
     pub desired_scale: Option<i64>,
     pub actual_scale: Option<i64>,
     /// Pods that are running and being deleted.

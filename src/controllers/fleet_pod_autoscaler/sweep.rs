@@ -15,13 +15,13 @@ use tokio::task::{AbortHandle, JoinSet};
 use tracing::{info, warn};
 
 use super::plan::Plan;
-use crate::cluster::objects::{ApiServer, Collection, Object};
+use crate::cluster::objects::{ApiServer, Collection, Key, Object};
 use crate::controllers::fleet_pod_autoscaler::vpa::{self, Action, Live, OWNER_LABEL, Site, Vpa};
 use crate::fleet::inventory::MemberSpec;
 use crate::fleet::{Cluster, Fleet, Roster};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
-use crate::runtime::{Key, Leadership, Meter, Next, Singleton, run_singleton};
+use crate::runtime::{Leadership, Meter, Next, Singleton, run_singleton};
 
 const INTERVAL: Duration = Duration::from_mins(1);
 /// After a failure; and after a change, for a VPA whose creation was still under way.

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::Writer;
 use super::common::condition::{Condition, Convention, READY, Truth};
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
-use crate::cluster::objects::ApiServer;
-use crate::controllers::common::replicas::{Reader, Reading, Scale, Source, Watches};
+use crate::cluster::objects::{ApiServer, Key};
+use crate::controllers::common::replicas::{AutoscalerKind, Reader, Reading, Scale, Watches};
 use crate::model::answer::Failure;
-use crate::runtime::{Key, Leadership, Next, Queue, Reconciler};
+use crate::runtime::{Leadership, Next, Queue, Reconciler};
 
 const STAGE_READY: &str = "PodAutoscalerStageReady";
 const NOT_READY: &str = "PodAutoscalerStageNotReady";
@@ -61,7 +61,8 @@ impl StageReconciler {
         let mut scales = self.scales.lock();
         let old = scales.get_mut(key)?.take();
         let tracker = self.trackers.keep(old, key, (), |(), report| {
-            Reader::new(&self.watches, self.hub.clone(), key.clone(), Source::PodAutoscaler).follow(report)
+            Reader::new(&self.watches, self.hub.clone(), key.clone(), AutoscalerKind::PodAutoscaler)
+                .follow(report)
         });
         scales.get_mut(key)?.insert(tracker).latest()
     }

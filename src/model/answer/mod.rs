@@ -54,7 +54,7 @@ impl Coverage {
 #[derive(Debug, Default)]
 pub struct Answer {
     pub items: Items,
-    /// What a member that is itself a hub says of its own members.
+    /// What a nested hub says of its own members.
     pub coverage: Coverage,
     pub warnings: Vec<String>,
 }
@@ -74,7 +74,7 @@ impl Items {
     pub fn parse(question: &Question, body: &[u8], max_weight: usize) -> Result<Self, Failure> {
         match &question.target {
             Target::Custom(target) => {
-                custom::parse(target, question.rule_for_hub, body, max_weight).map(Self::Custom)
+                custom::parse(target, question.nested_rule, body, max_weight).map(Self::Custom)
             }
             Target::External(target) => external::parse(target, body, max_weight).map(Self::External),
             Target::Resource(target) => resource::parse(target, body, max_weight).map(Self::Resource),

@@ -42,7 +42,7 @@ pub(super) fn reply(
         }
         MergeRule::None => {
             for from in contributions {
-                // A hub below has already made one item of each of its own members.
+                // A nested hub has already made one item of each of its own members.
                 let below = |item: &'_ Item| {
                     [MEMBER_LABEL, ORIGIN_LABEL].map(|key| item.labels.get(key).map(str::to_owned))
                 };

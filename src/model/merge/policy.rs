@@ -141,7 +141,7 @@ impl Tally {
 }
 
 impl Contribution {
-    /// Marks an item that is not merged as this member's. A hub below has marked it before.
+    /// Marks an item that is not merged as this member's. A nested hub has marked it before.
     pub(super) fn label(&self, labels: &mut BTreeMap<String, String>) {
         if let Some(below) = labels.insert(MEMBER_LABEL.into(), self.member.to_string()) {
             labels.entry(ORIGIN_LABEL.into()).or_insert(below);

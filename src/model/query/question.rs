@@ -16,7 +16,7 @@ pub struct Question {
     tail: String,
     pub via: Via,
     /// Set when the member is itself a hub, which is told how to merge.
-    pub rule_for_hub: Option<MergeRule>,
+    pub nested_rule: Option<MergeRule>,
     /// Worked out once, and not for every member.
     hash: u64,
 }
@@ -26,7 +26,7 @@ impl Question {
         Self::new(query, &query.selector, via, None)
     }
 
-    pub fn for_hub(query: &Query, via: Via, rule: MergeRule, on_failure: OnFailure) -> Self {
+    pub fn for_nested_hub(query: &Query, via: Via, rule: MergeRule, on_failure: OnFailure) -> Self {
         let mut selector = query.selector.clone();
         let options = [(MERGE_LABEL, rule.name()), (ON_FAILURE_LABEL, on_failure.name())];
         selector.extend(options.map(|(label, value)| Requirement::equals(label, value)));
@@ -46,7 +46,7 @@ impl Question {
         }
     }
 
-    fn new(query: &Query, selector: &Selector, via: Via, rule_for_hub: Option<MergeRule>) -> Self {
+    fn new(query: &Query, selector: &Selector, via: Via, nested_rule: Option<MergeRule>) -> Self {
         let selectors = match &query.target {
             Target::Custom(_) => &[("labelSelector", &query.objects), ("metricLabelSelector", selector)][..],
             Target::External(_) => &[("labelSelector", selector)],
@@ -59,7 +59,7 @@ impl Question {
         let path = query.target.path();
         let tail = if params.is_empty() { path } else { format!("{path}?{params}") };
         let hash = HASHER.hash_one((&tail, &via));
-        Self { target: query.target.clone(), tail, via, rule_for_hub, hash }
+        Self { target: query.target.clone(), tail, via, nested_rule, hash }
     }
 
     /// The path below the API's version, and the query string.

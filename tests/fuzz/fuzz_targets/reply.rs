@@ -39,7 +39,7 @@ fn merge_with_itself(query: &Query, items: Items) {
         let Ok(json) = merge::reply(&tally, &query.target, rule, query.target.api().versions()[0]) else {
             continue;
         };
-        let question = Question::for_hub(query, Via::default(), rule, OnFailure::Hold);
+        let question = Question::for_nested_hub(query, Via::default(), rule, OnFailure::Hold);
         // A hub is asked for a named pod as a list, which is not what was merged here.
         if question.target == query.target
             && let Err(failure) = Items::parse(&question, &json, usize::MAX)

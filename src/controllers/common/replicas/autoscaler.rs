@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Source;
-use super::target::Target;
+use super::AutoscalerKind;
+use super::target::{Pods, Target};
 use crate::cluster::objects::{Collection, Object};
 
 /// The fields of both kinds.
@@ -55,14 +55,7 @@ struct Condition {
 
 impl Object for Autoscaler {}
 
-/// How an autoscaler's pods are found.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Pods {
-    OfRevision(String),
-    Of(Target),
-}
-
-impl Source {
+impl AutoscalerKind {
     pub(super) fn collection(self, namespace: &str) -> Collection {
         let (api_version, plural) = match self {
             Self::HorizontalPodAutoscaler => ("autoscaling/v2", "horizontalpodautoscalers"),
@@ -74,8 +67,8 @@ impl Source {
 
 impl Autoscaler {
     /// Its desired and actual scale, and its pods.
-    pub fn summary(&self, source: Source, name: &str) -> (Option<i32>, Option<i32>, Pods) {
-        if source == Source::PodAutoscaler {
+    pub fn summary(&self, source: AutoscalerKind, name: &str) -> (Option<i32>, Option<i32>, Pods) {
+        if source == AutoscalerKind::PodAutoscaler {
             let revision = self.metadata.labels.revision.as_deref().unwrap_or(name);
             return (self.status.desired_scale, self.status.actual_scale, Pods::OfRevision(revision.into()));
         }

@@ -11,17 +11,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::cluster::objects::{ApiServer, Collection, Mirror, Mirrors, Object, State};
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Mirrors, Object, State};
 use crate::model::answer::Failure;
-use crate::runtime::Key;
-use autoscaler::{Autoscaler, Pods};
-use target::Selectors;
+use autoscaler::Autoscaler;
+use target::{Pods, Selectors};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 /// HorizontalPodAutoscaler, or Knative's PodAutoscaler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub enum Source {
+pub enum AutoscalerKind {
     #[default]
     HorizontalPodAutoscaler,
     PodAutoscaler,
@@ -76,7 +75,7 @@ pub struct Reader {
     watches: Arc<Watches>,
     server: ApiServer,
     key: Key,
-    source: Source,
+    source: AutoscalerKind,
     autoscalers: Mirror<Autoscaler>,
     /// Only while the autoscaler exists.
     pods: Option<Mirror<Terminating>>,
@@ -84,7 +83,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(watches: &Arc<Watches>, server: ApiServer, key: Key, source: Source) -> Self {
+    pub fn new(watches: &Arc<Watches>, server: ApiServer, key: Key, source: AutoscalerKind) -> Self {
         let autoscalers = watches.autoscalers.of(&server, source.collection(&key.namespace));
         Self {
             watches: Arc::clone(watches),

@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::autoscaler::Pods;
 use crate::base::label::REVISION_LABEL;
 use crate::base::selector::{Requirement, Selector};
 use crate::cluster::objects::{ApiServer, Collection};
@@ -23,6 +22,13 @@ pub(super) struct Target {
     api_version: String,
     kind: String,
     name: String,
+}
+
+/// How an autoscaler's pods are found.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Pods {
+    OfRevision(String),
+    Of(Target),
 }
 
 /// Remembers the last answer.

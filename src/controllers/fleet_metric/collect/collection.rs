@@ -19,7 +19,7 @@ const NAME_LIST_SIZE: usize = 512;
 
 /// What one member gave on one tick.
 pub(super) enum Observation {
-    /// A member that is a hub also says how whole its answer is.
+    /// A nested hub also says how whole its answer is.
     Values(Values, Coverage, Vec<String>),
     /// It has no such value.
     Absent,
@@ -171,14 +171,14 @@ impl Collection {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::controllers::fleet_metric::collect::{Average, Source};
+    use crate::controllers::fleet_metric::collect::{Average, SampleSource};
     use crate::model::query::{Api, MergeRule, OnFailure, Query};
 
     const SECOND: Duration = Duration::from_secs(1);
 
     fn collection(on_failure: OnFailure) -> Collection {
         let plan = Plan {
-            source: Source::Query(Query::from_url(Api::Custom, "nodes/n/heat").unwrap().into()),
+            source: SampleSource::Query(Query::from_url(Api::Custom, "nodes/n/heat").unwrap().into()),
             members: crate::base::selector::Selector::default(),
             stable_window: 60 * SECOND,
             panic_window: 2 * SECOND,

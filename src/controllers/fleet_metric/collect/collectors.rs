@@ -15,8 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::collection::Collection;
 use super::sampler::Sampler;
 use super::{Plan, Progress, Snapshot, Span, View};
+use crate::cluster::objects::Key;
 use crate::fleet::Fleet;
-use crate::runtime::{Key, Queue};
+use crate::runtime::Queue;
 
 /// First samples are this far apart, so that a thousand objects do not all call every member in one instant.
 const START_SPACING: Duration = Duration::from_millis(1);

@@ -33,7 +33,7 @@ pub(super) struct Querying(Round);
 
 impl Querying {
     pub fn new(fleet: &Arc<Fleet>, query: &Query, plan: &Plan) -> Self {
-        // A hub below must add up its pods, whatever we then do with its total.
+        // A nested hub must add up its pods, whatever we then do with its total.
         let is_total = matches!(&query.target, Target::Custom(target) if target.name.is_none());
         let mut query = query.clone();
         query.options.merge = Some(if is_total { MergeRule::Sum } else { plan.rule });

@@ -13,4 +13,4 @@ mod window;
 
 pub use collection::{Progress, Snapshot};
 pub use collectors::{Collectors, Served};
-pub use plan::{Average, Plan, Scrape, Source, Span, View};
+pub use plan::{Average, Plan, SampleSource, Scrape, Span, View};

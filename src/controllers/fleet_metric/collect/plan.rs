@@ -7,7 +7,7 @@ use crate::model::query::{MergeRule, OnFailure, Query};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    pub source: Source,
+    pub source: SampleSource,
     /// On members' labels.
     pub members: Selector,
     pub stable_window: Duration,
@@ -19,7 +19,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Source {
+pub enum SampleSource {
     /// The total of each member's items.
     Query(Box<Query>),
     Scrape {

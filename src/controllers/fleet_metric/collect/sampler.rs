@@ -11,11 +11,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::collection::{Collection, Observation};
 use super::method::{Method, Querying, Scraping};
-use super::{Plan, Progress, Source};
+use super::{Plan, Progress, SampleSource};
+use crate::cluster::objects::Key;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
-use crate::runtime::{Key, Queue};
+use crate::runtime::Queue;
 
 /// A member that has failed is tried this often, however long the interval.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -63,8 +64,10 @@ impl Sampler {
         let ticks = Ticks { due: Instant::now() + delay, interval: self.plan.interval, is_first: true };
         let (fleet, plan) = (Arc::clone(&self.fleet), self.plan.clone());
         match &plan.source {
-            Source::Query(query) => Box::pin(self.sample(&Querying::new(&fleet, query, &plan), ticks)).await,
-            Source::Scrape { namespace, scrape } => {
+            SampleSource::Query(query) => {
+                Box::pin(self.sample(&Querying::new(&fleet, query, &plan), ticks)).await
+            }
+            SampleSource::Scrape { namespace, scrape } => {
                 Box::pin(self.sample(&Scraping::new(&fleet, namespace, scrape, &plan), ticks)).await;
             }
         }

@@ -2,10 +2,10 @@
 
 use super::collectors::Collector;
 use super::{Collectors, View};
+use crate::cluster::objects::Key;
 use crate::model::answer::custom::About;
 use crate::model::merge::{MergeError, Tally};
 use crate::model::query::{CustomTarget, MergeRule, Query};
-use crate::runtime::Key;
 
 impl Collectors {
     /// Each object that the query selects, with its members' means and its rule, or why it has none.

@@ -5,9 +5,8 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{API_VERSION, APPLIED_ANNOTATION, Action, Live, MEMBER_ANNOTATION, OWNER_LABEL, Vpa, collection};
-use crate::cluster::objects::{ApiServer, Written};
+use crate::cluster::objects::{ApiServer, Key, Written};
 use crate::model::answer::Failure;
-use crate::runtime::Key;
 
 /// Where a VPA of ours is, or is to be.
 pub struct Site {

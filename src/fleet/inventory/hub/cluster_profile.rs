@@ -7,15 +7,14 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Metadata, Source, Trouble, current};
+use super::{MemberSource, Metadata, Trouble, current};
 use crate::base::file;
 use crate::base::text::quoted;
 use crate::cluster::http::Endpoint;
 use crate::cluster::kubeconfig::{self, Node, check_variable};
-use crate::cluster::objects::{ApiServer, Collection, Mirror, Object, State};
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Object, State};
 use crate::fleet::inventory::MemberSpec;
 use crate::model::answer::{Cause, Failure};
-use crate::runtime::Key;
 
 const GROUP: &str = "multicluster.x-k8s.io";
 const API: &str = "clusterprofiles.multicluster.x-k8s.io";
@@ -171,7 +170,7 @@ impl ClusterProfiles {
     }
 }
 
-impl Source for ClusterProfiles {
+impl MemberSource for ClusterProfiles {
     const NAME: &'static str = "cluster-profile";
     type Entry = Profile;
 

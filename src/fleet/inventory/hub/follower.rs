@@ -6,18 +6,19 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::{Source, Trouble};
+use super::{MemberSource, Trouble};
+use crate::cluster::objects::Key;
 use crate::fleet::inventory::parts::Part;
 use crate::fleet::inventory::{Inventory, MemberSpec, Unloaded, member_name};
 use crate::model::answer::{Cause, Failure};
-use crate::runtime::{Key, Next, Singleton};
+use crate::runtime::{Next, Singleton};
 
 /// Changes come by watch. This is for what is waited for, or has failed.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// So that a burst of changes makes few rosters.
 const SETTLE_TIME: Duration = Duration::from_millis(50);
 
-pub struct Follower<S: Source> {
+pub struct Follower<S: MemberSource> {
     source: S,
     /// Of the source, if it is confined to one.
     namespace: Option<String>,
@@ -29,7 +30,7 @@ pub struct Follower<S: Source> {
 
 type Translated<Entry> = (Entry, Arc<MemberSpec>);
 
-impl<S: Source> Follower<S> {
+impl<S: MemberSource> Follower<S> {
     pub fn new(source: S, namespace: Option<&str>, part: Part) -> Self {
         Self { source, namespace: namespace.map(str::to_owned), part, members: None, trouble: None }
     }
@@ -74,7 +75,7 @@ impl<S: Source> Follower<S> {
     }
 }
 
-impl<S: Source> Singleton for Follower<S> {
+impl<S: MemberSource> Singleton for Follower<S> {
     const NEEDS_LEADER: bool = false;
 
     /// The hub's failure is no error of the loop's: a back-off would delay the members that join once it is back.

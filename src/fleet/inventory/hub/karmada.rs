@@ -12,15 +12,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::secrets::{self, Cache, Fetched, Heading, Secret};
-use super::{Metadata, Source, Trouble, current};
+use super::{MemberSource, Metadata, Trouble, current};
 use crate::base::label;
 use crate::base::text::quoted;
 use crate::cluster::http::Endpoint;
 use crate::cluster::kubeconfig::{self, Node};
-use crate::cluster::objects::{ApiServer, Collection, Mirror, Object};
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Object};
 use crate::fleet::inventory::MemberSpec;
 use crate::model::answer::{Cause, Failure};
-use crate::runtime::Key;
 
 /// With Secrets in more namespaces than this, the rest share one watch of all namespaces.
 const MAX_NAMESPACE_WATCHES: usize = 16;
@@ -124,7 +123,7 @@ impl Karmada {
     }
 }
 
-impl Source for Karmada {
+impl MemberSource for Karmada {
     const NAME: &'static str = "karmada";
     type Entry = (Cluster, Fetched);
 

@@ -1,6 +1,6 @@
 //! `--member-source`: inventories that are objects on the hub.
 //!
-//! A `Source` watches its objects and lists them. Its file here translates each into a [`MemberSpec`], and the
+//! A `MemberSource` watches its objects and lists them. Its file here translates each into a [`MemberSpec`], and the
 //! `Follower` does the rest for all of them.
 
 mod argocd;
@@ -23,10 +23,9 @@ pub use kubeconfig_secret::{ClusterApi, KubeconfigSecrets};
 pub use secrets::InSecrets;
 
 use super::MemberSpec;
-use crate::cluster::objects::{Objects, State};
-use crate::runtime::Key;
+use crate::cluster::objects::{Key, Objects, State};
 
-pub trait Source: Send + Sync + 'static {
+pub trait MemberSource: Send + Sync + 'static {
     /// Its name in `--member-source`.
     const NAME: &'static str;
     /// All that one member is made from. It is translated again only when this changes.

@@ -10,10 +10,9 @@ use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Metadata, Source, Trouble, current};
-use crate::cluster::objects::{ApiServer, Collection, Mirror, Object};
+use super::{MemberSource, Metadata, Trouble, current};
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Object};
 use crate::fleet::inventory::MemberSpec;
-use crate::runtime::Key;
 
 const CONCURRENT_READS: usize = 16;
 /// For one round of reads. What is left over waits for the next.
@@ -175,7 +174,7 @@ impl<F: Format> InSecrets<F> {
     }
 }
 
-impl<F: Format> Source for InSecrets<F> {
+impl<F: Format> MemberSource for InSecrets<F> {
     const NAME: &'static str = F::SOURCE;
     type Entry = (BTreeMap<String, String>, Fetched);
 

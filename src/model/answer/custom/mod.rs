@@ -62,17 +62,17 @@ struct WireMetric<'a> {
 /// The items come out sorted, one for each object, unless the member is a hub that was told not to merge.
 pub(super) fn parse(
     target: &CustomTarget,
-    rule_for_hub: Option<MergeRule>,
+    nested_rule: Option<MergeRule>,
     body: &[u8],
     max_weight: usize,
 ) -> Result<List, Failure> {
     let reader = || Reader { target, list: List::default(), max_weight };
     let text = json::text(body)?;
     let mut list = pattern::read(text, reader()).map_or_else(|| reader().read(text), Ok)?;
-    if target.name.is_some() && list.len() > 1 && rule_for_hub != Some(MergeRule::None) {
+    if target.name.is_some() && list.len() > 1 && nested_rule != Some(MergeRule::None) {
         return Err(Failure::invalid(format_args!("{} items for one object", list.len())));
     }
-    list.sort(rule_for_hub == Some(MergeRule::None));
+    list.sort(nested_rule == Some(MergeRule::None));
     Ok(list)
 }
 

@@ -19,7 +19,7 @@ use crate::runtime::Meters;
 
 const NAME_LIST_SIZE: usize = 400;
 
-pub enum Source {
+pub enum Backend {
     Hub(Hub),
     /// The server's own fan-out, in this process.
     Members {
@@ -38,7 +38,7 @@ pub(super) struct Answered {
     pub is_foreign: bool,
 }
 
-impl Source {
+impl Backend {
     /// Returns once each member has had one try.
     pub async fn members(inventory: Inventory, settings: Settings) -> anyhow::Result<Self> {
         let (fleet, (sender, receiver)) = (Fleet::new(settings), watch::channel(inventory));
@@ -88,14 +88,18 @@ impl Source {
     }
 
     /// Someone's own kubeconfig often holds a hub beside that hub's members.
-    pub(super) fn hub_among_members(&self, api: Api, is_counted: impl Fn(&str) -> bool) -> Option<String> {
+    pub(super) fn nested_hub_among_members(
+        &self,
+        api: Api,
+        is_counted: impl Fn(&str) -> bool,
+    ) -> Option<String> {
         let Self::Members { fleet, .. } = self else { return None };
         let roster = fleet.roster();
-        let is_hub =
-            |entry: &&Entry| matches!(&entry.facts.apis[api], Service::Serving(serving) if serving.is_hub);
+        let is_nested =
+            |entry: &&Entry| matches!(&entry.facts.apis[api], Service::Serving(serving) if serving.is_nested);
         let hub = &roster
             .entries()
-            .filter(is_hub)
+            .filter(is_nested)
             .find(|entry| is_counted(&entry.spec.name))
             .filter(|_| roster.clusters.len() > 1)?
             .spec

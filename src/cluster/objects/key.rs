@@ -1,0 +1,16 @@
+//! An object's place among those of its kind.
+
+use kube::api::DynamicObject;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn of(object: &DynamicObject) -> Self {
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        Self { namespace: text(&object.metadata.namespace), name: text(&object.metadata.name) }
+    }
+}
