@@ -17,7 +17,7 @@ use super::table::TableRequest;
 use super::{ApiError, JSON, Server, collected, reply};
 use crate::cluster::budget::Reservation;
 use crate::fleet::Gathered;
-use crate::model::answer::{COVERAGE_HEADER, RULE_HEADER, warning};
+use crate::model::answer::{COVERAGE_HEADER, DETAILS_HEADER, RULE_HEADER, warning};
 use crate::model::merge::{self, MergeError};
 use crate::model::query::{Api, Query, Target, Via};
 
@@ -38,7 +38,7 @@ impl Server {
         let query = Query::parse(api, route, &request.params)?;
         let table = TableRequest::negotiate(&request, api == Api::Resource)?;
         self.ready_roster()?;
-        let Merged { json, rule, coverage, warnings } = if let Target::Custom(target) = &query.target
+        let Merged { json, rule, coverage, details } = if let Target::Custom(target) = &query.target
             && let Some(own) =
                 self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
         {
@@ -47,12 +47,16 @@ impl Server {
             self.ask_members(query, via, request.deadline, version, table).await?
         };
 
+        let wants_details = request.headers.contains_key(DETAILS_HEADER);
         let mut response = reply(table.map_or(JSON, |form| form.content_type), self.body(json, request)?);
         let headers = response.headers_mut();
         headers.insert(COVERAGE_HEADER, HeaderValue::from_static(coverage.name()));
         headers.insert(RULE_HEADER, HeaderValue::from_static(rule.name()));
-        for text in warnings {
+        for text in details.warnings() {
             headers.append(header::WARNING, warning::to_header(&text));
+        }
+        if wants_details {
+            headers.extend(details.to_header().map(|value| (DETAILS_HEADER, value)));
         }
         self.metrics.answers(api, coverage).inc();
         Ok(response)

@@ -47,16 +47,13 @@ pub(super) fn answer(
                 items.append(more);
             }
             all.coverage = all.coverage.max(next.coverage);
-            all.warnings.extend(next.warnings);
+            all.details.absorb(next.details, MAX_WARNINGS);
         }
         all.json = serde_json::to_vec(&list)?;
-        all.warnings.sort();
-        all.warnings.dedup();
-        all.warnings.truncate(MAX_WARNINGS);
     }
     if !causes.is_empty() {
         all.coverage = Coverage::Short;
-        all.warnings.push(format!("left out: {causes}"));
+        all.details.remarks.push(format!("left out: {causes}"));
     }
     Ok(all)
 }

@@ -1,6 +1,6 @@
 //! A merged answer, ready to be sent.
 
-use crate::model::answer::Coverage;
+use crate::model::answer::{Coverage, Details};
 use crate::model::merge::Tally;
 use crate::model::query::MergeRule;
 
@@ -9,11 +9,11 @@ pub(super) struct Merged {
     pub json: Vec<u8>,
     pub rule: MergeRule,
     pub coverage: Coverage,
-    pub warnings: Vec<String>,
+    pub details: Details,
 }
 
 impl Merged {
     pub fn new(tally: &Tally, rule: MergeRule, json: Vec<u8>) -> Self {
-        Self { json, rule, coverage: tally.coverage(), warnings: tally.warnings() }
+        Self { json, rule, coverage: tally.coverage(), details: tally.details() }
     }
 }

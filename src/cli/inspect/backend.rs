@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Ask, Hub};
+use super::{Ask, Hub, first_release};
 use crate::base::text::list_within;
 use crate::fleet::inventory::Inventory;
 use crate::fleet::{Entry, Fleet, Registry, Service, Settings};
-use crate::model::answer::{COVERAGE_HEADER, RULE_HEADER, warning};
+use crate::model::answer::{COVERAGE_HEADER, Details, RULE_HEADER, warning};
 use crate::model::merge;
 use crate::model::query::{Api, MEMBER_LABEL, MergeRule, Via};
 use crate::runtime::Meters;
@@ -32,7 +32,7 @@ pub enum Backend {
 pub(super) struct Answered {
     /// The list of items, or why there is none.
     pub list: Result<Value, String>,
-    pub warnings: Vec<String>,
+    pub details: Details,
     pub rule: Option<MergeRule>,
     /// The hub has another provider for this API, which knows nothing of the fleet.
     pub is_foreign: bool,
@@ -64,7 +64,8 @@ impl Backend {
                     .await?;
                 Ok(Answered {
                     list: reply.json().map_err(|error| format!("{error:#}")),
-                    warnings: warning::from_headers(&reply.headers),
+                    details: Details::from_headers(&reply.headers)
+                        .unwrap_or_else(|| first_release::details(warning::from_headers(&reply.headers))),
                     rule: reply.headers.get(RULE_HEADER).and_then(|rule| rule.to_str().ok()?.parse().ok()),
                     is_foreign: reply.status.is_success() && !reply.headers.contains_key(COVERAGE_HEADER),
                 })
@@ -79,7 +80,7 @@ impl Backend {
                 };
                 Ok(Answered {
                     list,
-                    warnings: gathered.tally.warnings(),
+                    details: gathered.tally.details(),
                     rule: Some(gathered.rule),
                     is_foreign: false,
                 })

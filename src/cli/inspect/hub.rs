@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::base::text::printable;
 use crate::cluster::http::Client;
-use crate::model::answer::status_message;
+use crate::model::answer::{DETAILS_HEADER, status_message};
 use crate::model::query::Api;
 
 /// The hub itself gives up after a minute.
@@ -40,7 +40,8 @@ impl Fetched {
 impl Hub {
     pub(super) async fn fetch(&self, path: &str) -> anyhow::Result<Fetched> {
         let exchange = async {
-            let request = Request::get(path).header(header::ACCEPT, "application/json").body(Bytes::new())?;
+            let request = Request::get(path).header(header::ACCEPT, "application/json");
+            let request = request.header(DETAILS_HEADER, "true").body(Bytes::new())?;
             let (head, body) = self.0.send(&request).await?.into_parts();
             let body =
                 Limited::new(body, MAX_REPLY_SIZE).collect().await.map_err(anyhow::Error::from_boxed)?;

@@ -2,6 +2,7 @@
 
 mod backend;
 mod explain;
+mod first_release;
 mod hub;
 mod reading;
 mod render;

@@ -7,7 +7,7 @@ use super::backend::{Answered, Backend};
 use crate::base::quantity::Quantity;
 use crate::base::selector::{Requirement, Selector};
 use crate::base::timestamp::Timestamp;
-use crate::model::merge::read_warning;
+use crate::model::answer::FailedMember;
 use crate::model::query::{
     Api, MEMBER_LABEL, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Query, QueryError,
     STATE_LABEL, encode_path,
@@ -100,8 +100,8 @@ pub enum State {
 }
 
 impl State {
-    fn of_failed(is_held: bool) -> Self {
-        if is_held { Self::Held } else { Self::Missing }
+    fn of(failed: &FailedMember) -> Self {
+        if failed.held_age.is_some() { Self::Held } else { Self::Missing }
     }
 }
 
@@ -148,16 +148,12 @@ impl Reading {
         reading.rule = whole.rule.filter(|_| ask.api != Api::Resource).map(MergeRule::name);
         reading.add_parts(ask, &whole, &parts);
         // The two replies can differ, and what the real one says of a member must not go unmentioned.
-        let unexplained = whole.warnings.iter().filter(|text| {
-            let is_shown = |member: &str, is_held| {
-                reading
-                    .members
-                    .iter()
-                    .any(|part| part.member == member && part.state == State::of_failed(is_held))
-            };
-            read_warning(text).is_none_or(|(member, is_held, _)| !is_shown(member, is_held))
-        });
-        reading.warnings = unexplained.cloned().chain(caveats(ask, &whole)).collect();
+        let is_shown = |failed: &FailedMember| {
+            reading.members.iter().any(|part| part.member == failed.member && part.state == State::of(failed))
+        };
+        let unexplained = whole.details.failed.iter().filter(|failed| !is_shown(failed));
+        let remarks = whole.details.remarks.iter().cloned().chain(caveats(ask, &whole));
+        reading.warnings = unexplained.map(FailedMember::warning).chain(remarks).collect();
         let is_counted = |hub: &str| reading.members.iter().any(|part| part.member == hub);
         reading.warnings.extend(backend.nested_hub_among_members(ask.api, is_counted));
         Ok(reading)
@@ -165,15 +161,12 @@ impl Reading {
 
     fn add_parts(&mut self, ask: &Ask, whole: &Answered, unmerged: &Answered) {
         // The real reply goes first: a nested hub is held for that query, and seldom for the unmerged one.
-        let failures: Vec<_> =
-            whole.warnings.iter().chain(&unmerged.warnings).filter_map(|text| read_warning(text)).collect();
-        let cause_for = |member: &str| {
-            failures.iter().find(|(name, ..)| *name == member).map(|(.., cause)| (*cause).to_owned())
-        };
+        let failures = || whole.details.failed.iter().chain(&unmerged.details.failed);
         let points = points(ask, unmerged);
         let total: f64 = points.iter().map(|point| point.value.nanos() as f64).sum();
         for Point { object, value, timestamp, labels } in points {
             let member = labels[MEMBER_LABEL].as_str().unwrap_or_default();
+            let failed = failures().find(|failed| failed.member == member);
             self.members.push(Part {
                 member: member.into(),
                 origin: labels[ORIGIN_LABEL].as_str().map(str::to_owned),
@@ -182,20 +175,20 @@ impl Reading {
                 share: (total > 0.0).then(|| value.nanos() as f64 / total),
                 age_seconds: timestamp.map(|at| at.age().as_secs()),
                 state: if labels[STATE_LABEL] == "held" { State::Held } else { State::Fresh },
-                cause: cause_for(member),
+                cause: failed.map(|failed| failed.message.clone()),
             });
         }
-        for (member, is_held, cause) in failures {
-            if self.members.iter().all(|part| part.member != member) {
+        for failed in failures() {
+            if self.members.iter().all(|part| part.member != failed.member) {
                 self.members.push(Part {
-                    member: member.into(),
+                    member: failed.member.clone(),
                     origin: None,
                     object: None,
                     value: None,
                     share: None,
                     age_seconds: None,
-                    state: State::of_failed(is_held),
-                    cause: Some(cause.into()),
+                    state: State::of(failed),
+                    cause: Some(failed.message.clone()),
                 });
             }
         }

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod custom;
+mod details;
 pub mod external;
 mod failure;
 mod json;
@@ -11,6 +12,7 @@ pub mod warning;
 
 use http::HeaderName;
 
+pub use details::{DETAILS_HEADER, Details, FailedMember};
 pub use failure::{Cause, Failure};
 pub use json::status_message;
 pub use labels::Labels;

@@ -6,7 +6,7 @@ mod external;
 mod policy;
 mod resource;
 
-pub use policy::{Contribution, Held, Outcome, Report, Tally, read_warning};
+pub use policy::{Contribution, Held, Outcome, Report, Tally};
 
 use crate::base::quantity::{Quantity, QuantityError};
 use crate::base::table::Table;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::MergeError;
 use crate::base::duration;
 use crate::base::text::list_within;
-use crate::model::answer::{Answer, Coverage, Failure, Items};
+use crate::model::answer::{Answer, Coverage, Details, FailedMember, Failure, Items};
 use crate::model::query::{MEMBER_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL};
 
 /// Warnings past this many bytes give way to lists of names, since proxies refuse large headers.
@@ -119,24 +119,18 @@ impl Tally {
     }
 
     /// Empty only if the answer is whole. Members that are left out come first.
-    pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Warnings::default();
-        warnings.add(
-            "left out",
-            self.gaps.iter().filter(|gap| gap.held_age.is_none()).map(|Gap { member, failure, .. }| {
-                (&**member, vec![format!("member {member} is left out: {failure}")])
-            }),
-        );
-        warnings.add(
-            "held",
-            self.gaps.iter().filter_map(|Gap { member, failure, held_age }| {
-                let age = duration::age((*held_age)?);
-                Some((&**member, vec![format!("member {member} is held ({age} old): {failure}")]))
-            }),
-        );
+    pub fn details(&self) -> Details {
+        let mut brief = Brief::default();
+        for (state, is_held) in [("left out", false), ("held", true)] {
+            let gaps = self.gaps.iter().filter(|gap| gap.held_age.is_some() == is_held);
+            let others: Vec<_> = gaps.filter(|gap| !brief.add_failed(gap)).map(|gap| &gap.member).collect();
+            brief.name_others(state, &others);
+        }
         let lacking = self.contributions.iter().filter(|part| part.answer.coverage != Coverage::Whole);
-        warnings.add("hubs with failed members", lacking.map(|hub| (&*hub.member, hub.relayed_warnings())));
-        warnings.texts
+        let unrelayed = lacking.filter(|hub| !hub.relayed_warnings().into_iter().all(|text| brief.add(text)));
+        let others: Vec<_> = unrelayed.map(|hub| &hub.member).collect();
+        brief.name_others("hubs with failed members", &others);
+        brief.details
     }
 }
 
@@ -159,38 +153,41 @@ impl Contribution {
     }
 }
 
-/// The member that one of our warnings is about, whether it is held, and the cause.
-pub fn read_warning(text: &str) -> Option<(&str, bool, &str)> {
-    let (member, rest) = text.strip_prefix("member ")?.split_once(' ')?;
-    let (state, cause) = rest.strip_prefix("is ")?.split_once(": ")?;
-    Some((member, state.starts_with("held"), cause))
-}
-
+/// Details while there is room for their warnings, and then only names.
 #[derive(Default)]
-struct Warnings {
-    texts: Vec<String>,
-    detailed_size: usize,
+struct Brief {
+    details: Details,
+    size: usize,
 }
 
-impl Warnings {
-    /// Adds each member's texts while there is room, and then one warning that names the other members.
-    fn add<'a>(&mut self, state: &str, members: impl Iterator<Item = (&'a str, Vec<String>)>) {
-        let mut others = Vec::new();
-        for (member, texts) in members {
-            for text in texts {
-                if self.detailed_size >= DETAILED_WARNINGS_SIZE {
-                    others.push(member);
-                    break;
-                }
-                self.detailed_size += text.len();
-                self.texts.push(text);
-            }
+impl Brief {
+    /// Returns whether there was room.
+    fn add_failed(&mut self, Gap { member, failure, held_age }: &Gap) -> bool {
+        let has_room = self.size < DETAILED_WARNINGS_SIZE;
+        if has_room {
+            let failed = self.details.failed.push_mut(FailedMember {
+                member: member.to_string(),
+                cause: Some(failure.cause.name().into()),
+                message: failure.to_string(),
+                held_age: held_age.map(duration::age),
+            });
+            self.size += failed.warning().len();
         }
-        if !others.is_empty() {
-            self.texts.push(format!(
-                "more members are {state}: {}",
-                list_within(others.iter(), ", ", NAME_LIST_SIZE)
-            ));
+        has_room
+    }
+
+    fn add(&mut self, remark: String) -> bool {
+        let has_room = self.size < DETAILED_WARNINGS_SIZE;
+        if has_room {
+            self.size += self.details.remarks.push_mut(remark).len();
+        }
+        has_room
+    }
+
+    fn name_others(&mut self, state: &str, members: &[&Arc<str>]) {
+        if !members.is_empty() {
+            let names = list_within(members.iter(), ", ", NAME_LIST_SIZE);
+            self.details.remarks.push(format!("more members are {state}: {names}"));
         }
     }
 }

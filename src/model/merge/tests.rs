@@ -95,7 +95,10 @@ fn unmerged_items_name_their_member_and_state() {
         |(m, state)| json!({"matchLabels": {"fleetmetrics.dev/member": m, "fleetmetrics.dev/state": state}}),
     );
     assert_eq!(labels.collect::<Vec<_>>(), want);
-    assert_eq!(tally.warnings(), ["member west is held (12s old): timed out after 3s"]);
+    assert_eq!(
+        tally.details().warnings().collect::<Vec<_>>(),
+        ["member west is held (12s old): timed out after 3s"]
+    );
 }
 
 #[test]
@@ -108,7 +111,7 @@ fn a_sum_that_overflows_is_an_error() {
 #[test]
 fn warnings_stay_small_when_a_large_fleet_fails() {
     let reports = (0..1000).map(|n| failed(&format!("member-{n:04}"), (n % 2 == 0).then(Vec::new))).collect();
-    let warnings = Tally::new(OnFailure::Hold, reports).warnings();
+    let warnings: Vec<_> = Tally::new(OnFailure::Hold, reports).details().warnings().collect();
     assert!(warnings.concat().len() < 4096);
     assert!(warnings.iter().any(|text| text.starts_with("more members are left out: member-")));
     assert!(warnings.last().unwrap().ends_with(" more"));
@@ -196,7 +199,7 @@ proptest! {
         in_order.sort_by(|a, b| a.0.cmp(&b.0));
         let (shuffled, sorted) = (tally(policy, &fleet), tally(policy, &in_order));
         prop_assert_eq!(items(&shuffled, rule, "v1beta2"), items(&sorted, rule, "v1beta2"));
-        prop_assert_eq!(shuffled.warnings(), sorted.warnings());
+        prop_assert_eq!(shuffled.details(), sorted.details());
     }
 
     #[test]
@@ -230,7 +233,7 @@ proptest! {
                 prop_assert!(!must_fail && !want.is_empty());
                 prop_assert_eq!(got.collect::<Vec<_>>(), Vec::from_iter(want));
                 prop_assert_eq!(tally.coverage(), coverage);
-                tally.warnings().concat()
+                tally.details().warnings().collect()
             }
             Err(MergeError::Unavailable(message)) if must_fail => message,
             Err(MergeError::NotFound(_)) if want.is_empty() && !must_fail => String::new(),
