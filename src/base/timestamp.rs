@@ -24,6 +24,10 @@ impl Timestamp {
         Self::truncate(jiff::Timestamp::now())
     }
 
+    pub fn ago(age: Duration) -> Self {
+        Self::truncate(jiff::Timestamp::now().saturating_sub(age).unwrap_or(jiff::Timestamp::UNIX_EPOCH))
+    }
+
     fn truncate(exact: jiff::Timestamp) -> Self {
         Self { second: exact.as_second() }
     }

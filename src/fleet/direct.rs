@@ -23,14 +23,14 @@ impl Fleet {
             let unknown = services().find_map(|service| {
                 if let Service::Unknown(why) = service { Some(why.clone()) } else { None }
             });
-            let link = entry.link.clone().and_then(|link| {
-                if is_reached { Ok(link) } else { Err(unknown.unwrap_or_else(Failure::not_reached)) }
+            let connection = entry.connection.clone().and_then(|connection| {
+                if is_reached { Ok(connection) } else { Err(unknown.unwrap_or_else(Failure::not_reached)) }
             });
-            (link, entry.is_up())
+            (connection, entry.is_up())
         });
-        let (link, _) = routes.min_by_key(|(link, is_up)| (link.is_err(), !is_up))?;
-        Some(link.map(|link| ApiServer {
-            client: link.client.clone(),
+        let (connection, _) = routes.min_by_key(|(connection, is_up)| (connection.is_err(), !is_up))?;
+        Some(connection.map(|connection| ApiServer {
+            client: connection.dialer.client.clone(),
             budget: Arc::clone(&self.budget),
             max_size: self.settings.max_reply_size,
             timeout: self.settings.member_timeout,

@@ -7,9 +7,9 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
-use super::call::{Call, Delivery};
-use super::member::{Link, Serving};
-use super::{Cluster, Entry, Fleet, Service, flight};
+use super::call::{Call, Called, Delivery};
+use super::state::Serving;
+use super::{Cluster, Entry, Fleet, Service, single_flight};
 use crate::base::pattern::choose;
 use crate::fleet::inventory::MemberSpec;
 use crate::model::answer::{Answer, Failure};
@@ -77,7 +77,7 @@ impl Fleet {
             policy,
             for_adapter: Arc::new(Question::for_adapter(query, via.clone())),
             for_nested_hub: Arc::new(Question::for_nested_hub(query, via, rule, policy)),
-            nested_timeout: Call::nested_timeout(self, patience),
+            nested_timeout: Call::nested_timeout(settings.member_timeout, patience),
             calls: [(); 2].map(|()| vec![OnceLock::new(); query.target.api().versions().len()]),
             // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
             wait: patience.min(settings.member_timeout * 5 / 4),
@@ -102,7 +102,7 @@ impl Round {
     }
 
     /// In the clusters' order; `None` for those that take too long.
-    async fn ask_all(&self, clusters: &[&Cluster]) -> Vec<Option<Result<Arc<Delivery>, Failure>>> {
+    async fn ask_all(&self, clusters: &[&Cluster]) -> Vec<Option<Called>> {
         let mut results = vec![None; clusters.len()];
         let mut pending = FuturesUnordered::new();
         for (index, cluster) in clusters.iter().enumerate() {
@@ -129,14 +129,17 @@ impl Round {
     }
 
     /// Asks through one entry after another, those that worked last time first, until one answers.
-    async fn ask(&self, cluster: &Cluster) -> Result<Arc<Delivery>, Failure> {
+    async fn ask(&self, cluster: &Cluster) -> Called {
         let mut entries: Vec<&Entry> = self.entries(cluster).collect();
-        entries.sort_by_cached_key(|entry| !entry.member.health.works(self.api));
+        entries.sort_by_cached_key(|entry| !entry.member.read(|state| state.works(self.api)));
         let mut first_failure = None;
         for entry in entries {
-            let asked = match self.route(entry) {
-                Ok((link, serving)) => flight::ask(&self.fleet, link, self.call(serving)).await,
-                Err(failure) => Err(failure),
+            let asked = match (&entry.connection, &entry.facts.apis[self.api]) {
+                (Ok(connection), Service::Serving(serving)) => {
+                    single_flight::ask(&self.fleet, cluster.id, connection, self.call(serving)).await
+                }
+                (Err(failure), _) | (_, Service::Unknown(failure)) => Err(failure.clone()),
+                (Ok(_), Service::Untried | Service::NotServing) => Err(Failure::not_reached()),
             };
             match asked {
                 Ok(delivery) => return Ok(delivery),
@@ -144,14 +147,6 @@ impl Round {
             }
         }
         Err(first_failure.unwrap_or_else(Failure::not_reached))
-    }
-
-    fn route<'a>(&self, entry: &'a Entry) -> Result<(&'a Arc<Link>, &'a Serving), Failure> {
-        match (&entry.link, &entry.facts.apis[self.api]) {
-            (Ok(link), Service::Serving(serving)) => Ok((link, serving)),
-            (Err(failure), _) | (_, Service::Unknown(failure)) => Err(failure.clone()),
-            (Ok(_), Service::Untried | Service::NotServing) => Err(Failure::not_reached()),
-        }
     }
 
     fn call(&self, &Serving { version, is_nested, .. }: &Serving) -> &Arc<Call> {
@@ -162,17 +157,19 @@ impl Round {
         })
     }
 
-    /// Finds the newest answer that came through any of the cluster's entries, and counts the failure.
+    /// Finds the cluster's newest answer, and counts the failure.
     fn failed(&self, cluster: &Cluster, failure: Failure) -> Outcome {
-        let stored = self.entries(cluster).filter_map(|entry| match &entry.facts.apis[self.api] {
-            Service::Serving(serving) => self.fleet.held.get(entry.member.id, &self.call(serving).question),
-            _ => None,
-        });
-        let may_hold =
-            cluster.entries.iter().all(|entry| entry.link.as_ref().err().is_none_or(Failure::allows_holding));
+        let questions = [&self.for_adapter, &self.for_nested_hub].into_iter();
+        let stored = questions.filter_map(|question| self.fleet.held.get(cluster.id, question));
+        let may_hold = cluster
+            .entries
+            .iter()
+            .all(|entry| entry.connection.as_ref().err().is_none_or(Failure::allows_holding));
         let held = stored.min_by_key(|held| held.age).filter(|_| may_hold);
         if let Some(Entry { member, .. }) = cluster.entries.first() {
-            if self.policy.stand_in(held.as_ref()).is_some() { &member.held } else { &member.missing }.inc();
+            let counters = member.counters();
+            if self.policy.stand_in(held.as_ref()).is_some() { &counters.held } else { &counters.missing }
+                .inc();
         }
         Outcome::Failed(failure, held)
     }

@@ -7,7 +7,7 @@ use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::member::MemberId;
+use super::identity::ClusterId;
 use crate::model::answer::Answer;
 use crate::model::merge::Held;
 use crate::model::query::Question;
@@ -21,7 +21,7 @@ pub(super) struct HeldAnswers {
     store: Mutex<Store>,
 }
 
-type Key = (MemberId, Arc<Question>);
+type Key = (ClusterId, Arc<Question>);
 
 /// Autoscalers repeat their questions. Keeping those apart stops a flood of others from pushing them out.
 #[derive(Default)]
@@ -79,8 +79,8 @@ impl HeldAnswers {
     }
 
     /// The old answer goes even if the new one is too large to keep.
-    pub fn replace(&self, member: MemberId, question: &Arc<Question>, answer: &Arc<Answer>) {
-        let (key, now) = ((member, Arc::clone(question)), Instant::now());
+    pub fn replace(&self, cluster: ClusterId, question: &Arc<Question>, answer: &Arc<Answer>) {
+        let (key, now) = ((cluster, Arc::clone(question)), Instant::now());
         let weight = OVERHEAD + question.weight() + answer.weight();
         // Declared before the lock is taken, so that freeing large answers happens after it is released.
         let mut dropped = Vec::new();
@@ -103,19 +103,12 @@ impl HeldAnswers {
         }
     }
 
-    pub fn get(&self, member: MemberId, question: &Arc<Question>) -> Option<Held> {
-        let (key, mut store) = ((member, Arc::clone(question)), self.store.lock());
+    pub fn get(&self, cluster: ClusterId, question: &Arc<Question>) -> Option<Held> {
+        let (key, mut store) = ((cluster, Arc::clone(question)), self.store.lock());
         let stored = store.take(&key).filter(|stored| stored.at.elapsed() < self.hold_for)?;
         let held = Held { answer: Arc::clone(&stored.answer), age: stored.at.elapsed() };
         store.repeated.put(key, stored);
         Some(held)
-    }
-
-    pub fn forget(&self, is_gone: impl Fn(MemberId) -> bool) {
-        for shelf in self.store.lock().shelves() {
-            shelf.answers.retain(|(member, _), _| !is_gone(*member));
-            shelf.weight = shelf.answers.values().map(|stored| stored.weight).sum();
-        }
     }
 
     pub fn weight(&self) -> usize {
@@ -141,18 +134,21 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_answer_stands_in_for_its_own_member_and_question_until_it_is_too_old() {
-        let (held, east) = (HeldAnswers::new(MINUTE, 10_000), MemberId::next());
+        let (held, east) = (HeldAnswers::new(MINUTE, 10_000), ClusterId::of_uid("east"));
         held.replace(east, &question(1), &answer(0));
         tokio::time::advance(MINUTE / 2).await;
         assert_eq!(held.get(east, &question(1)).unwrap().age, MINUTE / 2);
-        assert!(held.get(east, &question(2)).is_none() && held.get(MemberId::next(), &question(1)).is_none());
+        assert!(
+            held.get(east, &question(2)).is_none()
+                && held.get(ClusterId::of_uid("west"), &question(1)).is_none()
+        );
         tokio::time::advance(MINUTE / 2).await;
         assert!(held.get(east, &question(1)).is_none());
     }
 
     #[tokio::test]
     async fn a_flood_stays_within_the_bound_and_spares_a_repeated_question() {
-        let (held, east) = (HeldAnswers::new(MINUTE, 10_000), MemberId::next());
+        let (held, east) = (HeldAnswers::new(MINUTE, 10_000), ClusterId::of_uid("east"));
         for metric in [0].into_iter().chain(0..100) {
             held.replace(east, &question(metric), &answer(1000));
             assert!(held.weight() <= 10_000);

@@ -1,39 +1,41 @@
-//! What we keep for each member.
+//! What we keep for a member for as long as its name stays with a server: its state machine, and its counters.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
-use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tracing::{info, warn};
 
-use super::flight::Flights;
-use super::health::Health;
+use super::call::{Call, Called};
+use super::state::{MemberState, News, Summary};
 use crate::base::timestamp::Timestamp;
-use crate::cluster::http::Client;
-use crate::model::answer::catalog::Catalog;
-use crate::model::answer::{Cause, Failure};
-use crate::model::query::PerApi;
+use crate::model::answer::Cause;
 
 const LATENCY_BUCKETS: [f64; 7] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 
-/// Unlike a name, it is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct MemberId(u64);
-
-impl MemberId {
-    pub fn next() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
+pub struct Member {
+    pub(super) name: Arc<str>,
+    /// Replaced when the member turns out to be another cluster than it was.
+    pub(super) counters: ArcSwap<Counters>,
+    locked: Mutex<Locked>,
 }
 
-/// The part that lasts as long as a name stays with a server.
-pub struct Member {
-    pub(super) id: MemberId,
-    pub joined: Timestamp,
-    pub health: Health,
+/// Under one lock, so that nobody joins a call that has just ended.
+pub(super) struct Locked {
+    pub state: MemberState,
+    /// Those who wait for a call that another has begun.
+    pub joined: HashMap<Arc<Call>, Vec<oneshot::Sender<Called>>>,
+}
+
+/// They belong to a cluster, and follow it to a new name or URL.
+pub struct Counters {
+    pub since: Timestamp,
     pub latency: Histogram,
     failures: [Counter; Cause::ALL.len()],
     /// Queries in which it was held, and in which it was missing.
@@ -42,67 +44,55 @@ pub struct Member {
 }
 
 impl Member {
-    pub(super) fn new(name: Arc<str>) -> Self {
+    pub(super) fn new(name: Arc<str>, timeout: Duration) -> Self {
+        let locked = Locked { state: MemberState::new(timeout), joined: HashMap::new() };
+        Self { name, counters: ArcSwap::default(), locked: Mutex::new(locked) }
+    }
+
+    pub fn counters(&self) -> Arc<Counters> {
+        self.counters.load_full()
+    }
+
+    pub fn summary(&self) -> Summary {
+        self.read(MemberState::summary)
+    }
+
+    pub(super) fn read<T>(&self, look: impl FnOnce(&MemberState) -> T) -> T {
+        look(&self.locked.lock().state)
+    }
+
+    /// Gives the state machine an event at the present time, and logs any news.
+    pub(super) fn apply<T>(&self, event: impl FnOnce(&mut Locked, Instant) -> T) -> T {
+        let (now, mut locked) = (Instant::now(), self.locked.lock());
+        let (decision, news) = (event(&mut locked, now), locked.state.news(now));
+        drop(locked);
+        let member = &self.name;
+        match news {
+            Some(News::Failing(state, cause)) => warn!(%member, ?state, %cause, "a member is failing"),
+            Some(News::Recovered) => info!(%member, "a member has recovered"),
+            Some(News::NoLongerAsked) => {
+                info!(%member, "the queries that failed on a member are no longer asked");
+            }
+            None => {}
+        }
+        decision
+    }
+}
+
+impl Default for Counters {
+    fn default() -> Self {
         Self {
-            id: MemberId::next(),
-            joined: Timestamp::now(),
-            health: Health::new(name),
+            since: Timestamp::now(),
             latency: Histogram::new(LATENCY_BUCKETS),
             failures: Default::default(),
             held: Counter::default(),
             missing: Counter::default(),
         }
     }
+}
 
+impl Counters {
     pub fn failures(&self, cause: Cause) -> &Counter {
         &self.failures[cause as usize]
     }
-}
-
-/// The part that is replaced when the member's credentials are.
-pub(super) struct Link {
-    pub member: Arc<Member>,
-    pub client: Client,
-    pub flights: Flights,
-    /// Asks the probe to look at an API ahead of time.
-    pub doubt: PerApi<Notify>,
-    pub retired: CancellationToken,
-}
-
-impl Link {
-    pub fn new(member: Arc<Member>, client: Client) -> Self {
-        Self {
-            member,
-            client,
-            flights: Flights::default(),
-            doubt: PerApi::default(),
-            retired: CancellationToken::new(),
-        }
-    }
-}
-
-/// What the probe has learned. A roster takes it whole, so a member never counts before its identity is known.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Facts {
-    /// That of its `kube-system` namespace.
-    pub uid: Option<Arc<str>>,
-    pub apis: PerApi<Service>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Service {
-    #[default]
-    Untried,
-    /// Its discovery has never succeeded.
-    Unknown(Failure),
-    NotServing,
-    Serving(Serving),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Serving {
-    pub version: &'static str,
-    /// It is itself fleet-metrics.
-    pub is_nested: bool,
-    pub catalog: Arc<Catalog>,
 }

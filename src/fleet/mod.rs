@@ -1,21 +1,24 @@
 //! The members, and asking them.
 //!
-//! The `registry` turns an inventory into a [`Roster`], with what each member's `probe` learns in the background. A
-//! query goes through `fanout` to one `flight` for each cluster, which makes a `call` and records its result.
+//! The `registry` turns an inventory into a [`Roster`]. A query goes through `fanout` to `single_flight` for each
+//! cluster, while `refresh` reads members' discovery in the background. Those two only carry out what a member's
+//! `state` decides, through its `dialer`.
 
 mod call;
+mod connection;
+mod dialer;
 mod direct;
 mod fanout;
-mod flight;
 mod hang;
-mod health;
 mod held;
+mod identity;
 pub mod inventory;
 mod member;
-mod probe;
+mod refresh;
 mod registry;
 mod roster;
-mod turn;
+mod single_flight;
+mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,10 +27,10 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub use fanout::{Gathered, Round};
-pub use health::Condition;
-pub use member::{Facts, Member, Service};
+pub use member::Member;
 pub use registry::Registry;
 pub use roster::{Cluster, Entry, Refusal, Roster};
+pub use state::{Condition, Facts, Service};
 
 use crate::base::pattern::Choice;
 use crate::cluster::budget::Budget;
@@ -75,7 +78,7 @@ pub struct Fleet {
     roster: watch::Sender<Arc<Roster>>,
     held: held::HeldAnswers,
     budget: Arc<Budget>,
-    catalogs: probe::Catalogs,
+    catalogs: Arc<dialer::Catalogs>,
     started: Instant,
 }
 
@@ -86,7 +89,7 @@ impl Fleet {
             roster: watch::Sender::default(),
             held: held::HeldAnswers::new(settings.hold_for, settings.max_held_size),
             budget: Budget::new(settings.max_buffered_size),
-            catalogs: probe::Catalogs::default(),
+            catalogs: Arc::default(),
             started: Instant::now(),
             settings,
         })
@@ -104,3 +107,6 @@ impl Fleet {
         self.held.weight()
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,17 +1,20 @@
-//! The one writer of the [`Roster`]: it admits the inventory's entries, runs their probes and publishes the result.
+//! The one writer of the [`Roster`]: it admits the inventory's entries, has them refreshed and publishes the result.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio::sync::{mpsc, watch};
+use hashlink::LruCache;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
-use super::member::Link;
-use super::probe::{Change, Finding, Probe};
+use super::connection::Connection;
+use super::dialer::HttpDialer;
+use super::member::Counters;
+use super::refresh::Refresher;
 use super::{Entry, Facts, Fleet, Member, Refusal, Roster, Service, roster};
 use crate::cluster::http::Client;
 use crate::fleet::inventory::{Inventory, MemberSpec, Unloaded};
@@ -20,16 +23,19 @@ use crate::runtime::{Meter, Meters};
 
 /// A new roster waits this long for its newcomers' first try, so that a rename leaves no gap and a join no warning.
 const NEWCOMER_WAIT: Duration = Duration::from_millis(700);
-const FINDINGS_QUEUE: usize = 1024;
+const MAX_DEPARTED: usize = 1024;
 
 pub struct Registry {
     fleet: Arc<Fleet>,
     entries: BTreeMap<Arc<str>, Entry>,
     refused: Vec<Refusal>,
     unloaded: Vec<Unloaded>,
-    probes: JoinSet<()>,
+    refreshers: JoinSet<()>,
     meter: Arc<Meter>,
-    findings: mpsc::Sender<Finding>,
+    /// Told when a member's facts change.
+    changes: Arc<Notify>,
+    /// By UID: the counters of clusters that may come back under another name or URL.
+    departed: LruCache<Arc<str>, Arc<Counters>>,
     /// Names that have been logged as duplicates.
     duplicates: HashSet<Arc<str>>,
 }
@@ -41,21 +47,21 @@ impl Registry {
         mut inventory: watch::Receiver<Inventory>,
         meters: Meters,
     ) -> anyhow::Result<()> {
-        let (findings, mut found) = mpsc::channel(FINDINGS_QUEUE);
+        let changes = Arc::new(Notify::new());
         let mut registry = Self {
             fleet,
             entries: BTreeMap::new(),
             refused: Vec::new(),
             unloaded: Vec::new(),
-            probes: JoinSet::new(),
+            refreshers: JoinSet::new(),
             meter: meters.of("member-refresh").into(),
-            findings,
+            changes: Arc::clone(&changes),
+            departed: LruCache::new(MAX_DEPARTED),
             duplicates: HashSet::new(),
         };
         // Not before every source has had its try, so that replicas settle a tie for a name alike.
         registry.admit(&*inventory.wait_for(|inventory| !inventory.is_loading).await?);
         let (mut is_outdated, mut is_ready, mut wait_until) = (true, false, None::<Instant>);
-        let mut batch = Vec::new();
         loop {
             if is_outdated && (registry.has_tried_all() || is_ready && wait_until.is_none()) {
                 registry.publish();
@@ -67,10 +73,10 @@ impl Registry {
                     registry.admit(&inventory.borrow_and_update());
                     wait_until.get_or_insert(Instant::now() + NEWCOMER_WAIT);
                 }
-                _ = found.recv_many(&mut batch, FINDINGS_QUEUE) => batch.drain(..).for_each(|f| registry.learn(f)),
+                () = changes.notified() => registry.learn(),
                 () = sleep_until(wait_until.unwrap_or_else(Instant::now)), if wait_until.is_some() => wait_until = None,
-                Some(ended) = registry.probes.join_next() => {
-                    ended.context("a member's probe has died")?;
+                Some(ended) = registry.refreshers.join_next() => {
+                    ended.context("a member's refresher has died")?;
                     continue;
                 }
             }
@@ -81,7 +87,9 @@ impl Registry {
     fn has_tried_all(&self) -> bool {
         let apis = &self.fleet.settings.apis;
         let is_tried = |entry: &Entry| apis.iter().all(|api| entry.facts.apis[*api] != Service::Untried);
-        self.entries.values().all(|entry| entry.link.is_err() || is_tried(entry))
+        self.entries
+            .values()
+            .all(|entry| entry.connection.is_err() || entry.facts.is_current && is_tried(entry))
     }
 
     fn admit(&mut self, inventory: &Inventory) {
@@ -99,7 +107,7 @@ impl Registry {
         }
         for (name, entry) in previous {
             info!(member = %name, "a member has left");
-            entry.link.iter().for_each(|link| link.retired.cancel());
+            self.depart(&entry);
         }
     }
 
@@ -124,49 +132,54 @@ impl Registry {
     /// Keeps as much as still holds: the connection if only labels changed, and all we know unless the
     /// server is another.
     fn entry_for(&mut self, spec: Arc<MemberSpec>, previous: Option<Entry>) -> Entry {
-        let previous = match previous {
+        let (member, facts, server) = match previous {
             Some(old) if old.spec.endpoint == spec.endpoint && old.spec.metrics == spec.metrics => {
                 return Entry { spec, ..old };
             }
-            Some(old) => {
-                old.link.iter().for_each(|link| link.retired.cancel());
-                Some(old).filter(|old| old.spec.server() == spec.server() || spec.endpoint.is_err())
+            Some(old) if spec.server().zip(old.server.as_ref()).is_none_or(|(new, old)| new == old) => {
+                old.retire();
+                old.member.apply(|locked, _| locked.state.on_reconnect());
+                (old.member, Facts { is_current: false, ..old.facts }, old.server)
             }
-            None => None,
-        };
-        let (member, facts) = previous.map_or_else(
-            || {
+            other => {
+                other.inspect(|old| self.depart(old));
                 info!(member = %spec.name, origin = %spec.origin, "a member has joined");
-                (Arc::new(Member::new(Arc::clone(&spec.name))), Facts::default())
-            },
-            |old| (old.member, old.facts),
-        );
-        let link = spec
-            .endpoint
-            .clone()
-            .map(|endpoint| Arc::new(Link::new(Arc::clone(&member), Client::new(endpoint))));
-        if let Ok(link) = &link {
-            let probe = Probe::new(
-                Arc::clone(&self.fleet),
-                Arc::clone(&spec),
-                Arc::clone(link),
-                self.findings.clone(),
-            );
-            self.probes.spawn(probe.run(facts.clone(), Arc::clone(&self.meter)));
-        }
-        Entry { spec, member, facts, link }
+                let member = Member::new(Arc::clone(&spec.name), self.fleet.settings.member_timeout);
+                (Arc::new(member), Facts::default(), None)
+            }
+        };
+        let connection = spec.endpoint.clone().map(|endpoint| {
+            let dialer = HttpDialer::new(&self.fleet, Arc::clone(&spec), Client::new(endpoint));
+            let connection = Connection::new(Arc::clone(&member), dialer);
+            let refresher = Refresher {
+                fleet: Arc::clone(&self.fleet),
+                connection: Arc::clone(&connection),
+                changes: Arc::clone(&self.changes),
+                may_be_duplicate: !spec.distinct,
+            };
+            self.refreshers.spawn(refresher.run(Arc::clone(&self.meter)));
+            connection
+        });
+        Entry { server: spec.server().cloned().or(server), spec, member, facts, connection }
     }
 
-    fn learn(&mut self, Finding { name, link, change }: Finding) {
-        let Some(entry) = self.entries.get_mut(&name).filter(|_| !link.retired.is_cancelled()) else {
-            return;
-        };
-        match change {
-            Change::Service(api, service) => entry.facts.apis[api] = service,
-            Change::Uid(uid) => {
-                // New credentials have led to another cluster behind the same URL.
-                if entry.facts.uid.replace(Arc::clone(&uid)).is_some_and(|old| old != uid) {
-                    self.fleet.held.forget(|member| member == entry.member.id);
+    fn depart(&mut self, entry: &Entry) {
+        entry.retire();
+        if let Some(uid) = entry.facts.uid.clone().filter(|_| !entry.spec.distinct) {
+            self.departed.insert(uid, entry.member.counters());
+        }
+    }
+
+    /// Takes members' latest facts. A member whose UID is new to it gets that cluster's counters.
+    fn learn(&mut self) {
+        for Entry { spec, member, facts, .. } in self.entries.values_mut() {
+            let before = std::mem::replace(facts, member.read(|state| state.facts().clone())).uid;
+            let Some(uid) = facts.uid.as_ref().filter(|uid| before.as_ref() != Some(uid)) else { continue };
+            let returning = if spec.distinct { None } else { self.departed.remove(uid) };
+            if let Some(counters) = returning.or_else(|| before.is_some().then(Arc::default)) {
+                let replaced = member.counters.swap(counters);
+                if let Some(before) = before.filter(|_| !spec.distinct) {
+                    self.departed.insert(before, replaced);
                 }
             }
         }
@@ -189,12 +202,6 @@ impl Registry {
             unloaded: self.unloaded.clone(),
             refused: self.refused.clone(),
         };
-        let before = self.fleet.roster.send_replace(Arc::new(roster));
-        let is_gone =
-            |old: &&Entry| self.entries.get(&old.spec.name).is_none_or(|new| new.member.id != old.member.id);
-        let gone: HashSet<_> = before.entries().filter(is_gone).map(|entry| entry.member.id).collect();
-        if !gone.is_empty() {
-            self.fleet.held.forget(|member| gone.contains(&member));
-        }
+        self.fleet.roster.send_replace(Arc::new(roster));
     }
 }

@@ -3,9 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::member::Link;
+use super::connection::Connection;
+use super::dialer::HttpDialer;
+use super::identity::ClusterId;
 use super::{Facts, Member};
 use crate::base::digest::Digest;
+use crate::cluster::http::Server;
 use crate::fleet::inventory::{MemberSpec, Unloaded};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
@@ -23,6 +26,7 @@ pub struct Roster {
 pub struct Cluster {
     /// Its first entry's.
     pub name: Arc<str>,
+    pub(super) id: ClusterId,
     /// In name order.
     pub entries: Vec<Entry>,
 }
@@ -32,7 +36,9 @@ pub struct Entry {
     pub spec: Arc<MemberSpec>,
     pub member: Arc<Member>,
     pub facts: Facts,
-    pub(super) link: Result<Arc<Link>, Failure>,
+    /// The last one that it had, which outlasts a time in which it is unusable.
+    pub(super) server: Option<Server>,
+    pub(super) connection: Result<Arc<Connection<HttpDialer>>, Failure>,
 }
 
 /// An entry whose name another one has.
@@ -101,8 +107,12 @@ impl Cluster {
 }
 
 impl Entry {
+    pub(super) fn retire(&self) {
+        self.connection.iter().for_each(|connection| connection.retired.cancel());
+    }
+
     pub fn is_up(&self) -> bool {
-        self.link.is_ok() && self.member.health.summary().condition != super::Condition::Failed
+        self.connection.is_ok() && self.member.summary().condition != super::Condition::Failed
     }
 }
 
@@ -130,8 +140,13 @@ pub(super) fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec
                 .filter(|_| !entry.spec.distinct)
                 .map_or(Key::Alone(&entry.spec.name), Key::Uid),
         };
-        let place = *places.entry(key).or_insert_with(|| {
-            clusters.push(Cluster { name: Arc::clone(&entry.spec.name), entries: Vec::with_capacity(1) });
+        let place = *places.entry(key).or_insert_with_key(|key| {
+            let name = Arc::clone(&entry.spec.name);
+            let id = match key {
+                Key::Uid(uid) => ClusterId::of_uid(uid),
+                _ => ClusterId::of_address(&name, entry.server.as_ref(), entry.facts.uid.as_deref()),
+            };
+            clusters.push(Cluster { name, id, entries: Vec::with_capacity(1) });
             clusters.len() - 1
         });
         clusters[place].entries.push(entry.clone());

@@ -146,9 +146,9 @@ impl FleetMember {
 
     fn admitted(entry: &Entry, cluster: &Cluster) -> Self {
         let Self { metadata, status, .. } = Self::listed(&entry.spec);
-        let health = entry.member.health.summary();
-        let last_error = health.last_error.map(|(time, failure)| LastError {
-            time,
+        let health = entry.member.summary();
+        let last_error = health.last_error.map(|(at, failure)| LastError {
+            time: Timestamp::ago(at.elapsed()),
             cause: failure.cause.name(),
             message: failure.to_string(),
         });
@@ -182,11 +182,11 @@ impl FleetMember {
             duplicate_of,
             apis: apis.collect(),
             latency: health.latency.map(|latency| format!("{}ms", latency.as_micros().div_ceil(1000))),
-            last_success_time: health.last_success,
+            last_success_time: health.last_success.map(|at| Timestamp::ago(at.elapsed())),
             last_error,
             ..status
         };
-        Self::new(Metadata { creation_timestamp: Some(entry.member.joined), ..metadata }, status)
+        Self::new(Metadata { creation_timestamp: Some(entry.member.counters().since), ..metadata }, status)
     }
 
     fn refused(Refusal { spec, name, failure, .. }: &Refusal) -> Self {

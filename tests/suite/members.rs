@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fleet_metrics::sim::{Adapter, Fault, kubeconfig};
-use serde_json::json;
+use fleet_metrics::sim::{Adapter, Fault, SimulatedMember, kubeconfig};
+use serde_json::{Value, json};
 
-use crate::support::{JOBS, Lab, Pair, Subject, V2, extended, jobs, queue, replace};
+use crate::support::{FLEET_MEMBERS, JOBS, Lab, Pair, Subject, V2, extended, jobs, queue, replace};
 
 #[tokio::test]
 async fn the_extension_gives_a_name_labels_and_the_metrics_to_ask_for() {
@@ -126,15 +126,60 @@ async fn an_entry_whose_labels_cannot_be_read_is_missed_by_a_query_on_labels() {
     reply.assert_warned("30", &["west is left out", "lables"]);
 }
 
+const WEST_HELD: &str = "fleet_metrics_member_held_total{member=\"west\"}";
+
+/// Lists east, and `context` for west. Returns once the server has that entry, which a label shows.
+async fn relist(Pair { lab, server, east, .. }: &Pair, context: Value) {
+    let mark = fastrand::u64(..).to_string();
+    lab.set_members(&[lab.context("east", east), extended(context, &json!({"labels": {"mark": mark}}))]);
+    server.until(FLEET_MEMBERS, |reply| reply.text.contains(&mark)).await;
+}
+
 #[tokio::test]
-async fn new_credentials_keep_a_members_held_answers() {
-    let Pair { lab, server, east, west } = &Pair::start(&[]).await;
+async fn what_is_known_of_a_member_outlives_new_credentials_and_labels() {
+    let pair @ Pair { lab, server, west, .. } = &Pair::start(&[]).await;
     west.fail("", Fault::unavailable());
-    let mut rotated = lab.context("west", west);
-    rotated["user"]["token"] = "rotated".into();
-    lab.set_members(&[lab.context("east", east), rotated]);
-    let is_rotated = || west.seen("queue_depth").last().unwrap().headers["authorization"] == "Bearer rotated";
-    server.until(JOBS, |_| is_rotated()).await.assert_warned("70", &["west is held"]);
+    for (round, token) in [(1.0, "rotated"), (2.0, "rotated"), (3.0, "rotated again")] {
+        let mut context = lab.context("west", west);
+        context["user"]["token"] = token.into();
+        relist(pair, context).await;
+        server.get(JOBS).await.assert_warned("70", &["west is held"]);
+        assert_eq!(
+            west.seen("queue_depth").last().unwrap().headers["authorization"],
+            format!("Bearer {token}")
+        );
+        assert_eq!(server.metric(WEST_HELD).await, Some(round));
+    }
+}
+
+#[tokio::test]
+async fn it_follows_the_cluster_to_a_new_url_and_never_passes_to_another_cluster() {
+    let pair @ Pair { lab, server, west, .. } = &Pair::start(&[]).await;
+    let failing = |member: SimulatedMember| {
+        member.fail("queue_depth", Fault::unavailable());
+        member
+    };
+    west.fail("queue_depth", Fault::unavailable());
+    server.get(JOBS).await.assert_warned("70", &["west is held"]);
+
+    let mut cluster = Adapter::default();
+    west.edit(|adapter| cluster = adapter.clone());
+    let (moved, other) = (failing(lab.member(cluster)), failing(lab.member(queue("1"))));
+    for (member, want, held) in [(&moved, "70", 2.0), (&other, "30", 0.0), (west, "70", 3.0)] {
+        relist(pair, lab.context("west", member)).await;
+        server.until(FLEET_MEMBERS, |reply| reply.items()[1]["status"]["apis"][0].is_object()).await;
+        server.get(JOBS).await.assert_warned(want, &["member west"]);
+        assert_eq!(server.metric(WEST_HELD).await, Some(held));
+    }
+
+    // A gateway picks the cluster by the credentials.
+    west.edit(|adapter| adapter.uid = Some("another".into()));
+    let mut context = lab.context("west", west);
+    context["user"]["token"] = "for another".into();
+    relist(pair, context).await;
+    server.until(FLEET_MEMBERS, |reply| reply.items()[1]["status"]["clusterUID"] == "another").await;
+    server.get(JOBS).await.assert_warned("30", &["west is left out"]);
+    assert_eq!(server.metric(WEST_HELD).await, Some(0.0));
 }
 
 #[tokio::test]

@@ -49,16 +49,19 @@ impl Collector for FleetState {
             .filter(|entry| !entry.spec.is_set_aside)
             .map(|entry| ([member(entry)], gauge(entry.is_up())));
         family(out, "member_up", "0 while nothing that the member is asked works.", up)?;
-        let latency = roster.entries().map(|entry| ([member(entry)], entry.member.latency.clone()));
+        let latency =
+            roster.entries().map(|entry| ([member(entry)], entry.member.counters().latency.clone()));
         family(out, "member_request_duration_seconds", "Time for a member to answer a query.", latency)?;
         let failures = roster.entries().flat_map(|entry| {
-            Cause::ALL
-                .map(|cause| ([member(entry), ("cause", cause.name())], entry.member.failures(cause).clone()))
+            Cause::ALL.map(|cause| {
+                ([member(entry), ("cause", cause.name())], entry.member.counters().failures(cause).clone())
+            })
         });
         family(out, "member_failures", "Calls to a member that failed, discovery included.", failures)?;
-        let held = roster.entries().map(|entry| ([member(entry)], entry.member.held.clone()));
+        let held = roster.entries().map(|entry| ([member(entry)], entry.member.counters().held.clone()));
         family(out, "member_held", "Queries in which a member's last good answer stood in.", held)?;
-        let missing = roster.entries().map(|entry| ([member(entry)], entry.member.missing.clone()));
+        let missing =
+            roster.entries().map(|entry| ([member(entry)], entry.member.counters().missing.clone()));
         family(out, "member_missing", "Queries in which a member failed and nothing stood in.", missing)?;
 
         let counts = [

@@ -65,7 +65,7 @@ impl Sampler {
         let (fleet, plan) = (Arc::clone(&self.fleet), self.plan.clone());
         match &plan.source {
             SampleSource::Query(query) => {
-                Box::pin(self.sample(&Querying::new(&fleet, query, &plan), ticks)).await
+                Box::pin(self.sample(&Querying::new(&fleet, query, &plan), ticks)).await;
             }
             SampleSource::Scrape { namespace, scrape } => {
                 Box::pin(self.sample(&Scraping::new(&fleet, namespace, scrape, &plan), ticks)).await;

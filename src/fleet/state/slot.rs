@@ -7,9 +7,9 @@ const BETWEEN_GROUPS: Duration = Duration::from_millis(500);
 
 /// A share of the interval, below one.
 #[derive(Clone, Copy)]
-pub(super) struct Turn(f64);
+pub struct RefreshSlot(f64);
 
-impl Turn {
+impl RefreshSlot {
     pub fn random() -> Self {
         Self(fastrand::f64())
     }
@@ -39,24 +39,25 @@ mod tests {
         let mut groups = BTreeMap::<Duration, usize>::new();
         for member in 0..1000 {
             let clock = Duration::from_micros(member * 7);
-            *groups.entry(clock + Turn(member as f64 / 1000.0).wait(clock, INTERVAL)).or_default() += 1;
+            *groups.entry(clock + RefreshSlot(member as f64 / 1000.0).wait(clock, INTERVAL)).or_default() +=
+                1;
         }
         assert!(groups.keys().copied().eq((1..=60).map(|group| group * BETWEEN_GROUPS)), "{groups:?}");
         assert!(groups.values().all(|size| (16..=17).contains(size)), "{groups:?}");
     }
 
     #[test]
-    fn a_slow_refresh_does_not_move_the_turn() {
-        let turn = Turn(0.4);
-        let first = turn.wait(Duration::ZERO, INTERVAL);
+    fn a_slow_refresh_does_not_move_the_slot() {
+        let slot = RefreshSlot(0.4);
+        let first = slot.wait(Duration::ZERO, INTERVAL);
         let ended = first + Duration::from_millis(1234);
-        assert_eq!(ended + turn.wait(ended, INTERVAL), first + INTERVAL);
+        assert_eq!(ended + slot.wait(ended, INTERVAL), first + INTERVAL);
     }
 
     #[test]
     fn no_wait_exceeds_the_interval() {
         for interval in [Duration::ZERO, Duration::from_millis(1), Duration::from_hours(1_000_000)] {
-            assert!(Turn(0.99).wait(Duration::from_secs(7), interval) <= interval);
+            assert!(RefreshSlot(0.99).wait(Duration::from_secs(7), interval) <= interval);
         }
     }
 }

@@ -1,0 +1,190 @@
+//! The dialer for a real member: what is sent, and what each reply means.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{StatusCode, Uri};
+use serde::Deserialize;
+
+use super::{Catalogs, Dialer};
+use crate::base::duration;
+use crate::cluster::budget::Budget;
+use crate::cluster::http::Client;
+use crate::cluster::objects::{self, Reply, charge};
+use crate::fleet::call::{Call, Delivery};
+use crate::fleet::inventory::MemberSpec;
+use crate::fleet::state::Serving;
+use crate::fleet::{Fleet, Service};
+use crate::model::answer::catalog::Catalog;
+use crate::model::answer::{
+    Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, external, status_message, warning,
+};
+use crate::model::query::{Api, Via};
+
+/// What an API server says of a group or version that it does not have.
+const NO_SUCH_API: &str = "the server could not find the requested resource";
+const MAX_UID_LENGTH: usize = 128;
+
+pub struct HttpDialer {
+    pub client: Client,
+    spec: Arc<MemberSpec>,
+    budget: Arc<Budget>,
+    catalogs: Arc<Catalogs>,
+    /// For requests that start here.
+    via: Via,
+    max_reply_size: usize,
+    max_age: Option<Duration>,
+}
+
+impl HttpDialer {
+    pub fn new(fleet: &Fleet, spec: Arc<MemberSpec>, client: Client) -> Self {
+        Self {
+            client,
+            spec,
+            budget: Arc::clone(&fleet.budget),
+            catalogs: Arc::clone(&fleet.catalogs),
+            via: Via::origin(&fleet.settings.id),
+            max_reply_size: fleet.settings.max_reply_size,
+            max_age: fleet.settings.max_age,
+        }
+    }
+
+    async fn get(&self, path: &Uri, via: &Via) -> Result<Reply, Failure> {
+        let response = self.client.send_built(path, || objects::blank_request(objects::JSON, via)).await?;
+        Reply::read(response, &self.budget, self.max_reply_size).await
+    }
+
+    async fn get_path(&self, path: String) -> Result<Reply, Failure> {
+        self.get(&objects::uri(path)?, &self.via).await
+    }
+
+    /// A member may have dropped a version since its discovery. That 404 must not pass for "no value".
+    async fn try_other_versions(&self, call: &Call, mut reply: Reply) -> Result<Reply, Failure> {
+        for other in call.question.target.api().versions() {
+            if *other != call.version && denies_api(&reply) {
+                reply = self.get(&call.in_version(other).path?, &call.question.via).await?;
+            }
+        }
+        Ok(reply)
+    }
+
+    async fn deliver(&self, call: &Call, reply: Reply) -> Result<Delivery, Failure> {
+        let mut answer = Answer::default();
+        if let Some(coverage) = reply.headers.get(COVERAGE_HEADER) {
+            answer.coverage = Coverage::from_name(coverage.as_bytes());
+            answer.warnings =
+                warning::from_headers(&reply.headers).iter().map(|w| self.client.redact(w)).collect();
+        }
+        let (question, max_weight) = (Arc::clone(&call.question), self.max_reply_size);
+        let (items, mut reservation) =
+            reply.parse(&self.client, move |body| Items::parse(&question, body, max_weight)).await?;
+        self.max_age.map_or(Ok(()), |max_age| check_age(&items, max_age))?;
+        answer.items = items;
+        charge(&mut reservation, answer.weight())?;
+        Ok(Delivery { answer: Arc::new(answer), _reservation: reservation })
+    }
+
+    async fn serving(&self, api: Api, version: &'static str, reply: Reply) -> Result<Serving, Failure> {
+        let (is_nested, spec) = (is_from_nested_hub(&reply), Arc::clone(&self.spec));
+        let parse = move |body: &[u8]| Catalog::parse(api, body, |subject| spec.wants(subject));
+        let (catalog, _) = reply.parse(&self.client, parse).await?;
+        Ok(Serving { version, is_nested, catalog: self.catalogs.share(catalog) })
+    }
+}
+
+impl Dialer for HttpDialer {
+    async fn log_in(&self) {
+        // The first request reports any failure.
+        _ = self.client.log_in().await;
+    }
+
+    async fn call(&self, call: &Call, outdated: impl Fn() + Send + Sync) -> Result<Delivery, Failure> {
+        let Call { question, path, .. } = call;
+        let mut reply = self.get(path.as_ref().map_err(Failure::clone)?, &question.via).await?;
+        if denies_api(&reply) {
+            outdated();
+            reply = Box::pin(self.try_other_versions(call, reply)).await?;
+        }
+        let no_value =
+            |reply: Reply| Ok(Delivery { answer: Arc::default(), _reservation: reply.reservation });
+        match reply.status {
+            StatusCode::INTERNAL_SERVER_ERROR
+                if question.target.api() == Api::External
+                    && external::is_absent_scaled_object(&reply.body) =>
+            {
+                return no_value(reply);
+            }
+            StatusCode::LOOP_DETECTED => return no_value(reply),
+            StatusCode::OK | StatusCode::NOT_FOUND => {}
+            _ => return Err(reply.refusal(&self.client)),
+        }
+        // An adapter that is sent our options finds no series, and a hub that is not uses its own.
+        if is_from_nested_hub(&reply) != question.nested_rule.is_some() {
+            outdated();
+            return Err(Failure::new(Cause::Invalid, "it has just changed between an adapter and a hub"));
+        }
+        if reply.status == StatusCode::NOT_FOUND { no_value(reply) } else { self.deliver(call, reply).await }
+    }
+
+    /// Finds the best version that works. Only a member that denies having any is not serving the API.
+    async fn discover(&self, api: Api) -> Result<Service, Failure> {
+        let mut failure = None;
+        for version in api.versions() {
+            let reply = self.get_path(format!("/apis/{}/{version}", api.group())).await?;
+            let found = match reply.status {
+                StatusCode::OK => self.serving(api, version, reply).await,
+                StatusCode::NOT_FOUND => continue,
+                StatusCode::LOOP_DETECTED => return Ok(Service::NotServing),
+                _ => Err(reply.refusal(&self.client)),
+            };
+            match found {
+                Ok(serving) => return Ok(Service::Serving(serving)),
+                Err(this) => _ = failure.get_or_insert(this),
+            }
+        }
+        failure.map_or(Ok(Service::NotServing), Err)
+    }
+
+    async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
+        #[derive(Deserialize)]
+        struct Namespace {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            uid: Arc<str>,
+        }
+
+        let reply = self.get_path("/api/v1/namespaces/kube-system".into()).await?;
+        match reply.status {
+            StatusCode::OK => {
+                let parse = |body: &[u8]| Ok(serde_json::from_slice::<Namespace>(body).ok());
+                let (namespace, _) = reply.parse(&self.client, parse).await?;
+                let uid = namespace.map(|namespace| namespace.metadata.uid);
+                Ok(uid.filter(|uid| (1..=MAX_UID_LENGTH).contains(&uid.len())))
+            }
+            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(None),
+            _ => Err(reply.refusal(&self.client)),
+        }
+    }
+}
+
+fn denies_api(reply: &Reply) -> bool {
+    reply.status == StatusCode::NOT_FOUND
+        && status_message(&reply.body).is_none_or(|message| message == NO_SUCH_API)
+}
+
+fn is_from_nested_hub(reply: &Reply) -> bool {
+    reply.headers.contains_key(COVERAGE_HEADER)
+}
+
+fn check_age(items: &Items, max_age: Duration) -> Result<(), Failure> {
+    let message = match items.timestamps().min() {
+        Some(None) => "a value has no timestamp, which --max-age needs".to_owned(),
+        Some(Some(oldest)) if oldest.age() > max_age => {
+            format!("a value is {} old, and --max-age is {max_age:?}", duration::age(oldest.age()))
+        }
+        _ => return Ok(()),
+    };
+    Err(Failure::new(Cause::Stale, &message))
+}

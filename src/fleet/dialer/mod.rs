@@ -1,0 +1,31 @@
+//! All I/O with one member. A dialer remembers nothing of the member, sets no deadline and never retries.
+
+mod catalogs;
+mod http;
+
+use std::sync::Arc;
+
+pub(super) use self::http::HttpDialer;
+pub(super) use catalogs::Catalogs;
+
+use super::Service;
+use super::call::{Call, Delivery};
+use crate::model::answer::Failure;
+use crate::model::query::Api;
+
+pub(super) trait Dialer: Send + Sync + 'static {
+    /// Gets credentials ahead of the first request.
+    fn log_in(&self) -> impl Future<Output = ()> + Send;
+
+    /// Runs `outdated` if the reply shows that the API is no longer as discovery found it.
+    fn call(
+        &self,
+        call: &Call,
+        outdated: impl Fn() + Send + Sync,
+    ) -> impl Future<Output = Result<Delivery, Failure>> + Send;
+
+    fn discover(&self, api: Api) -> impl Future<Output = Result<Service, Failure>> + Send;
+
+    /// That of `kube-system`, or `None` if the member withholds it.
+    fn read_uid(&self) -> impl Future<Output = Result<Option<Arc<str>>, Failure>> + Send;
+}

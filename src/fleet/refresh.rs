@@ -1,0 +1,144 @@
+//! Reading a member's discovery and UID in the background, as often as its state says.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::info;
+
+use super::connection::Connection;
+use super::dialer::Dialer;
+use super::state::{Pace, RefreshSlot};
+use super::{Fleet, Service, hang};
+use crate::cluster::objects::within;
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::Api;
+use crate::runtime::{Leadership, Meter, Next, Singleton, run_singleton};
+
+/// However many queries ask for a re-probe, a member is left alone for this long.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+/// A large fleet stretches the interval, so that refreshing it stays cheap.
+const INTERVAL_PER_MEMBER: Duration = Duration::from_millis(30);
+const UID_RETRIES: usize = 2;
+const UID_RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct Refresher<D> {
+    pub fleet: Arc<Fleet>,
+    pub connection: Arc<Connection<D>>,
+    /// Told when the member's facts change.
+    pub changes: Arc<Notify>,
+    /// Only such a member needs its UID for more than its held answers.
+    pub may_be_duplicate: bool,
+}
+
+/// One API of one member.
+struct ApiRefresher<'a, D> {
+    of: &'a Refresher<D>,
+    api: Api,
+    slot: RefreshSlot,
+    /// Makes the APIs take turns at the UID, so that one try serves them all.
+    reading_uid: &'a Mutex<()>,
+    is_hanging: bool,
+}
+
+impl<D: Dialer> Refresher<D> {
+    /// Runs until the connection is retired. Each API has a singleton of its own, so one that hangs delays no other.
+    pub async fn run(self, meter: Arc<Meter>) {
+        let (never_leads, slot, reading_uid) =
+            (Leadership::default(), RefreshSlot::random(), &Mutex::new(()));
+        let refresh_all = async {
+            // A plugin's first run would otherwise use up the member's one try before we are ready.
+            _ = timeout(self.fleet.settings.member_timeout, self.connection.dialer.log_in()).await;
+            let refreshers = self.fleet.settings.apis.iter().map(|&api| {
+                let refresher = ApiRefresher { of: &self, api, slot, reading_uid, is_hanging: false };
+                run_singleton(refresher, &meter, &never_leads)
+            });
+            futures::future::join_all(refreshers).await
+        };
+        self.connection.retired.run_until_cancelled(refresh_all).await;
+    }
+
+    fn interval(&self) -> Duration {
+        let members = u32::try_from(self.fleet.roster().clusters.len()).unwrap_or(u32::MAX);
+        self.fleet.settings.discovery_interval.max(INTERVAL_PER_MEMBER * members)
+    }
+
+    async fn identify(&self, began: Instant) {
+        let member = &self.connection.member;
+        let interval = self.interval();
+        if !member.read(|state| state.wants_uid(began, interval, Instant::now())) {
+            return;
+        }
+        let read = within(self.fleet.settings.member_timeout, self.read_uid()).await;
+        let after = member.apply(|locked, now| locked.state.on_uid(read, now));
+        if after.facts_changed {
+            self.changes.notify_one();
+        }
+        if after.is_newly_withheld && self.may_be_duplicate {
+            info!(member = %member.name, "no kube-system UID, so only an identical entry counts as its duplicate");
+        }
+    }
+
+    /// A member counts after this whatever comes of it, so a moment's 429 or 503 should not decide it.
+    async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
+        for _ in 0..UID_RETRIES {
+            match self.connection.dialer.read_uid().await {
+                Err(failure) if failure.cause != Cause::Credentials => sleep(UID_RETRY_PAUSE).await,
+                ended => return ended,
+            }
+        }
+        self.connection.dialer.read_uid().await
+    }
+}
+
+impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
+    const NEEDS_LEADER: bool = false;
+
+    /// A member's failure is a finding, never an error, so its state sets the pace and no back-off does.
+    async fn reconcile(&mut self) -> anyhow::Result<Next> {
+        let (of, api, slot, began) = (self.of, self.api, self.slot, Instant::now());
+        let member = &of.connection.member;
+        let (found, took) = match self.discover().await {
+            Ok((service, took)) => (Ok(service), took),
+            Err(failure) => {
+                member.counters.load().failures(failure.cause).inc();
+                (Err(failure), began.elapsed())
+            }
+        };
+        if member.apply(|locked, now| locked.state.on_discovery(api, found.as_ref(), took, now)) {
+            let _turn = self.reading_uid.lock().await;
+            Box::pin(of.identify(began)).await;
+        }
+        let interval = of.interval();
+        let pace = Pace {
+            interval,
+            until_slot: slot.wait(of.fleet.started.elapsed(), interval),
+            jitter: fastrand::f64(),
+        };
+        let after = member.apply(|locked, _| locked.state.on_refresh_end(api, found, pace));
+        if after.facts_changed {
+            of.changes.notify_one();
+        }
+        self.is_hanging = after.pause.is_none();
+        Ok(after.pause.map_or(Next::Done, |pause| Next::After(pause.max(SHORTEST_PAUSE))))
+    }
+
+    async fn woken(&self) {
+        sleep(SHORTEST_PAUSE).await;
+        self.of.connection.reprobe[self.api].notified().await;
+    }
+}
+
+impl<D: Dialer> ApiRefresher<'_, D> {
+    /// With the time that it took.
+    async fn discover(&self) -> Result<(Service, Duration), Failure> {
+        let attempt = |limit| async move {
+            let start = Instant::now();
+            let service = within(limit, Box::pin(self.of.connection.dialer.discover(self.api))).await?;
+            Ok((service, start.elapsed()))
+        };
+        let limit = self.of.fleet.settings.member_timeout;
+        if self.is_hanging { Box::pin(hang::outlast(limit, attempt)).await } else { attempt(limit).await }
+    }
+}

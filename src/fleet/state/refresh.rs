@@ -1,0 +1,164 @@
+//! What a member serves and which cluster it is, and when to look again.
+//!
+//! A refresh of one API is its discovery, then perhaps a try at the UID. What discovery found counts only after that
+//! try, so a duplicate is recognised before it is asked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::MemberState;
+use crate::model::answer::catalog::Catalog;
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::{Api, PerApi};
+
+/// The pause after a failure, and the first one after a change.
+pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// A member that withholds its UID is asked again after this many intervals.
+const WITHHELD_FOR_INTERVALS: u32 = 6;
+
+/// What refreshes have learned. A roster takes it whole.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    /// That of its `kube-system` namespace.
+    pub uid: Option<Arc<str>>,
+    pub apis: PerApi<Service>,
+    /// A refresh has ended since its entry last changed. Until then new credentials may lead to another cluster.
+    pub is_current: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Service {
+    #[default]
+    Untried,
+    /// Its discovery has never succeeded.
+    Unknown(Failure),
+    NotServing,
+    Serving(Serving),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Serving {
+    pub version: &'static str,
+    /// It is itself fleet-metrics.
+    pub is_nested: bool,
+    pub catalog: Arc<Catalog>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Identity {
+    Untried,
+    /// The try that ended at this time failed in a way that may pass.
+    Unanswered(Instant),
+    /// At this time the member would not say, or had no such namespace.
+    Withheld(Instant),
+    Known,
+}
+
+/// The fleet's rhythm, and this member's place in it.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub interval: Duration,
+    pub until_slot: Duration,
+    /// From 0 to 1. It spreads the retries of members that failed together.
+    pub jitter: f64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct AfterRefresh {
+    pub facts_changed: bool,
+    /// `None` while discovery hangs, when one attempt follows another.
+    pub pause: Option<Duration>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct AfterUid {
+    pub facts_changed: bool,
+    pub is_newly_withheld: bool,
+}
+
+impl MemberState {
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    /// Its entry has new credentials or settings for the same server. All that is known stays until its UID differs.
+    pub fn on_reconnect(&mut self) {
+        (self.identity, self.facts.is_current) = (Identity::Untried, false);
+        self.pauses = PerApi::from_fn(|_| RETRY_PAUSE);
+    }
+
+    /// Returns whether the member could be reached. Its one try at the UID is not spent if not.
+    pub fn on_discovery(
+        &mut self,
+        api: Api,
+        found: Result<&Service, &Failure>,
+        took: Duration,
+        now: Instant,
+    ) -> bool {
+        self.health.on_discovery(api, found.map(|service| matches!(service, Service::Serving(_))), took, now);
+        let is_reached = !found.is_err_and(|why| matches!(why.cause, Cause::Timeout | Cause::Unreachable));
+        if !is_reached && matches!(self.identity, Identity::Known) {
+            // It may come back as a rebuilt cluster. The old UID stands until there is a new one.
+            self.identity = Identity::Untried;
+        }
+        is_reached
+    }
+
+    /// A try that has ended since this refresh `began`, for another API, serves for this one too.
+    pub fn wants_uid(&self, began: Instant, interval: Duration, now: Instant) -> bool {
+        match self.identity {
+            Identity::Untried => true,
+            Identity::Unanswered(at) => at < began,
+            Identity::Withheld(at) => now - at >= WITHHELD_FOR_INTERVALS * interval,
+            Identity::Known => false,
+        }
+    }
+
+    /// `Ok(None)` if the member withholds it.
+    pub fn on_uid(&mut self, read: Result<Option<Arc<str>>, Failure>, now: Instant) -> AfterUid {
+        let mut after = AfterUid::default();
+        self.identity = match read {
+            Ok(Some(uid)) => {
+                let before = self.facts.uid.replace(uid);
+                after.facts_changed = before != self.facts.uid;
+                if before.is_some() && after.facts_changed {
+                    self.health.on_other_cluster();
+                }
+                Identity::Known
+            }
+            Ok(None) => {
+                after.is_newly_withheld = !matches!(self.identity, Identity::Withheld(_));
+                Identity::Withheld(now)
+            }
+            Err(_) => Identity::Unanswered(now),
+        };
+        after
+    }
+
+    pub fn on_refresh_end(&mut self, api: Api, found: Result<Service, Failure>, pace: Pace) -> AfterRefresh {
+        let (has_failed, is_hanging) = (found.is_err(), found.as_ref().is_err_and(Failure::is_timeout));
+        let known = &mut self.facts.apis[api];
+        let service = match (found, &*known) {
+            (Ok(service), _) => service,
+            (Err(failure), Service::Untried | Service::Unknown(_)) => Service::Unknown(failure),
+            (Err(_), last_known) => last_known.clone(),
+        };
+        let is_identified = matches!(self.identity, Identity::Known | Identity::Withheld(_));
+        let pause = match (&*known, &service) {
+            _ if has_failed || !is_identified => RETRY_PAUSE,
+            (_, Service::Serving(_)) => Duration::MAX,
+            // A member that has just lost an API may be restarting.
+            (Service::Serving(_), _) => RETRY_PAUSE,
+            _ => self.pauses[api].saturating_mul(2),
+        }
+        .min(pace.interval);
+        self.pauses[api] = pause;
+        let facts_changed = *known != service || !self.facts.is_current;
+        (*known, self.facts.is_current) = (service, true);
+        let pause =
+            if pause < pace.interval { pause.mul_f64(1.0 - pace.jitter / 2.0) } else { pace.until_slot };
+        AfterRefresh { facts_changed, pause: (!is_hanging).then_some(pause) }
+    }
+}

@@ -1,0 +1,211 @@
+use tokio::time::Instant;
+
+use super::calls::{MAX_CALLS, MAX_HANGING};
+use super::*;
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::{Api, Query, Question, Via};
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+const PACE: Pace =
+    Pace { interval: Duration::from_secs(10), until_slot: Duration::from_secs(7), jitter: 0.0 };
+
+fn call(metric: &str) -> Arc<Call> {
+    let query = Query::from_url(Api::Custom, &format!("nodes/n/{metric}")).unwrap();
+    Arc::new(Call::new(Question::for_adapter(&query, Via::default()).into(), "v1beta2", None))
+}
+
+fn failure(word: &str) -> Failure {
+    let cause = Cause::ALL.into_iter().find(|cause| cause.name() == word).unwrap();
+    Failure::new(cause, word)
+}
+
+/// Takes events as words, and gives decisions as words.
+struct Machine {
+    state: MemberState,
+    now: Instant,
+}
+
+impl Machine {
+    fn new() -> Self {
+        Self { state: MemberState::new(TIMEOUT), now: Instant::now() }
+    }
+
+    fn step(&mut self, event: &str) -> String {
+        let (state, now) = (&mut self.state, self.now);
+        let flags = |flags: &[(bool, &str)]| {
+            flags.iter().filter(|(is_set, _)| *is_set).map(|(_, word)| *word).collect::<Vec<_>>().join(" ")
+        };
+        let decision = match event.split(' ').collect::<Vec<_>>()[..] {
+            ["wait", seconds] => {
+                self.now += Duration::from_secs(seconds.parse().unwrap());
+                String::new()
+            }
+            ["ask", metric] => match state.on_query(&call(metric), now) {
+                Admission::Call => "call".into(),
+                Admission::Join => "join".into(),
+                Admission::CallInBackground(_) => "background".into(),
+                Admission::Refuse(failure) => format!("refuse {}", failure.cause.name()),
+            },
+            ["end", metric, how] => {
+                let failed = (!matches!(how, "ok" | "void")).then(|| failure(how));
+                let other = if how == "ok" { CallEnd::Answered { took: TIMEOUT } } else { CallEnd::Void };
+                let after =
+                    state.on_call_end(&call(metric), failed.as_ref().map_or(other, CallEnd::Failed), now);
+                flags(&[(after.retry, "retry"), (after.reprobe, "reprobe")])
+            }
+            ["retry?", metric] => state
+                .retry_until(&call(metric), now)
+                .map_or("no".into(), |end| format!("for {:?}", end - now)),
+            ["refresh", found, ref uid @ ..] => self.refresh(found, uid.first().copied()),
+            ["reconnect"] => {
+                state.on_reconnect();
+                String::new()
+            }
+            ["condition"] => format!("{:?}", state.summary().condition),
+            ["uid"] => state.facts().uid.as_deref().unwrap_or("none").into(),
+            _ => panic!("no such event: {event}"),
+        };
+        let news = match self.state.news(self.now) {
+            Some(News::Failing(condition, _)) => format!("!{condition:?}"),
+            Some(other) => format!("!{other:?}"),
+            None => String::new(),
+        };
+        format!("{decision} {news}").trim().into()
+    }
+
+    /// `uid` is what the member says if it is asked.
+    fn refresh(&mut self, found: &str, uid: Option<&str>) -> String {
+        let (state, now) = (&mut self.state, self.now);
+        let found = match found {
+            "serving" => Ok(Service::Serving(Serving {
+                version: "v1beta2",
+                is_nested: false,
+                catalog: Arc::default(),
+            })),
+            "none" => Ok(Service::NotServing),
+            cause => Err(failure(cause)),
+        };
+        let mut words = Vec::new();
+        if state.on_discovery(Api::Custom, found.as_ref(), TIMEOUT, now)
+            && state.wants_uid(now, PACE.interval, now)
+        {
+            let read = match uid {
+                Some("withheld") => Ok(None),
+                Some("fails") => Err(failure("status")),
+                uid => Ok(Some(uid.unwrap_or("A").into())),
+            };
+            state.on_uid(read, now);
+            words.push("read-uid".into());
+        }
+        let after = state.on_refresh_end(Api::Custom, found, PACE);
+        words.extend(after.facts_changed.then(|| "changed".into()));
+        words.push(after.pause.map_or("at-once".into(), |pause| format!("{pause:?}")));
+        words.join(" ")
+    }
+}
+
+/// Each step is `EVENT > DECISION`. News follows a `!`. The member has had one good refresh, unless it is `new`.
+const TRANSITIONS: [(&str, &str); 17] = [
+    (
+        "equal queries share a call, and others do not",
+        "ask a > call; ask a > join; ask b > call; end a ok; ask a > call",
+    ),
+    (
+        "a failure is news once, and so is the recovery",
+        "ask a > call; end a status > reprobe !Failed; ask a > call; end a status; ask a > call; end a ok > !Recovered",
+    ),
+    (
+        "one failing query among good ones degrades it",
+        "ask a > call; end a status > reprobe !Failed; ask b > call; end b ok; condition > Degraded",
+    ),
+    ("a void call says nothing of the member", "ask a > call; end a void; condition > Ready; ask a > call"),
+    (
+        "a query that hangs is not waited for again, and spares the others",
+        "ask a > call; end a timeout > retry reprobe !Failed; ask a > refuse timeout; ask b > call; \
+         end a ok > !Recovered; ask a > call",
+    ),
+    (
+        "a retry lasts a minute from the last query",
+        "ask a > call; end a timeout > retry reprobe !Failed; wait 45; retry? a > for 15s; ask a > refuse timeout; \
+         retry? a > for 60s; wait 60; retry? a > no",
+    ),
+    (
+        "a query that is never answered never counts as recovered",
+        "ask a > call; end a timeout > retry reprobe !Failed; wait 50; ask a > refuse timeout; wait 50; \
+         ask a > refuse timeout; wait 50; ask a > refuse timeout; refresh serving > 7s; condition > Failed",
+    ),
+    (
+        "nor does one that is no longer asked",
+        "ask a > call; end a timeout > retry reprobe !Failed; wait 60; end a void; wait 60; \
+         refresh serving > 7s !NoLongerAsked; condition > Ready",
+    ),
+    (
+        "when discovery hangs too, no query waits",
+        "ask a > call; end a timeout > retry reprobe !Failed; refresh timeout > at-once; ask b > background; \
+         ask b > refuse timeout; end b ok; ask c > call",
+    ),
+    (
+        "slow discovery alone stops no query",
+        "refresh timeout > at-once !Failed; ask a > call; end a ok; condition > Degraded",
+    ),
+    (
+        "a member that flaps is news again only after calm",
+        "refresh status > 2s !Failed; refresh serving > 7s !Recovered; wait 1; refresh status > 2s !Failed; \
+         refresh serving > 7s; refresh status > 2s; wait 29; refresh serving > 7s; wait 1 > !Recovered",
+    ),
+    (
+        "an API that has gone is looked for ever less often",
+        "refresh none > changed 2s; refresh none > 4s; refresh none > 8s; refresh none > 7s; refresh serving > changed 7s",
+    ),
+    (
+        "no try at the UID is spent on a member that cannot be reached",
+        "new; refresh unreachable > changed 2s !Failed; uid > none; refresh serving > read-uid changed 7s !Recovered",
+    ),
+    (
+        "a UID that fails is tried again soon, and one that is withheld seldom",
+        "new; refresh serving fails > read-uid changed 2s; refresh serving > 2s; wait 2; \
+         refresh serving withheld > read-uid 7s; wait 59; refresh serving > 7s; wait 1; refresh serving > read-uid 7s",
+    ),
+    (
+        "a member that comes back may be another cluster",
+        "refresh unreachable > 2s !Failed; uid > A; refresh serving B > read-uid 7s; uid > B",
+    ),
+    (
+        "new credentials keep what is known",
+        "ask a > call; end a timeout > retry reprobe !Failed; reconnect; refresh serving A > read-uid changed 7s; \
+         condition > Failed; ask a > refuse timeout",
+    ),
+    (
+        "unless they lead to another cluster",
+        "ask a > call; end a status > reprobe !Failed; reconnect; refresh serving B > read-uid changed 7s; condition > Ready",
+    ),
+];
+
+#[test]
+fn each_event_leads_to_its_decision() {
+    for (rule, steps) in TRANSITIONS {
+        let mut machine = Machine::new();
+        let steps = steps.strip_prefix("new; ").unwrap_or_else(|| {
+            assert_eq!(machine.step("refresh serving"), "read-uid changed 7s");
+            steps
+        });
+        for (place, step) in steps.split("; ").enumerate() {
+            let (event, wanted) = step.split_once(" > ").unwrap_or((step, ""));
+            assert_eq!(machine.step(event), wanted, "{rule}: step {place}, {event}");
+        }
+    }
+}
+
+#[test]
+fn calls_and_retries_are_bounded() {
+    let mut machine = Machine::new();
+    for n in 0..MAX_CALLS {
+        assert_eq!(machine.step(&format!("ask m{n}")), "call");
+    }
+    assert_eq!(machine.step("ask more"), "refuse overloaded");
+    let retried = (0..MAX_CALLS).filter(|n| machine.step(&format!("end m{n} timeout")).contains("retry"));
+    assert_eq!(retried.count(), MAX_HANGING);
+    assert_eq!(machine.step("ask more"), "call");
+    machine.step("refresh timeout");
+    assert_eq!(machine.step("ask yet-more"), "refuse timeout");
+}

@@ -1,0 +1,190 @@
+//! A member's state together with the tasks around it, under a paused clock, with a dialer that is only a script.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::call::{Call, Called, Delivery};
+use super::connection::Connection;
+use super::dialer::Dialer;
+use super::identity::ClusterId;
+use super::refresh::Refresher;
+use super::state::Serving;
+use super::*;
+use crate::model::answer::{Cause, Failure};
+use crate::model::query::{Query, Question, Via};
+use crate::runtime::Meters;
+
+const SECOND: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(3);
+/// The three metrics, and discovery.
+const PARTS: [&str; 4] = ["a", "b", "c", "discovery"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Behaviour {
+    #[default]
+    Quick,
+    Slow,
+    Fails,
+    Hangs,
+}
+
+#[derive(Default)]
+struct Script {
+    behaviours: Mutex<HashMap<&'static str, Behaviour>>,
+    /// Calls in progress, for each of [`PARTS`].
+    open: [AtomicUsize; 4],
+    most_open: AtomicUsize,
+}
+
+struct Open<'a>(&'a AtomicUsize);
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Script {
+    async fn act(&self, part: usize) -> Result<(), Failure> {
+        let before = self.open[part].fetch_add(1, Ordering::Relaxed);
+        let _open = Open(&self.open[part]);
+        if PARTS[part] != "discovery" {
+            self.most_open.fetch_max(before + 1, Ordering::Relaxed);
+        }
+        let behaviour = self.behaviours.lock().get(PARTS[part]).copied().unwrap_or_default();
+        match behaviour {
+            Behaviour::Quick => sleep(SECOND / 100).await,
+            Behaviour::Slow => sleep(2 * SECOND).await,
+            Behaviour::Fails => return Err(Failure::new(Cause::Status, "answered 503")),
+            Behaviour::Hangs => std::future::pending().await,
+        }
+        Ok(())
+    }
+}
+
+impl Dialer for Arc<Script> {
+    async fn log_in(&self) {}
+
+    async fn call(&self, call: &Call, _: impl Fn() + Send + Sync) -> Result<Delivery, Failure> {
+        self.act(PARTS.iter().position(|metric| call.question.tail().ends_with(metric)).unwrap()).await?;
+        Ok(Delivery { answer: Arc::default(), _reservation: Budget::new(0).reserve() })
+    }
+
+    async fn discover(&self, _: Api) -> Result<Service, Failure> {
+        self.act(3).await?;
+        Ok(Service::Serving(Serving { version: "v1beta2", is_nested: false, catalog: Arc::default() }))
+    }
+
+    async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
+        Ok(Some("uid".into()))
+    }
+}
+
+struct Rig {
+    fleet: Arc<Fleet>,
+    member: Arc<Member>,
+    script: Arc<Script>,
+    connection: Arc<Connection<Arc<Script>>>,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let (member, script) = (Arc::new(Member::new("west".into(), TIMEOUT)), Arc::<Script>::default());
+        let connection = Connection::new(Arc::clone(&member), Arc::clone(&script));
+        let mut rig = Self {
+            fleet: Fleet::new(Settings::one_off(vec![Api::Custom], TIMEOUT)),
+            member,
+            script,
+            connection,
+        };
+        rig.reconnect();
+        rig
+    }
+
+    fn reconnect(&mut self) {
+        self.connection.retired.cancel();
+        self.member.apply(|locked, _| locked.state.on_reconnect());
+        self.connection = Connection::new(Arc::clone(&self.member), Arc::clone(&self.script));
+        let (fleet, connection) = (Arc::clone(&self.fleet), Arc::clone(&self.connection));
+        let refresher = Refresher { fleet, connection, changes: Arc::default(), may_be_duplicate: true };
+        tokio::spawn(refresher.run(Meters::default().of("test").into()));
+    }
+
+    fn set(&self, part: &'static str, behaviour: Behaviour) {
+        self.script.behaviours.lock().insert(part, behaviour);
+    }
+
+    fn ask(&self, metric: &str) -> impl Future<Output = Called> + use<> {
+        let query = Query::from_url(Api::Custom, &format!("nodes/n/{metric}")).unwrap();
+        let call = Arc::new(Call::new(Question::for_adapter(&query, Via::default()).into(), "v1beta2", None));
+        let (fleet, connection) = (Arc::clone(&self.fleet), Arc::clone(&self.connection));
+        async move { single_flight::ask(&fleet, ClusterId::of_uid("uid"), &connection, &call).await }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_query_that_is_never_answered_counts_against_the_member_for_as_long_as_it_is_asked() {
+    let rig = Rig::new();
+    rig.set("a", Behaviour::Hangs);
+    for period in 0..40 {
+        let start = Instant::now();
+        assert!(rig.ask("a").await.is_err_and(|failure| failure.is_timeout()));
+        assert_eq!(start.elapsed(), if period == 0 { TIMEOUT } else { Duration::ZERO });
+        assert!(rig.ask("b").await.is_ok());
+        sleep(15 * SECOND).await;
+        assert_eq!(rig.member.summary().condition, Condition::Degraded, "in period {period}");
+    }
+    rig.set("a", Behaviour::Quick);
+    sleep(TIMEOUT + SECOND).await;
+    assert_eq!(rig.member.summary().condition, Condition::Ready);
+}
+
+/// Queries come, some from callers who leave, while behaviours and credentials change.
+async fn run_events(seed: u64) {
+    let (mut rig, mut rng, mut callers) = (Rig::new(), Rng::with_seed(seed), tokio::task::JoinSet::new());
+    fastrand::seed(seed);
+    for _ in 0..150 {
+        let metric = PARTS[rng.usize(..3)];
+        match rng.u8(..16) {
+            0..3 => {
+                let behaviours = [Behaviour::Quick, Behaviour::Slow, Behaviour::Fails, Behaviour::Hangs];
+                rig.set(rng.choice(PARTS).unwrap(), rng.choice(behaviours).unwrap());
+            }
+            3 => rig.reconnect(),
+            4 => sleep(SECOND * rng.u32(..90)).await,
+            5..8 => _ = timeout(SECOND / 200, rig.ask(metric)).await,
+            _ => _ = callers.spawn(timeout(TIMEOUT + SECOND / 100, rig.ask(metric))),
+        }
+        sleep(Duration::from_millis(rng.u64(..1500))).await;
+    }
+    assert!(
+        callers.join_all().await.iter().all(Result::is_ok),
+        "seed {seed}: a caller waited past the time-out"
+    );
+    assert_eq!(rig.script.most_open.load(Ordering::Relaxed), 1, "seed {seed}: equal calls overlapped");
+
+    rig.script.behaviours.lock().clear();
+    sleep(2 * TIMEOUT + SECOND).await;
+    for metric in &PARTS[..3] {
+        assert!(rig.ask(metric).await.is_ok(), "seed {seed}: {metric} has not recovered");
+    }
+    assert_eq!(rig.member.summary().condition, Condition::Ready, "seed {seed}");
+
+    rig.set("a", Behaviour::Hangs);
+    assert!(rig.ask("a").await.is_err());
+    sleep(61 * SECOND).await;
+    assert_eq!(rig.script.open[0].load(Ordering::Relaxed), 0, "seed {seed}: a retry outlived all interest");
+    assert!(rig.member.apply(|locked, _| locked.joined.is_empty()), "seed {seed}: a caller was left behind");
+    rig.connection.retired.cancel();
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_any_order_of_events_waits_are_bounded_calls_are_shared_and_the_member_comes_back() {
+    for seed in 0..100 {
+        run_events(seed).await;
+    }
+}
