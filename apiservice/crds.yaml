@@ -40,6 +40,16 @@ spec:
               Samples one number across the fleet, and keeps a stable and a panic window of
               it.
             properties:
+              expect:
+                description: |-
+                  Which members have failed if they have no value: those that had one lately, all, or none. By default the
+                  server's --expect chooses.
+                enum:
+                - recent
+                - all
+                - none
+                nullable: true
+                type: string
               external:
                 description: The total of an external metric's series.
                 nullable: true
@@ -833,6 +843,7 @@ spec:
                           description: InSync, or why it is not.
                           enum:
                           - Conflict
+                          - Overridden
                           - WriteFailed
                           - CRDNotInstalled
                           - Missing

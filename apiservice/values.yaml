@@ -55,9 +55,12 @@ controllers: [fleet-metric, fleet-pod-autoscaler]
 # --allow-scrape and --allow-vpa. Members need roles for them: apiservice/join --grant.
 allowScrape: false
 allowVpa: false
-# --merge and --on-failure, such as ["*/latency_*=max"].
+# --merge, --on-failure and --expect, such as ["*/latency_*=max"].
 merge: []
 onFailure: []
+expect: []
+# --share-held. Replicas then share held answers through the Secret fleet-metrics-held, which the chart makes.
+shareHeld: true
 extraArgs: []
 
 host:

@@ -1,5 +1,14 @@
 # Written by apiservice/render, from templates/rbac.yaml.
 ---
+# Replicas share their held answers here. It is made empty, since RBAC cannot limit create by name.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: fleet-metrics-held
+  namespace: "fleet-metrics"
+  labels:
+    app.kubernetes.io/name: fleet-metrics
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -44,6 +53,17 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: fleet-metrics-held
+  namespace: "fleet-metrics"
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [fleet-metrics-held]
+  verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: fleet-metrics-leader-election
   namespace: "fleet-metrics"
 rules:
@@ -65,6 +85,20 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: fleet-metrics
+  namespace: "fleet-metrics"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fleet-metrics-held
+  namespace: "fleet-metrics"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: fleet-metrics-held
 subjects:
 - kind: ServiceAccount
   name: fleet-metrics

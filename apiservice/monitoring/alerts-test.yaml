@@ -59,6 +59,42 @@ tests:
     - exp_labels: {severity: warning, certificate: serving}
       exp_annotations: {summary: The serving certificate expires within 14 days.}
 
+- name: a value that stays absent, but not one query that missed it
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_member_absent_values{member="east"}', values: 1 1 1 0 0}
+  - {series: 'fleet_metrics_member_absent_values{member="west"}', values: 2+0x4}
+  alert_rule_test:
+  - {alertname: FleetMetricsValueAbsent, eval_time: 2m, exp_alerts: []}
+  - alertname: FleetMetricsValueAbsent
+    eval_time: 3m
+    exp_alerts:
+    - exp_labels: {severity: warning, member: west}
+      exp_annotations:
+        summary: Member west answers without a value that is expected of it. The server's log names the query.
+
+- name: one replica cannot share, and then expectations do not fit
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_sharing_up{pod="a"}', values: 1+0x40}
+  - {series: 'fleet_metrics_sharing_up{pod="b"}', values: 0+0x40}
+  - {series: 'fleet_metrics_sharing_dropped{kind="answer"}', values: 9+0x40}
+  - {series: 'fleet_metrics_sharing_dropped{kind="expectation"}', values: 0+0x4 9+0x35}
+  alert_rule_test:
+  - {alertname: FleetMetricsNotSharing, eval_time: 9m, exp_alerts: []}
+  - alertname: FleetMetricsNotSharing
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: Held answers would be lost with their replica. kubectl get fleetmembers says why.}
+  - {alertname: FleetMetricsSharingFull, eval_time: 34m, exp_alerts: []}
+  - alertname: FleetMetricsSharingFull
+    eval_time: 35m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: Not all expectations fit in the shared Secret, so a new replica may not miss a lost value.
+
 - name: no leader, but not a follower
   interval: 1m
   input_series:

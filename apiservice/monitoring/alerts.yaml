@@ -8,6 +8,25 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Member {{ $labels.member }} does not answer. kubectl get fleetmembers says why.
+  # Likewise. A member that has lost its series still answers, so it is not down.
+  - alert: FleetMetricsValueAbsent
+    expr: max by (namespace, job, member) (fleet_metrics_member_absent_values) > 0
+    for: 3m
+    labels: {severity: warning}
+    annotations:
+      summary: Member {{ $labels.member }} answers without a value that is expected of it. The server's log names the query.
+  - alert: FleetMetricsNotSharing
+    expr: min by (namespace, job) (fleet_metrics_sharing_up) == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Held answers would be lost with their replica. kubectl get fleetmembers says why.
+  - alert: FleetMetricsSharingFull
+    expr: max by (namespace, job) (fleet_metrics_sharing_dropped{kind="expectation"}) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Not all expectations fit in the shared Secret, so a new replica may not miss a lost value.
   - alert: FleetMetricsMembersNotLoaded
     expr: max by (namespace, job, state) (fleet_metrics_members{state=~"refused|unloaded"}) > 0
     for: 5m

@@ -18,6 +18,8 @@ metadata:
 
 {{- define "fleet-metrics.runs" }}{{ if ne .Values.layout "control-plane" }}true{{ end }}{{ end }}
 {{- define "fleet-metrics.registers" }}{{ if ne .Values.layout "host" }}true{{ end }}{{ end }}
+{{/* After --reuse-values from a release without it, the value is not set. */}}
+{{- define "fleet-metrics.shares" }}{{ if ne (toString .Values.shareHeld) "false" }}true{{ end }}{{ end }}
 
 {{- define "fleet-metrics.hosts" -}}
 ["fleet-metrics.{{ .Release.Namespace }}.svc", "fleet-metrics.{{ .Release.Namespace }}.svc.cluster.local"]

@@ -89,10 +89,14 @@ spec:
         {{- if .Values.allowVpa }}
         - --allow-vpa
         {{- end }}
+        {{- if not (include "fleet-metrics.shares" .) }}
+        - --share-held=false
+        {{- end }}
         {{- range $flag, $values := dict
           "member-source" $members.sources "member-namespace" $members.namespaces
           "member-secret-selector" (compact (list $members.secretSelector))
-          "allow-exec-plugin" $members.allowExecPlugins "merge" .Values.merge "on-failure" .Values.onFailure }}
+          "allow-exec-plugin" $members.allowExecPlugins "merge" .Values.merge "on-failure" .Values.onFailure
+          "expect" .Values.expect }}
         {{- range $values }}
         - {{ printf "--%s=%s" $flag . | quote }}
         {{- end }}

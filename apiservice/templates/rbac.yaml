@@ -42,6 +42,25 @@ rules:
 {{- if .Values.members.adapters }}
 {{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics-adapters" "role" "fleet-metrics-reader") }}
 {{- end }}
+{{- if include "fleet-metrics.shares" . }}
+---
+# Replicas share their held answers here. It is made empty, since RBAC cannot limit create by name.
+apiVersion: v1
+kind: Secret
+{{ include "fleet-metrics.metadata" (list . "fleet-metrics-held") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fleet-metrics-held
+  namespace: {{ quote .Release.Namespace }}
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [fleet-metrics-held]
+  verbs: [list, watch, patch]
+{{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics-held" "namespace" .Release.Namespace) }}
+{{- end }}
 {{- if $reconciles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

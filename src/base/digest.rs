@@ -12,6 +12,10 @@ impl Digest {
         Self(output)
     }
 
+    pub fn to_u128(self) -> u128 {
+        u128::from_be_bytes(std::array::from_fn(|place| self.0[place]))
+    }
+
     /// The first `bytes` of it, in hexadecimal.
     pub fn short(self, bytes: usize) -> String {
         self.0.iter().take(bytes).flat_map(|byte| [byte >> 4, byte & 15]).filter_map(hex_digit).collect()

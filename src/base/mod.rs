@@ -4,6 +4,7 @@ pub(crate) mod digest;
 pub mod duration;
 pub(crate) mod file;
 pub mod label;
+pub mod moment;
 pub mod pattern;
 pub mod quantity;
 pub mod selector;

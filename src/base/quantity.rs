@@ -40,8 +40,9 @@ pub enum QuantityError {
 }
 
 impl Quantity {
-    /// What Go adapters send for NaN, which they convert to integer thousandths unchecked.
-    const DISGUISED_NAN: i128 = i64::MIN as i128 * 1_000_000;
+    /// Go adapters and the HPA keep a value as 64 bits of thousandths, and convert to that unchecked.
+    const LEAST_IN_GO: i128 = i64::MIN as i128 * 1_000_000;
+    const MOST_IN_GO: i128 = i64::MAX as i128 * 1_000_000;
 
     pub fn from_nanos(nanos: i128) -> Self {
         Self { nanos, family: Family::Decimal }
@@ -51,8 +52,17 @@ impl Quantity {
         self.nanos
     }
 
-    pub fn is_disguised_nan(self) -> bool {
-        self.nanos == Self::DISGUISED_NAN
+    /// What it stands for, if it is what Go makes of a float that is no number or too large.
+    pub fn disguises(self) -> Option<&'static str> {
+        match self.nanos {
+            Self::LEAST_IN_GO => Some("a NaN"),
+            Self::MOST_IN_GO => Some("infinity"),
+            _ => None,
+        }
+    }
+
+    pub fn fits_hpa(self) -> bool {
+        (Self::LEAST_IN_GO..=Self::MOST_IN_GO).contains(&self.nanos())
     }
 
     /// The value as a count, if it is whole and not negative.

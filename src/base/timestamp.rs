@@ -7,6 +7,8 @@ use std::time::Duration;
 use k8s_openapi::jiff;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::moment::Moment;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp {
     second: i64,
@@ -39,6 +41,12 @@ impl Timestamp {
 
     pub fn age(self) -> Duration {
         Self::now().since(self)
+    }
+}
+
+impl From<Moment> for Timestamp {
+    fn from(moment: Moment) -> Self {
+        Self { second: moment.since(Moment::EARLIEST).as_secs().cast_signed() }
     }
 }
 

@@ -15,7 +15,7 @@ use super::serve::{self, Running};
 use crate::base::file;
 use crate::cluster::http::Client;
 use crate::model::answer::warning;
-use crate::sim::{Adapter, Fault, LocalPki, SimulatedMember, kubeconfig};
+use crate::sim::{Adapter, Fault, LocalPki, Refusal, SimulatedMember, kubeconfig};
 
 const QUERY: &str = "/apis/custom.metrics.k8s.io/v1beta2/namespaces/default/services/jobs/queue_depth";
 const MEMBERS: [(&str, &str, &str); 3] =
@@ -79,13 +79,22 @@ async fn tour(client: &Client, url: &str, west: &SimulatedMember) -> anyhow::Res
     print_answer(client, QUERY, Some("sum")).await?;
     print_answer(client, &with("merge=max"), Some("max")).await?;
 
-    west.fail("queue_depth", Fault::unavailable());
+    west.fail("queue_depth", Fault::Refuse(Refusal::PrometheusDown));
     writeln!(
         stdout(),
         "\nNow west fails. By default its last answer is held, and the query can choose otherwise:"
     )?;
     for policy in ["hold", "skip", "fail"] {
         print_answer(client, &with(&format!("on-failure={policy}")), Some(policy)).await?;
+    }
+
+    west.fail("queue_depth", Fault::Refuse(Refusal::no_series("queue_depth", "services", "jobs")));
+    writeln!(
+        stdout(),
+        "\nNow west loses the series, and answers 404 as if it never had it. It is still expected:"
+    )?;
+    for expect in ["recent", "none"] {
+        print_answer(client, &with(&format!("expect={expect}")), Some(expect)).await?;
     }
     west.heal();
     writeln!(stdout(), "\nAnd west is back:")?;

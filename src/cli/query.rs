@@ -6,7 +6,7 @@ use super::kubectl;
 use crate::base::selector::Selector;
 use crate::cli::inspect::{Ask, Backend, Printer, Reading};
 use crate::model::query::{
-    Api, CLUSTER_SCOPED, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
+    Api, CLUSTER_SCOPED, EXPECT_LABEL, Expect, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
 };
 
 pub(super) const EXAMPLES: &str = "\
@@ -56,6 +56,9 @@ pub(super) struct Flags {
     /// hold, skip or fail [default: the server's choice, else hold]
     #[arg(long, value_name = "POLICY")]
     on_failure: Option<OnFailure>,
+    /// recent, all or none: which members have failed if they have no value [default: the server's choice, else recent]
+    #[arg(long, value_name = "WHO")]
+    expect: Option<Expect>,
     #[command(flatten)]
     kubectl: kubectl::Flags,
 }
@@ -95,6 +98,7 @@ impl Flags {
         let options = [
             (MERGE_LABEL, self.merge.map(MergeRule::name)),
             (ON_FAILURE_LABEL, self.on_failure.map(OnFailure::name)),
+            (EXPECT_LABEL, self.expect.map(Expect::name)),
         ];
         options
             .into_iter()

@@ -8,6 +8,7 @@ use http::Uri;
 
 use crate::cluster::budget::Reservation;
 use crate::cluster::objects;
+use crate::model::answer::absence::Wording;
 use crate::model::answer::{Answer, Failure};
 use crate::model::query::Question;
 
@@ -16,7 +17,25 @@ pub(super) type Called = Result<Arc<Delivery>, Failure>;
 /// An answer, and its part of the budget. That is given back when the last query is done with it.
 pub(super) struct Delivery {
     pub answer: Arc<Answer>,
+    pub form: Form,
     pub _reservation: Reservation,
+}
+
+/// How an answer came.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// It can be taken at its word.
+    Plain,
+    NotFound(NotFound),
+    Loop,
+}
+
+/// A 404, which may be a gateway's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct NotFound {
+    pub wording: Wording,
+    /// It denies an API that was served. Any Go server does so in the words that were confirmed for other APIs.
+    pub denies_known_api: bool,
 }
 
 /// All that decides what a call asks. A query makes one for each kind of member, not for each member.

@@ -1,24 +1,55 @@
 //! The way to a member. It is replaced when the member's credentials are, and what is known of the member stays.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Member;
+use super::call::NotFound;
+use super::dialer::Dialer;
+use crate::cluster::objects::within;
+use crate::model::answer::Failure;
 use crate::model::query::PerApi;
 
 pub(super) struct Connection<D> {
     pub member: Arc<Member>,
     pub dialer: D,
+    /// It is held only while its API server answers, so each failure must find out whether it does.
+    pub is_karmadas: bool,
     /// Has an API's discovery read ahead of time.
     pub reprobe: PerApi<Notify>,
     /// Ends its background work.
     pub retired: CancellationToken,
 }
 
-impl<D> Connection<D> {
-    pub fn new(member: Arc<Member>, dialer: D) -> Arc<Self> {
-        Arc::new(Self { member, dialer, reprobe: PerApi::default(), retired: CancellationToken::new() })
+impl<D: Dialer> Connection<D> {
+    pub fn new(member: Arc<Member>, dialer: D, is_karmadas: bool) -> Arc<Self> {
+        Arc::new(Self {
+            member,
+            dialer,
+            is_karmadas,
+            reprobe: PerApi::default(),
+            retired: CancellationToken::new(),
+        })
+    }
+
+    /// Fails unless the 404 came from behind the member's own API server.
+    pub async fn confirm(&self, NotFound { wording, denies_known_api }: NotFound) -> Result<(), Failure> {
+        if !denies_known_api && self.member.read(|state| state.believes(wording)) {
+            return Ok(());
+        }
+        let checked = Box::pin(self.dialer.check_api_server()).await;
+        self.member.apply(|locked, _| locked.state.on_api_server_check(checked.is_ok(), Some(wording)));
+        checked
+    }
+
+    /// It takes at most a fifth of `timeout`, which fits in the time that a query waits on top of that.
+    pub async fn look_into(&self, failure: &Failure, timeout: Duration) {
+        if self.is_karmadas && self.member.apply(|locked, now| locked.state.on_failed_request(failure, now)) {
+            let checked = Box::pin(within(timeout / 5, self.dialer.check_api_server())).await;
+            self.member.apply(|locked, _| locked.state.on_api_server_check(checked.is_ok(), None));
+        }
     }
 }

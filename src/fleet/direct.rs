@@ -19,7 +19,8 @@ impl Fleet {
         let routes = entries.map(|entry| {
             let services = || entry.facts.apis.iter().map(|(_, service)| service);
             let is_reached = entry.facts.uid.is_some()
-                || services().any(|s| matches!(s, Service::Serving(_) | Service::NotServing));
+                || services()
+                    .any(|s| matches!(s, Service::Serving(_) | Service::NotServing | Service::Looping));
             let unknown = services().find_map(|service| {
                 if let Service::Unknown(why) = service { Some(why.clone()) } else { None }
             });

@@ -1,19 +1,52 @@
 //! Which cluster a member is. What we know is kept under this, so a name can neither lose it nor inherit it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::digest::Digest;
 use crate::cluster::http::Server;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct ClusterId(Digest);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct ClusterId(u128);
+
+#[derive(Clone, Copy, Debug)]
+pub struct ClusterKey {
+    pub id: ClusterId,
+    /// What its id was before its UID was known.
+    pub address: ClusterId,
+}
 
 impl ClusterId {
     pub fn of_uid(uid: &str) -> Self {
-        Self(Digest::of(format!("uid\n{uid}")))
+        Self::of(&format!("uid\n{uid}"))
     }
 
-    /// For a member that has no UID, or none of its own.
-    pub fn of_address(name: &str, server: Option<&Server>, shared_uid: Option<&str>) -> Self {
-        let server = server.map(ToString::to_string).unwrap_or_default();
-        Self(Digest::of(format!("address\n{name}\n{server}\n{}", shared_uid.unwrap_or_default())))
+    /// For a member that has no UID.
+    pub fn of_address(name: &str, server: Option<&Server>) -> Self {
+        Self::of(&format!("address\n{name}\n{}", server.map(ToString::to_string).unwrap_or_default()))
+    }
+
+    /// For a `distinct` member, whose UID others may have too.
+    pub fn of_both(address: Self, uid: &str) -> Self {
+        Self::of(&format!("both\n{:x}\n{uid}", address.0))
+    }
+
+    /// Replicas of every release must agree on it.
+    fn of(description: &str) -> Self {
+        Self(Digest::of(description).to_u128())
+    }
+}
+
+impl From<ClusterId> for String {
+    fn from(id: ClusterId) -> Self {
+        format!("{:032x}", id.0)
+    }
+}
+
+impl TryFrom<String> for ClusterId {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u128::from_str_radix(&text, 16).map(Self)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The `registry` turns an inventory into a [`Roster`]. A query goes through `fanout` to `single_flight` for each
 //! cluster, while `refresh` reads members' discovery in the background. Those two only carry out what a member's
-//! `state` decides, through its `dialer`.
+//! `state` decides, through its `dialer`. `recall` then sets each result beside the fleet's `memory`.
 
 mod call;
 mod connection;
@@ -10,13 +10,15 @@ mod dialer;
 mod direct;
 mod fanout;
 mod hang;
-mod held;
 mod identity;
 pub mod inventory;
 mod member;
+mod memory;
+mod recall;
 mod refresh;
 mod registry;
 mod roster;
+pub mod sharing;
 mod single_flight;
 mod state;
 
@@ -28,13 +30,15 @@ use tokio::time::Instant;
 
 pub use fanout::{Gathered, Round};
 pub use member::Member;
+pub use recall::{Recall, Recalled};
 pub use registry::Registry;
 pub use roster::{Cluster, Entry, Refusal, Roster};
 pub use state::{Condition, Facts, Service};
 
-use crate::base::pattern::Choice;
+use crate::base::pattern::{Choice, choose};
 use crate::cluster::budget::Budget;
-use crate::model::query::{Api, InstallationId, MergeRule, OnFailure};
+use crate::model::merge::Terms;
+use crate::model::query::{Api, Expect, InstallationId, MergeRule, OnFailure};
 
 #[derive(Debug)]
 pub struct Settings {
@@ -44,6 +48,8 @@ pub struct Settings {
     pub discovery_interval: Duration,
     pub merge: Vec<Choice<MergeRule>>,
     pub on_failure: Vec<Choice<OnFailure>>,
+    pub expect: Vec<Choice<Expect>>,
+    pub expect_for: Duration,
     pub hold_for: Duration,
     pub max_age: Option<Duration>,
     pub max_reply_size: usize,
@@ -64,6 +70,8 @@ impl Settings {
             discovery_interval: Self::DISCOVERY_INTERVAL,
             merge: Vec::new(),
             on_failure: Vec::new(),
+            expect: Vec::new(),
+            expect_for: Duration::ZERO,
             hold_for: Duration::ZERO,
             max_age: None,
             max_reply_size: Self::MAX_BUFFERED_SIZE / 4,
@@ -71,12 +79,25 @@ impl Settings {
             max_held_size: 0,
         }
     }
+
+    /// Without a choice of the caller's, the flags choose by `subject`.
+    pub fn terms(&self, chosen: Option<Expect>, subject: &str, rule: MergeRule) -> Terms {
+        Terms {
+            expect: chosen.unwrap_or_else(|| choose(&self.expect, subject)),
+            expect_for: self.expect_for,
+            hold_for: self.hold_for,
+            holds_absent: rule.is_total(),
+        }
+    }
 }
 
 pub struct Fleet {
     pub settings: Settings,
     roster: watch::Sender<Arc<Roster>>,
-    held: held::HeldAnswers,
+    pub memory: memory::Memory,
+    pub sharing: sharing::Status,
+    /// What other replicas know of members that may be down.
+    shared_uids: watch::Sender<sharing::Uids>,
     budget: Arc<Budget>,
     catalogs: Arc<dialer::Catalogs>,
     started: Instant,
@@ -87,7 +108,9 @@ impl Fleet {
     pub fn new(settings: Settings) -> Arc<Self> {
         Arc::new(Self {
             roster: watch::Sender::default(),
-            held: held::HeldAnswers::new(settings.hold_for, settings.max_held_size),
+            memory: memory::Memory::new(&settings),
+            sharing: sharing::Status::default(),
+            shared_uids: watch::Sender::default(),
             budget: Budget::new(settings.max_buffered_size),
             catalogs: Arc::default(),
             started: Instant::now(),
@@ -101,10 +124,6 @@ impl Fleet {
 
     pub fn watch_roster(&self) -> watch::Receiver<Arc<Roster>> {
         self.roster.subscribe()
-    }
-
-    pub fn held_bytes(&self) -> usize {
-        self.held.weight()
     }
 }
 

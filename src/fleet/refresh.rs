@@ -7,6 +7,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
+use super::call::NotFound;
 use super::connection::Connection;
 use super::dialer::Dialer;
 use super::state::{Pace, RefreshSlot};
@@ -103,6 +104,9 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
             Ok((service, took)) => (Ok(service), took),
             Err(failure) => {
                 member.counters.load().failures(failure.cause).inc();
+                if member.read(|state| state.discovery_failure(api).is_none()) {
+                    of.fleet.memory.hurry();
+                }
                 (Err(failure), began.elapsed())
             }
         };
@@ -133,12 +137,26 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
 impl<D: Dialer> ApiRefresher<'_, D> {
     /// With the time that it took.
     async fn discover(&self) -> Result<(Service, Duration), Failure> {
+        let Refresher { connection, fleet, .. } = self.of;
+        let timeout = fleet.settings.member_timeout;
         let attempt = |limit| async move {
-            let start = Instant::now();
-            let service = within(limit, Box::pin(self.of.connection.dialer.discover(self.api))).await?;
-            Ok((service, start.elapsed()))
+            let found = within(limit, Box::pin(self.discover_once())).await;
+            if let Err(failure) = &found {
+                connection.look_into(failure, timeout).await;
+            }
+            found
         };
-        let limit = self.of.fleet.settings.member_timeout;
-        if self.is_hanging { Box::pin(hang::outlast(limit, attempt)).await } else { attempt(limit).await }
+        if self.is_hanging { Box::pin(hang::outlast(timeout, attempt)).await } else { attempt(timeout).await }
+    }
+
+    async fn discover_once(&self) -> Result<(Service, Duration), Failure> {
+        let (connection, start) = (&self.of.connection, Instant::now());
+        let (service, wording) = connection.dialer.discover(self.api).await?;
+        if let Some(wording) = wording {
+            let denies_known_api =
+                connection.member.read(|state| matches!(state.facts().apis[self.api], Service::Serving(_)));
+            connection.confirm(NotFound { wording, denies_known_api }).await?;
+        }
+        Ok((service, start.elapsed()))
     }
 }

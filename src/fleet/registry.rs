@@ -13,6 +13,7 @@ use tracing::{info, warn};
 
 use super::connection::Connection;
 use super::dialer::HttpDialer;
+use super::identity::ClusterId;
 use super::member::Counters;
 use super::refresh::Refresher;
 use super::{Entry, Facts, Fleet, Member, Refusal, Roster, Service, roster};
@@ -47,7 +48,7 @@ impl Registry {
         mut inventory: watch::Receiver<Inventory>,
         meters: Meters,
     ) -> anyhow::Result<()> {
-        let changes = Arc::new(Notify::new());
+        let (changes, mut shared_uids) = (Arc::new(Notify::new()), fleet.shared_uids.subscribe());
         let mut registry = Self {
             fleet,
             entries: BTreeMap::new(),
@@ -73,6 +74,7 @@ impl Registry {
                     registry.admit(&inventory.borrow_and_update());
                     wait_until.get_or_insert(Instant::now() + NEWCOMER_WAIT);
                 }
+                _ = shared_uids.changed() => {}
                 () = changes.notified() => registry.learn(),
                 () = sleep_until(wait_until.unwrap_or_else(Instant::now)), if wait_until.is_some() => wait_until = None,
                 Some(ended) = registry.refreshers.join_next() => {
@@ -150,7 +152,7 @@ impl Registry {
         };
         let connection = spec.endpoint.clone().map(|endpoint| {
             let dialer = HttpDialer::new(&self.fleet, Arc::clone(&spec), Client::new(endpoint));
-            let connection = Connection::new(Arc::clone(&member), dialer);
+            let connection = Connection::new(Arc::clone(&member), dialer, spec.is_karmadas());
             let refresher = Refresher {
                 fleet: Arc::clone(&self.fleet),
                 connection: Arc::clone(&connection),
@@ -160,7 +162,9 @@ impl Registry {
             self.refreshers.spawn(refresher.run(Arc::clone(&self.meter)));
             connection
         });
-        Entry { server: spec.server().cloned().or(server), spec, member, facts, connection }
+        let server = spec.server().cloned().or(server);
+        let address = ClusterId::of_address(&spec.name, server.as_ref());
+        Entry { spec, member, facts, server, address, shared_uid: None, connection }
     }
 
     fn depart(&mut self, entry: &Entry) {
@@ -186,6 +190,10 @@ impl Registry {
     }
 
     fn publish(&mut self) {
+        for entry in self.entries.values_mut() {
+            let latest = self.fleet.shared_uids.borrow().get(&entry.address).cloned();
+            entry.shared_uid = latest.or(entry.shared_uid.take());
+        }
         let clusters = roster::group(self.entries.values());
         let logged = std::mem::take(&mut self.duplicates);
         for (cluster, entry) in

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::connection::Connection;
 use super::dialer::HttpDialer;
-use super::identity::ClusterId;
+use super::identity::{ClusterId, ClusterKey};
+use super::state::MemberState;
 use super::{Facts, Member};
 use crate::base::digest::Digest;
 use crate::cluster::http::Server;
@@ -26,7 +27,7 @@ pub struct Roster {
 pub struct Cluster {
     /// Its first entry's.
     pub name: Arc<str>,
-    pub(super) id: ClusterId,
+    pub(super) key: ClusterKey,
     /// In name order.
     pub entries: Vec<Entry>,
 }
@@ -38,6 +39,9 @@ pub struct Entry {
     pub facts: Facts,
     /// The last one that it had, which outlasts a time in which it is unusable.
     pub(super) server: Option<Server>,
+    /// The id of its name and that server.
+    pub(super) address: ClusterId,
+    pub(super) shared_uid: Option<Arc<str>>,
     pub(super) connection: Result<Arc<Connection<HttpDialer>>, Failure>,
 }
 
@@ -88,7 +92,21 @@ impl Roster {
         let all = unloaded
             .map(|source| (&source.name, &source.failure))
             .chain(refused.map(|entry| (&entry.name, &entry.failure)));
-        all.map(|(name, failure)| (Arc::clone(name), failure.clone()))
+        all.map(|(name, failure)| (Arc::clone(name), failure.clone())).chain(self.misnamed(filter))
+    }
+
+    /// The names that are asked for, and that no member has.
+    pub fn misnamed(&self, filter: &MemberFilter) -> impl Iterator<Item = (Arc<str>, Failure)> {
+        let mut unknown: BTreeSet<_> = filter.named().collect();
+        if !unknown.is_empty() {
+            let unloaded = self.unloaded.iter().map(|source| &source.name);
+            for name in self.entries().map(|entry| &entry.spec.name).chain(unloaded) {
+                unknown.remove(&**name);
+            }
+        }
+        unknown
+            .into_iter()
+            .map(|name| (name.into(), Failure::new(Cause::Configuration, "no member has this name")))
     }
 
     fn may_want_unknown(&self, filter: &MemberFilter) -> bool {
@@ -97,6 +115,17 @@ impl Roster {
 }
 
 impl Cluster {
+    /// The failure, with whether this cluster may be held through it.
+    pub fn failed(&self, failure: Failure) -> Failure {
+        let bars_holding = |entry: &Entry| {
+            let is_silent =
+                || failure.cause == Cause::Unreachable || !entry.member.read(MemberState::api_server_answers);
+            entry.connection.as_ref().is_err_and(|why| !why.allows_holding())
+                || entry.spec.is_karmadas() && is_silent()
+        };
+        if self.entries.iter().any(bars_holding) { failure.without_holding() } else { failure }
+    }
+
     /// The namespaces that its entries are limited to; or `None` alone, for all of them.
     pub fn scopes(&self) -> BTreeSet<Option<&str>> {
         if self.entries.iter().any(|entry| entry.spec.covers(None)) {
@@ -107,6 +136,11 @@ impl Cluster {
 }
 
 impl Entry {
+    /// Until it can tell, it is taken for the cluster that other replicas found under its name and server.
+    pub(super) fn uid(&self) -> Option<&Arc<str>> {
+        self.facts.uid.as_ref().or(self.shared_uid.as_ref().filter(|_| !self.facts.withholds_uid))
+    }
+
     pub(super) fn retire(&self) {
         self.connection.iter().for_each(|connection| connection.retired.cancel());
     }
@@ -128,25 +162,29 @@ pub(super) fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec
     let destination =
         |entry: &'a Entry| entry.spec.endpoint.as_ref().ok().map(|endpoint| endpoint.destination());
     let uid_at: HashMap<_, _> =
-        entries.clone().filter_map(|entry| destination(entry).zip(entry.facts.uid.as_deref())).collect();
+        entries.clone().filter_map(|entry| destination(entry).zip(entry.uid().map(AsRef::as_ref))).collect();
     let (mut clusters, mut places) = (Vec::new(), HashMap::new());
     for entry in entries {
         let key = match destination(entry).filter(|_| !entry.spec.distinct) {
             Some(at) => uid_at.get(&at).copied().map_or(Key::Destination(at), Key::Uid),
             None => entry
-                .facts
-                .uid
-                .as_deref()
+                .uid()
+                .map(AsRef::as_ref)
                 .filter(|_| !entry.spec.distinct)
                 .map_or(Key::Alone(&entry.spec.name), Key::Uid),
         };
         let place = *places.entry(key).or_insert_with_key(|key| {
-            let name = Arc::clone(&entry.spec.name);
-            let id = match key {
-                Key::Uid(uid) => ClusterId::of_uid(uid),
-                _ => ClusterId::of_address(&name, entry.server.as_ref(), entry.facts.uid.as_deref()),
+            let address = entry.address;
+            let id = match (key, entry.uid()) {
+                (Key::Uid(uid), _) => ClusterId::of_uid(uid),
+                (_, Some(uid)) => ClusterId::of_both(address, uid),
+                (_, None) => address,
             };
-            clusters.push(Cluster { name, id, entries: Vec::with_capacity(1) });
+            clusters.push(Cluster {
+                name: Arc::clone(&entry.spec.name),
+                key: ClusterKey { id, address },
+                entries: Vec::with_capacity(1),
+            });
             clusters.len() - 1
         });
         clusters[place].entries.push(entry.clone());

@@ -9,13 +9,14 @@ use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::call::{Call, Called, Delivery};
+use super::call::{Call, Called, Delivery, Form};
 use super::connection::Connection;
 use super::dialer::Dialer;
 use super::identity::ClusterId;
 use super::member::Locked;
 use super::state::{Admission, CallEnd};
 use super::{Fleet, hang};
+use crate::base::moment::Moment;
 use crate::cluster::objects::within;
 use crate::model::answer::{Cause, Coverage, Failure};
 
@@ -124,9 +125,19 @@ impl<D: Dialer> OpenCall<D> {
     }
 
     async fn attempt(&self, limit: Duration) -> Attempt {
-        let start = Instant::now();
-        let delivery = within(limit, self.connection.dialer.call(&self.call, || self.reprobe())).await?;
-        Ok((delivery, start.elapsed()))
+        let (connection, start) = (&self.connection, Instant::now());
+        let exchange = async {
+            let delivery = connection.dialer.call(&self.call, || self.reprobe()).await?;
+            if let Form::NotFound(not_found) = delivery.form {
+                connection.confirm(not_found).await?;
+            }
+            Ok((delivery, start.elapsed()))
+        };
+        let attempt = within(limit, exchange).await;
+        if let Err(failure) = &attempt {
+            connection.look_into(failure, self.fleet.settings.member_timeout).await;
+        }
+        attempt
     }
 
     fn reprobe(&self) {
@@ -139,7 +150,7 @@ impl<D: Dialer> OpenCall<D> {
         let end = match &attempt {
             _ if is_void => CallEnd::Void,
             Ok((delivery, took)) => {
-                self.fleet.held.replace(self.cluster, &call.question, &delivery.answer);
+                self.fleet.memory.hold(self.cluster, &call.question, &delivery.answer, Moment::now());
                 member.counters.load().latency.observe(took.as_secs_f64());
                 CallEnd::Answered { took: *took }
             }

@@ -7,13 +7,14 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::call::{Call, Called, Delivery};
+use super::call::{Call, Called, Delivery, Form};
 use super::connection::Connection;
 use super::dialer::Dialer;
 use super::identity::ClusterId;
 use super::refresh::Refresher;
 use super::state::Serving;
 use super::*;
+use crate::model::answer::absence::Wording;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::{Query, Question, Via};
 use crate::runtime::Meters;
@@ -71,12 +72,19 @@ impl Dialer for Arc<Script> {
 
     async fn call(&self, call: &Call, _: impl Fn() + Send + Sync) -> Result<Delivery, Failure> {
         self.act(PARTS.iter().position(|metric| call.question.tail().ends_with(metric)).unwrap()).await?;
-        Ok(Delivery { answer: Arc::default(), _reservation: Budget::new(0).reserve() })
+        Ok(Delivery { answer: Arc::default(), form: Form::Plain, _reservation: Budget::new(0).reserve() })
     }
 
-    async fn discover(&self, _: Api) -> Result<Service, Failure> {
+    async fn discover(&self, _: Api) -> Result<(Service, Option<Wording>), Failure> {
         self.act(3).await?;
-        Ok(Service::Serving(Serving { version: "v1beta2", is_nested: false, catalog: Arc::default() }))
+        Ok((
+            Service::Serving(Serving { version: "v1beta2", is_nested: false, catalog: Arc::default() }),
+            None,
+        ))
+    }
+
+    async fn check_api_server(&self) -> Result<(), Failure> {
+        self.act(3).await
     }
 
     async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
@@ -94,7 +102,7 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let (member, script) = (Arc::new(Member::new("west".into(), TIMEOUT)), Arc::<Script>::default());
-        let connection = Connection::new(Arc::clone(&member), Arc::clone(&script));
+        let connection = Connection::new(Arc::clone(&member), Arc::clone(&script), false);
         let mut rig = Self {
             fleet: Fleet::new(Settings::one_off(vec![Api::Custom], TIMEOUT)),
             member,
@@ -108,7 +116,7 @@ impl Rig {
     fn reconnect(&mut self) {
         self.connection.retired.cancel();
         self.member.apply(|locked, _| locked.state.on_reconnect());
-        self.connection = Connection::new(Arc::clone(&self.member), Arc::clone(&self.script));
+        self.connection = Connection::new(Arc::clone(&self.member), Arc::clone(&self.script), false);
         let (fleet, connection) = (Arc::clone(&self.fleet), Arc::clone(&self.connection));
         let refresher = Refresher { fleet, connection, changes: Arc::default(), may_be_duplicate: true };
         tokio::spawn(refresher.run(Meters::default().of("test").into()));

@@ -38,7 +38,7 @@ impl Server {
         let query = Query::parse(api, route, &request.params)?;
         let table = TableRequest::negotiate(&request, api == Api::Resource)?;
         self.ready_roster()?;
-        let Merged { json, rule, coverage, details } = if let Target::Custom(target) = &query.target
+        let Merged { json, rule, coverage, mut details } = if let Target::Custom(target) = &query.target
             && let Some(own) =
                 self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
         {
@@ -56,6 +56,7 @@ impl Server {
             headers.append(header::WARNING, warning::to_header(&text));
         }
         if wants_details {
+            details.sharing = Some(self.fleet.sharing.state().name().into());
             headers.extend(details.to_header().map(|value| (DETAILS_HEADER, value)));
         }
         self.metrics.answers(api, coverage).inc();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::response::Response;
-use http::StatusCode;
+use http::{StatusCode, header};
 use serde::Serialize;
 use serde_json::json;
 
@@ -16,8 +16,9 @@ use crate::base::table::{Column, Row, Table};
 use crate::base::text::quoted;
 use crate::base::timestamp::Timestamp;
 use crate::fleet::inventory::{MemberSpec, Unloaded};
+use crate::fleet::sharing::Sharing;
 use crate::fleet::{Cluster, Condition, Entry, Refusal, Roster, Service};
-use crate::model::answer::Cause;
+use crate::model::answer::{Cause, warning};
 
 pub(super) const GROUP: &str = "status.fleetmetrics.dev";
 pub(super) const VERSION: &str = "v1alpha1";
@@ -60,6 +61,9 @@ struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     duplicate_of: Option<String>,
     apis: Vec<ServedApi>,
+    absent_values: usize,
+    /// Whether this replica shares what it holds and expects.
+    sharing: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     latency: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,6 +100,7 @@ struct LastError {
 
 pub(super) fn serve(
     roster: &Roster,
+    sharing: &Sharing,
     name: Option<&str>,
     request: &Admitted<'_>,
 ) -> Result<Response, ApiError> {
@@ -110,6 +115,9 @@ pub(super) fn serve(
         .map(FleetMember::refused)
         .chain(roster.unloaded.iter().map(FleetMember::unloaded));
     let mut members: Vec<_> = entries.chain(others).collect();
+    for member in &mut members {
+        member.status.sharing = sharing.name();
+    }
     members.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     let plain = if let Some(name) = name {
         members.retain(|member| member.metadata.name == name);
@@ -125,10 +133,16 @@ pub(super) fn serve(
         });
         json!({"kind": LIST_KIND, "apiVersion": API_VERSION, "metadata": {}, "items": members})
     };
-    Ok(match table {
+    let mut response = match table {
         Some(form) => reply(form.content_type, form.encode(to_table(&members))),
         None => reply(JSON, plain.to_string()),
-    })
+    };
+    if let Sharing::Failing(why) = sharing {
+        response
+            .headers_mut()
+            .insert(header::WARNING, warning::to_header(&format!("held answers are not shared: {why}")));
+    }
+    Ok(response)
 }
 
 impl FleetMember {
@@ -181,6 +195,7 @@ impl FleetMember {
             reason,
             duplicate_of,
             apis: apis.collect(),
+            absent_values: health.absent_values,
             latency: health.latency.map(|latency| format!("{}ms", latency.as_micros().div_ceil(1000))),
             last_success_time: health.last_success.map(|at| Timestamp::ago(at.elapsed())),
             last_error,
@@ -205,7 +220,7 @@ impl FleetMember {
 
 fn to_table(members: &[FleetMember]) -> Table {
     let narrow = ["Source", "State", "APIs", "Latency", "Last Success", "Reason"].map(Column::new);
-    let wide = ["Server", "Origin", "Last Error"].map(Column::wide);
+    let wide = ["Server", "Origin", "Last Error", "Absent Values", "Sharing"].map(Column::wide);
     let ago = |time: Timestamp| format!("{} ago", duration::age(time.age()));
     let rows = members.iter().map(|member| {
         let status = &member.status;
@@ -221,6 +236,8 @@ fn to_table(members: &[FleetMember]) -> Table {
             status.server.clone(),
             Some(status.origin.clone()),
             status.last_error.as_ref().map(|error| format!("{}: {}", ago(error.time), error.message)),
+            Some(status.absent_values.to_string()),
+            Some(status.sharing.into()),
         ];
         Row { cells: cells.map(|cell| cell.unwrap_or_else(|| "<none>".into())).into(), object: json!(member) }
     });

@@ -1,7 +1,7 @@
 //! A merged answer, ready to be sent.
 
 use crate::model::answer::{Coverage, Details};
-use crate::model::merge::Tally;
+use crate::model::merge::{Tally, overflow_warning};
 use crate::model::query::MergeRule;
 
 /// A reply's body, and what its headers say of it.
@@ -14,6 +14,8 @@ pub(super) struct Merged {
 
 impl Merged {
     pub fn new(tally: &Tally, rule: MergeRule, json: Vec<u8>) -> Self {
-        Self { json, rule, coverage: tally.coverage(), details: tally.details() }
+        let mut details = tally.details();
+        details.remarks.extend(overflow_warning(tally, &json));
+        Self { json, rule, coverage: tally.coverage(), details }
     }
 }

@@ -108,8 +108,9 @@ impl Server {
         self.discovery.load().has_members
     }
 
-    /// Fails readiness from now on.
+    /// Fails readiness from now on. Queries then move to other replicas, which need what we hold.
     pub fn begin_stopping(&self) {
+        self.fleet.memory.hurry();
         self.is_stopping.store(true, Ordering::Relaxed);
     }
 

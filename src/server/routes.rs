@@ -93,7 +93,9 @@ impl Server {
                 }
                 Ok(response)
             }
-            Route::Members(name) => members::serve(&*self.ready_roster()?, name, &request),
+            Route::Members(name) => {
+                members::serve(&*self.ready_roster()?, &self.fleet.sharing.state(), name, &request)
+            }
             Route::Discovery(path) => {
                 Via::onward(request.headers, &self.fleet.settings.id)?;
                 self.discovery.load().serve(path, request.headers)

@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use http::header;
 use http::request::Parts;
-use http::{StatusCode, header};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
+use super::Refusal;
 use crate::base::timestamp::Timestamp;
-use crate::server::ApiError;
 
 const CUSTOM: &str = "custom.metrics.k8s.io";
 const EXTERNAL: &str = "external.metrics.k8s.io";
 const RESOURCE: &str = "metrics.k8s.io";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExternalProvider {
+    PrometheusAdapter,
+    /// With one ScaledObject of this name. It lists only a placeholder, and leaves out `metricName`.
+    Keda(&'static str),
+    Datadog,
+}
 
 #[derive(Clone, Debug)]
 pub struct Adapter {
@@ -21,8 +29,7 @@ pub struct Adapter {
     pub custom_versions: Vec<&'static str>,
     /// By metric: each series' labels and value. With none, the API is not served.
     pub external: BTreeMap<String, Vec<(Value, String)>>,
-    /// Lists only a placeholder, leaves out `metricName`, and answers 500 for what it lacks.
-    pub acts_as_keda: bool,
+    pub external_provider: ExternalProvider,
     /// CPU by `pods/NAME` or `nodes/NAME`. Pods are in whichever namespace is asked for, else `default`.
     pub cpu: BTreeMap<String, String>,
     pub resource_versions: Vec<&'static str>,
@@ -44,7 +51,7 @@ impl Default for Adapter {
             custom: BTreeMap::new(),
             custom_versions: vec!["v1beta1", "v1beta2"],
             external: BTreeMap::new(),
-            acts_as_keda: false,
+            external_provider: ExternalProvider::PrometheusAdapter,
             cpu: BTreeMap::new(),
             resource_versions: Vec::new(),
             uid: Some(format!("uid-{:x}", fastrand::u64(..))),
@@ -88,30 +95,38 @@ impl Adapter {
         custom.chain(resource).chain((!self.external.is_empty()).then_some((EXTERNAL, "v1beta1"))).collect()
     }
 
-    pub(super) fn answer(&self, request: &Parts) -> Result<Value, ApiError> {
+    pub(super) fn answer(&self, request: &Parts) -> Result<Value, Refusal> {
         let sent = request.headers.get(header::AUTHORIZATION);
         if self.token.as_ref().is_some_and(|token| sent.is_none_or(|sent| *sent != format!("Bearer {token}")))
         {
-            return Err(ApiError::new(StatusCode::UNAUTHORIZED, "Unauthorized"));
+            return Err(Refusal::Unauthorized);
         }
-        let path = request.uri.path().strip_prefix(&self.prefix).ok_or_else(ApiError::no_such_route)?;
+        let path = request.uri.path().strip_prefix(&self.prefix).ok_or(Refusal::NoApi)?;
         let path = percent_decode_str(path).decode_utf8_lossy();
         match path.split('/').skip(1).collect::<Vec<_>>().as_slice() {
             ["api", "v1", "namespaces", "kube-system"] if self.uid.is_some() => Ok(
                 json!({"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": "kube-system", "uid": self.uid}}),
             ),
+            ["apis"] => {
+                let group = |(group, version)| {
+                    let version = json!({"groupVersion": format!("{group}/{version}"), "version": version});
+                    json!({"name": group, "versions": [version], "preferredVersion": version})
+                };
+                let groups: Value = self.group_versions().into_iter().map(group).collect();
+                Ok(json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups}))
+            }
             ["apis", group, version, route @ ..] if self.group_versions().contains(&(group, version)) => {
                 match *group {
                     CUSTOM => self.custom(version, route),
-                    EXTERNAL => self.external(version, route),
+                    EXTERNAL => self.external(version, route, request.uri.query().unwrap_or_default()),
                     _ => self.resource(version, route),
                 }
             }
-            _ => Err(ApiError::no_such_route()),
+            _ => Err(Refusal::NoApi),
         }
     }
 
-    fn custom(&self, version: &str, route: &[&str]) -> Result<Value, ApiError> {
+    fn custom(&self, version: &str, route: &[&str]) -> Result<Value, Refusal> {
         let (namespace, resource, name, metric) = match *route {
             [] => {
                 let is_namespaced =
@@ -123,30 +138,35 @@ impl Adapter {
             ["namespaces", name, "metrics", metric] => (None, "namespaces", name, metric),
             ["namespaces", namespace, resource, name, metric] => (Some(namespace), resource, name, metric),
             [resource, name, metric] => (None, resource, name, metric),
-            _ => return Err(ApiError::no_such_route()),
+            _ => return Err(Refusal::NoApi),
         };
-        let values = self.custom.get(&format!("{resource}/{metric}")).into_iter().flatten();
-        let items = values.filter(|(object, _)| name == "*" || name == *object).map(|(object, value)| {
-            let object = json!({"kind": kind_of(resource), "namespace": namespace, "name": object, "apiVersion": "/v1"});
-            let mut item = json!({"describedObject": object, "timestamp": self.now(), "value": value});
-if self.has_object_uids { item["describedObject"]["uid"] = format!("uid-{}", item["describedObject"]["name"].as_str().unwrap_or_default()).into(); }
-match version {
+        let values = self.custom.get(&format!("{resource}/{metric}"));
+        let values = values.ok_or_else(|| Refusal::no_metric(metric, resource))?;
+        let item = |(object, value): (&String, &String)| {
+            let mut described = json!({"kind": kind_of(resource), "namespace": namespace, "name": object, "apiVersion": "/v1"});
+            if self.has_object_uids {
+                described["uid"] = format!("uid-{object}").into();
+            }
+            let mut item = json!({"describedObject": described, "timestamp": self.now(), "value": value});
+            match version {
                 "v1beta1" => (item["metricName"], item["selector"]) = (metric.into(), Value::Null),
                 _ => item["metric"] = json!({"name": metric, "selector": null}),
             }
             item
-        });
-        let items: Vec<_> = items.collect();
-        if items.is_empty() {
-            return Err(ApiError::new(StatusCode::NOT_FOUND, format!("no metric {metric} for {resource}")));
+        };
+        let items: Vec<_> =
+            values.iter().filter(|(object, _)| name == "*" || name == *object).map(item).collect();
+        if items.is_empty() && name != "*" {
+            return Err(Refusal::no_series(metric, resource, name));
         }
         Ok(list("MetricValueList", CUSTOM, version, &items))
     }
 
-    fn external(&self, version: &str, route: &[&str]) -> Result<Value, ApiError> {
-        let kind = "ExternalMetricValueList";
+    fn external(&self, version: &str, route: &[&str], query: &str) -> Result<Value, Refusal> {
+        let (kind, is_keda) =
+            ("ExternalMetricValueList", matches!(self.external_provider, ExternalProvider::Keda(_)));
         let metric = match *route {
-            [] if self.acts_as_keda => {
+            [] if is_keda => {
                 return Ok(resource_list(EXTERNAL, version, [("externalmetrics", true, kind)].into_iter()));
             }
             [] => {
@@ -157,24 +177,29 @@ match version {
                 ));
             }
             ["namespaces", _, metric] => metric,
-            _ => return Err(ApiError::no_such_route()),
+            _ => return Err(Refusal::NoApi),
         };
-        let series = self.external.get(metric).ok_or_else(|| {
-            if self.acts_as_keda {
-                ApiError::new(
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    format!("ScaledObject.keda.sh \"{metric}\" not found"),
-                )
-            } else {
-                ApiError::new(StatusCode::NOT_FOUND, format!("no metric {metric}"))
+        let lacking = match self.external_provider {
+            ExternalProvider::PrometheusAdapter => Refusal::no_metric(metric, ""),
+            ExternalProvider::Datadog => Refusal::DatadogNoMetric(metric.into()),
+            ExternalProvider::Keda(own) => {
+                let selector =
+                    form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "labelSelector");
+                let selector = selector.map(|(_, selector)| selector).unwrap_or_default();
+                match selector.split(',').find_map(|term| term.strip_prefix("scaledobject.keda.sh/name=")) {
+                    None => return Err(Refusal::KedaUnnamed),
+                    Some(name) if name != own => return Err(Refusal::KedaNoScaledObject(name.into())),
+                    Some(_) => Refusal::KedaNoMetric(metric.into()),
+                }
             }
-        })?;
-        let name = if self.acts_as_keda { "" } else { metric };
+        };
+        let series = self.external.get(metric).ok_or(lacking)?;
+        let name = if is_keda { "" } else { metric };
         let item = |(labels, value): &(Value, String)| json!({"metricName": name, "metricLabels": labels, "timestamp": self.now(), "value": value});
         Ok(list(kind, EXTERNAL, version, &series.iter().map(item).collect::<Vec<_>>()))
     }
 
-    fn resource(&self, version: &str, route: &[&str]) -> Result<Value, ApiError> {
+    fn resource(&self, version: &str, route: &[&str]) -> Result<Value, Refusal> {
         let (namespace, resource, name) = match *route {
             [] => {
                 return Ok(resource_list(
@@ -186,7 +211,7 @@ match version {
             ["namespaces", namespace, "pods", ref name @ ..] => (Some(namespace), "pods", name.first()),
             ["pods"] => (Some("default"), "pods", None),
             ["nodes", ref name @ ..] => (None, "nodes", name.first()),
-            _ => return Err(ApiError::no_such_route()),
+            _ => return Err(Refusal::NoApi),
         };
         let objects = self
             .cpu
@@ -204,10 +229,12 @@ match version {
                 json!({"metadata": metadata, "timestamp": self.now(), "window": "15.02s", key: value})
             });
         let kind = format!("{}Metrics", kind_of(resource));
-        if name.is_none() {
+        let Some(name) = name else {
             return Ok(list(&format!("{kind}List"), RESOURCE, version, &items.collect::<Vec<_>>()));
-        }
-        let mut item = items.next().ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "not found"))?;
+        };
+        let mut item = items
+            .next()
+            .ok_or_else(|| Refusal::NoObject { resource: resource.into(), name: (*name).into() })?;
         (item["kind"], item["apiVersion"]) = (kind.into(), format!("{RESOURCE}/{version}").into());
         Ok(item)
     }

@@ -11,6 +11,7 @@ use http::{StatusCode, header};
 use serde_json::Value;
 use tokio::time::sleep;
 
+use super::Refusal;
 use crate::server::ApiError;
 
 const DRIP_INTERVAL: Duration = Duration::from_millis(100);
@@ -23,8 +24,9 @@ pub enum Fault {
     /// A 200 with this body.
     Body(String),
     Redirect(String),
-    /// The plain 404 of a proxy that has lost its backend.
-    Lost,
+    Refuse(Refusal),
+    /// The right list without its items, as from prometheus-adapter when objects have no series.
+    EmptyList,
     /// The right reply, late.
     Delay(Duration),
     Hang,
@@ -35,22 +37,28 @@ pub enum Fault {
     Endless,
 }
 
-pub(super) fn respond(reply: Result<Value, ApiError>) -> Response {
+pub(super) fn respond(reply: Result<Value, Refusal>) -> Response {
     reply.map(|json| ([(header::CONTENT_TYPE, "application/json")], json.to_string())).into_response()
 }
 
 impl Fault {
     pub fn unavailable() -> Self {
-        Self::Status(StatusCode::SERVICE_UNAVAILABLE, "the adapter is down".into())
+        Self::Refuse(Refusal::ApiUnavailable)
     }
 
-    pub(super) async fn spoil(self, sound: Result<Value, ApiError>) -> Response {
+    pub(super) async fn spoil(self, sound: Result<Value, Refusal>) -> Response {
         let mut json = Bytes::from(sound.as_ref().map_or_else(|_| "{}".repeat(100), Value::to_string));
         let chunks = match self {
             Self::Status(code, message) => return ApiError::new(code, message).into_response(),
             Self::Body(body) => return body.into_response(),
             Self::Redirect(url) => return (StatusCode::FOUND, [(header::LOCATION, url)]).into_response(),
-            Self::Lost => return (StatusCode::NOT_FOUND, "default backend - 404").into_response(),
+            Self::Refuse(refusal) => return refusal.into_response(),
+            Self::EmptyList => {
+                return respond(sound.map(|mut list| {
+                    list["items"] = Value::Array(Vec::new());
+                    list
+                }));
+            }
             Self::Delay(delay) => {
                 sleep(delay).await;
                 return respond(sound);

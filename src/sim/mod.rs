@@ -3,6 +3,7 @@
 mod adapter;
 mod fault;
 mod pki;
+mod refusal;
 mod steady;
 
 use std::collections::VecDeque;
@@ -16,9 +17,10 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use adapter::Adapter;
+pub use adapter::{Adapter, ExternalProvider};
 pub use fault::Fault;
 pub use pki::{LocalPki, TOKEN, kubeconfig};
+pub use refusal::Refusal;
 pub use steady::SteadyMember;
 
 use crate::server::auth::Peer;

@@ -17,9 +17,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Adapter;
+use super::{Adapter, Refusal};
 use crate::cluster::pki::Pair;
-use crate::server::ApiError;
 use crate::server::tls::TlsOptions;
 
 pub struct SteadyMember {
@@ -50,11 +49,11 @@ impl SteadyMember {
     }
 }
 
-async fn handle(State(replies): State<Arc<Replies>>, request: Request) -> Result<Response, ApiError> {
+async fn handle(State(replies): State<Arc<Replies>>, request: Request) -> Result<Response, Refusal> {
     let (request, _) = request.into_parts();
     let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
     if query.contains("sendInitialEvents") {
-        return Err(ApiError::no_such_route());
+        return Err(Refusal::NoApi);
     } else if query.contains("watch=") {
         return Ok(Body::from_stream(futures::stream::pending::<std::io::Result<Bytes>>()).into_response());
     }
@@ -62,8 +61,7 @@ async fn handle(State(replies): State<Arc<Replies>>, request: Request) -> Result
     let body = if let Some(body) = known {
         body
     } else {
-        let json =
-            rest_of_cluster(&replies.adapter, path).map_or_else(|| replies.adapter.answer(&request), Ok)?;
+        let json = rest_of_cluster(path).map_or_else(|| replies.adapter.answer(&request), Ok)?;
         replies.by_path.lock().entry(path.into()).or_insert(json.to_string().into()).clone()
     };
     replies
@@ -76,19 +74,11 @@ async fn handle(State(replies): State<Arc<Replies>>, request: Request) -> Result
 }
 
 /// What Go's clients read of a cluster before they ask for a metric.
-fn rest_of_cluster(adapter: &Adapter, path: &str) -> Option<Value> {
+fn rest_of_cluster(path: &str) -> Option<Value> {
     let empty =
         |kind| json!({"kind": kind, "apiVersion": "v1", "metadata": {"resourceVersion": "1"}, "items": []});
-    let group = |(group, version)| {
-        let version = json!({"groupVersion": format!("{group}/{version}"), "version": version});
-        json!({"name": group, "versions": [version], "preferredVersion": version})
-    };
     Some(match path {
         "/api" => json!({"kind": "APIVersions", "versions": ["v1"]}),
-        "/apis" => {
-            let groups: Value = adapter.group_versions().into_iter().map(group).collect();
-            json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
-        }
         "/api/v1/pods" => empty("PodList"),
         "/api/v1/nodes" => empty("NodeList"),
         _ => return None,

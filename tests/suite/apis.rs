@@ -1,6 +1,6 @@
 //! External and resource metrics, `--apis`, and `fleetmembers`.
 
-use fleet_metrics::sim::{Adapter, Fault, TOKEN, kubeconfig};
+use fleet_metrics::sim::{Adapter, ExternalProvider, Fault, Refusal, TOKEN, kubeconfig};
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -49,28 +49,44 @@ async fn external_metrics_merge_by_labels_under_the_same_policies() {
     server.get(&path).await.assert_warned("10 20", &["west is left out"]);
     east.edit(|adapter| adapter.external.values_mut().for_each(Vec::clear));
     server.get(&path).await.assert_status(503, "member west");
-    let empty = server.get(&format!("{path}?labelSelector=fleetmetrics.dev/member%3Deast")).await;
+    let empty = server
+        .get(&format!("{path}?labelSelector=fleetmetrics.dev/member%3Deast,fleetmetrics.dev/expect%3Dnone"))
+        .await;
     assert_eq!((empty.code, &empty.json()["items"]), (200, &json!([])));
 }
 
 #[tokio::test]
-async fn keda_is_asked_for_what_it_does_not_list_and_may_lack_it() {
+async fn keda_and_datadog_are_asked_for_what_they_do_not_list_and_may_lack_it() {
     let lab = Lab::new();
-    let keda = |metric| {
-        lab.member(Adapter { acts_as_keda: true, ..Adapter::default() }.with_external(
+    let provider = |external_provider, metric| {
+        lab.member(Adapter { external_provider, ..Adapter::default() }.with_external(
             metric,
             Value::Null,
             "5",
         ))
     };
-    let (east, west) = (keda("s0-redis"), keda("s0-other"));
-    let server = lab.serve(&[lab.context("east", &east), lab.context("west", &west)], &[]).await;
-    let path = format!("{EXTERNAL}/namespaces/shop/s0-redis");
+    let members = [
+        ("east", provider(ExternalProvider::Keda("worker"), "s0-redis")),
+        ("no-metric", provider(ExternalProvider::Keda("worker"), "s0-other")),
+        ("no-object", provider(ExternalProvider::Keda("other"), "s0-redis")),
+        ("west", provider(ExternalProvider::Datadog, "lag")),
+    ];
+    let contexts: Vec<_> = members.iter().map(|(name, member)| lab.context(name, member)).collect();
+    let server = lab.serve(&contexts, &["--on-failure=fail"]).await;
+    let path =
+        format!("{EXTERNAL}/namespaces/shop/s0-redis?labelSelector=scaledobject.keda.sh/name%3Dworker");
     let reply = server.get(&path).await;
     reply.assert_whole("5");
     assert_eq!(each(&reply, "/metricName"), json!(["s0-redis"]));
-    west.fail("s0-redis", Fault::Status(StatusCode::INTERNAL_SERVER_ERROR, "redis is down".into()));
-    server.get(&path).await.assert_warned("5", &["member west", "redis is down"]);
+    server.get(&format!("{EXTERNAL}/namespaces/shop/lag")).await.assert_whole("5");
+    for (refusal, cause) in [
+        (Refusal::KedaScalerFails("s0-redis".into()), "encountered error"),
+        (Refusal::DatadogStale, "is stale"),
+        (Refusal::KedaNoScaledObject("worker".into()), "member east: its value is absent"),
+    ] {
+        members[0].1.fail("s0-redis", Fault::Refuse(refusal));
+        server.get(&path).await.assert_status(503, cause);
+    }
 }
 
 #[tokio::test]

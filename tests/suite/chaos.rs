@@ -1,23 +1,27 @@
-//! Concurrent queries while members hang, drip, reset, send garbage, join and leave, each checked against a model.
+//! Concurrent queries while members hang, drip, reset, send garbage, lose their series, join and leave, and
+//! while replicas are killed. Each reply is judged against the members' true values, whatever they have said.
 //!
 //! `CHAOS_SECONDS` and `CHAOS_SEED` set the length and the order of events.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use fleet_metrics::base::quantity::Quantity;
-use fleet_metrics::sim::{Adapter, Fault, SimulatedMember};
+use fleet_metrics::sim::{Adapter, Fault, Refusal, SimulatedMember};
 use futures::future::join_all;
 use http::StatusCode;
 use tokio::time::{Instant, interval};
 
+use crate::cluster::control_plane::Cluster;
 use crate::support::{Lab, Reply, Subject, V2};
 
 const MEMBERS: usize = 6;
 /// The members from here on come and go. So does a second entry for member 0.
 const FIRST_TRANSIENT: usize = 4;
 const WORKERS: u64 = 8;
+const TENANTS: u8 = 4;
 const TICK: Duration = Duration::from_millis(100);
 /// A fresh value may come from a shared call that began earlier, by up to a time-out and some scheduling.
 const FRESH_WITHIN_TICKS: i128 = 30;
@@ -31,6 +35,9 @@ struct Model {
     /// For each member and then the second entry: whether it is listed, and how many changes have begun or ended.
     listing: RefCell<[(bool, u32); MEMBERS + 1]>,
     end: Instant,
+    /// With one, replicas share what they hold, and are killed in turn.
+    hub: Option<Cluster>,
+    replicas: RefCell<Vec<Rc<Subject>>>,
 }
 
 #[derive(Debug, Default)]
@@ -38,11 +45,18 @@ struct Counts {
     whole: Cell<u64>,
     warned: Cell<u64>,
     refused: Cell<u64>,
+    absent: Cell<u64>,
     wrong: RefCell<Vec<String>>,
 }
 
 fn name(index: usize) -> String {
     format!("m{index}")
+}
+
+fn path(policy: &str, tenant: u8) -> String {
+    format!(
+        "{V2}/namespaces/shop/pods/*/load?metricLabelSelector=fleetmetrics.dev/on-failure={policy},tenant={tenant}"
+    )
 }
 
 fn setting(variable: &str, default: u64) -> u64 {
@@ -55,6 +69,30 @@ impl Model {
         listed.map(|index| self.lab.context(&name(index), &self.members[index % MEMBERS])).collect()
     }
 
+    async fn start_replica(&self) -> Subject {
+        let members = self.lab.set_members(&self.contexts());
+        let flags = [members.as_str(), "--member-timeout=500ms", "--max-member-reply-size=1Mi"];
+        match &self.hub {
+            Some(hub) => hub.serve(&self.lab, &flags).await,
+            None => Subject::start(&self.lab.pki, &flags).await.ready().await,
+        }
+    }
+
+    /// Nobody can miss a value that was never seen, so each question is first answered whole.
+    async fn warm_up(&self) {
+        let first = self.start_replica().await;
+        for tenant in 0..TENANTS {
+            first.until(&path("fail", tenant), |reply| reply.code == 200).await;
+        }
+        let replicas = if self.hub.is_some() {
+            first.stop().await;
+            vec![self.start_replica().await, self.start_replica().await]
+        } else {
+            vec![first]
+        };
+        self.replicas.replace(replicas.into_iter().map(Rc::new).collect());
+    }
+
     async fn break_things(&self, mut rng: Rng) {
         let mut ticks = interval(TICK);
         while ticks.tick().await < self.end {
@@ -64,7 +102,7 @@ impl Model {
             }
             self.tick.set(tick);
             let member = &self.members[rng.usize(..MEMBERS)];
-            let fault = match rng.u8(..32) {
+            let fault = match rng.u8(..44) {
                 0 => Fault::Hang,
                 1 => Fault::Drip,
                 2 => Fault::Reset,
@@ -75,6 +113,22 @@ impl Model {
                 ),
                 6 => Fault::Status(StatusCode::UNAUTHORIZED, "expired".into()),
                 7 => Fault::Delay(Duration::from_millis(rng.u64(..600))),
+                lost @ 8..12 => {
+                    let (text, fault) = match lost {
+                        8 => ("/load", Fault::EmptyList),
+                        9 => (
+                            "/load",
+                            Fault::Refuse(Refusal::NoMetric {
+                                metric: "load".into(),
+                                resource: "pods".into(),
+                            }),
+                        ),
+                        10 => ("custom.metrics", Fault::Refuse(Refusal::NoApi)),
+                        _ => ("", Fault::Refuse(Refusal::TeleportNoCluster)),
+                    };
+                    member.fail(text, fault);
+                    continue;
+                }
                 _ => {
                     member.heal();
                     continue;
@@ -84,30 +138,36 @@ impl Model {
         }
     }
 
-    async fn churn(&self, server: &Subject, mut rng: Rng) {
+    /// Returns how many replicas it has killed.
+    async fn churn(&self, mut rng: Rng) -> u32 {
+        let mut killed = 0;
         while Instant::now() < self.end {
             let index = rng.usize(FIRST_TRANSIENT..=MEMBERS);
             let (was_listed, changes) = self.listing.borrow()[index];
             self.listing.borrow_mut()[index] = (!was_listed, changes + 1);
             self.lab.set_members(&self.contexts());
             let series = format!("fleet_metrics_member_up{{member=\"{}\"}}", name(index));
-            crate::support::until(
-                &series,
-                async || server.metric(&series).await,
-                |up| up.is_some() != was_listed,
-            )
-            .await;
+            let replicas = self.replicas.borrow().clone();
+            for replica in replicas {
+                let is_applied = |up: &Option<f64>| up.is_some() != was_listed;
+                crate::support::until(&series, async || replica.metric(&series).await, is_applied).await;
+            }
             self.listing.borrow_mut()[index].1 += 1;
+            if self.hub.is_some() {
+                let successor = Rc::new(self.start_replica().await);
+                self.replicas.borrow_mut()[rng.usize(..2)] = successor;
+                killed += 1;
+            }
         }
+        killed
     }
 
-    async fn query(&self, server: &Subject, mut rng: Rng, counts: &Counts) {
+    async fn query(&self, mut rng: Rng, counts: &Counts) {
         while Instant::now() < self.end {
             let policy = rng.choice(["hold", "skip", "fail"]).unwrap();
-            let selector = format!("fleetmetrics.dev/on-failure={policy},tenant={}", rng.u8(..4));
+            let server = Rc::clone(rng.choice(self.replicas.borrow().iter()).unwrap());
             let (tick, before) = (self.tick.get(), *self.listing.borrow());
-            let reply =
-                server.get(&format!("{V2}/namespaces/shop/pods/*/load?metricLabelSelector={selector}")).await;
+            let reply = server.get(&path(policy, rng.u8(..TENANTS))).await;
             let after = *self.listing.borrow();
             let listed = |index: usize| {
                 (before[index] == after[index] && after[index].1.is_multiple_of(2)).then_some(after[index].0)
@@ -115,6 +175,7 @@ impl Model {
             if let Err(why) = check(&reply, policy, tick, listed) {
                 counts.wrong.borrow_mut().push(format!("{why}, under {policy}: {reply:?}"));
             }
+            counts.absent.update(|count| count + u64::from(reply.warnings().contains("absent")));
             let count = match reply.code {
                 200 if reply.warnings().is_empty() => &counts.whole,
                 200 => &counts.warned,
@@ -162,18 +223,35 @@ fn check(
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn every_reply_is_exact_or_names_what_it_lacks_or_is_an_error() {
-    let (seed, length) = (setting("CHAOS_SEED", 1), Duration::from_secs(setting("CHAOS_SECONDS", 12)));
+    run(Lab::new(), None).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs a Kubernetes control plane: run tests/run"]
+async fn so_is_every_reply_of_replicas_that_are_killed_in_turn() {
     let lab = Lab::new();
+    let hub = Cluster::hub(&lab).await;
+    assert!(run(lab, Some(hub)).await > 0, "no replica was killed");
+}
+
+/// Returns how many replicas were killed.
+async fn run(lab: Lab, hub: Option<Cluster>) -> u32 {
+    let (seed, length) = (setting("CHAOS_SEED", 1), Duration::from_secs(setting("CHAOS_SECONDS", 12)));
     let adapter =
         |index: usize| Adapter::default().with("pods/load", "total", &(1u32 << (2 * index)).to_string());
     let members =
         (0..MEMBERS).map(|index| lab.member(adapter(index).with("pods/load", &name(index), "0"))).collect();
     let listing = RefCell::new([(true, 0); _]);
-    let mut model = Model { lab, members, tick: Cell::new(0), listing, end: Instant::now() };
-    let server =
-        model.lab.serve(&model.contexts(), &["--member-timeout=500ms", "--max-member-reply-size=1Mi"]).await;
-    let resident_mib =
-        async || server.metric("process_resident_memory_bytes").await.unwrap_or(f64::NAN) / 1024.0 / 1024.0;
+    let mut model = Model {
+        lab,
+        members,
+        tick: Cell::new(0),
+        listing,
+        end: Instant::now(),
+        hub,
+        replicas: RefCell::default(),
+    };
+    model.warm_up().await;
     let (counts, mut rng) = (Counts::default(), Rng::with_seed(seed));
     model.end = Instant::now() + length;
 
@@ -181,13 +259,15 @@ async fn every_reply_is_exact_or_names_what_it_lacks_or_is_an_error() {
         let (mut readings, mut every) = (Vec::new(), interval(length / 5));
         for _ in 0..=5 {
             every.tick().await;
-            readings.push(format!("{:.1}", resident_mib().await));
+            let server = Rc::clone(&model.replicas.borrow()[0]);
+            let resident = server.metric("process_resident_memory_bytes").await.unwrap_or(f64::NAN);
+            readings.push(format!("{:.1}", resident / 1024.0 / 1024.0));
         }
         readings.join(", ")
     };
-    let workers = join_all((0..WORKERS).map(|_| model.query(&server, rng.fork(), &counts)));
-    let (memory, ..) =
-        tokio::join!(memory, workers, model.break_things(rng.fork()), model.churn(&server, rng.fork()));
+    let workers = join_all((0..WORKERS).map(|_| model.query(rng.fork(), &counts)));
+    let (memory, .., killed) =
+        tokio::join!(memory, workers, model.break_things(rng.fork()), model.churn(rng.fork()));
 
     let [whole, warned, refused] = [counts.whole, counts.warned, counts.refused].map(Cell::into_inner);
     let wrong = counts.wrong.into_inner();
@@ -198,5 +278,9 @@ async fn every_reply_is_exact_or_names_what_it_lacks_or_is_an_error() {
     );
     println!("resident MiB from start to end: {memory}");
     assert_eq!(wrong.first(), None);
-    assert!(whole > 0 && warned > 0 && refused > 0, "the run did not reach every kind of reply");
+    assert!(
+        whole > 0 && warned > 0 && refused > 0 && counts.absent.get() > 0,
+        "the run did not reach every kind of reply"
+    );
+    killed
 }

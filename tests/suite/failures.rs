@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleet_metrics::sim::{Fault, TOKEN};
+use fleet_metrics::sim::{Fault, Refusal, TOKEN};
 use http::StatusCode;
 use serde_json::json;
 
@@ -33,10 +33,15 @@ async fn each_fault_is_held_skipped_or_fails_the_query_with_its_cause() {
     let nan = json!({"kind": "MetricValueList", "apiVersion": "custom.metrics.k8s.io/v1beta2",
                      "items": [{"describedObject": {"name": "jobs"}, "value": "-9223372036854775808m"}]});
     for (fault, cause) in [
-        (Fault::unavailable(), "answered 503: the adapter is down"),
+        (Fault::unavailable(), "answered 503"),
+        (
+            Fault::Refuse(Refusal::PrometheusDown),
+            "answered 500: Internal error occurred: unable to fetch metrics",
+        ),
         (Fault::Status(StatusCode::FORBIDDEN, "no".into()), "answered 403"),
         (Fault::Body("<html>sign in</html>".into()), "invalid reply"),
         (Fault::Body(nan.to_string()), "NaN"),
+        (Fault::Body(nan.to_string().replace("-9223372036854775808m", "9223372036854775807m")), "infinity"),
         (Fault::Redirect(east.url() + "/elsewhere"), "answered 302"),
         (Fault::Reset, "the connection broke"),
         (Fault::Endless, "--max-member-reply-size"),
@@ -60,7 +65,7 @@ async fn each_fault_is_held_skipped_or_fails_the_query_with_its_cause() {
 
 #[tokio::test]
 async fn only_the_latest_answer_to_the_same_question_is_held() {
-    let Pair { server, east, west, .. } = &Pair::start(&[]).await;
+    let Pair { server, east, west, .. } = &Pair::start(&["--expect=none"]).await;
     west.fail("queue_depth", Fault::unavailable());
     server.get(&jobs("other=series")).await.assert_warned("30", &["west is left out"]);
     west.heal();

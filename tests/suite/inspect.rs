@@ -33,7 +33,7 @@ async fn query_asks_members_directly_with_nothing_installed() {
 OBJECT   MEMBER   VALUE   SHARE   AGE   STATE
 jobs     east     30      95%     0s    fresh
 jobs     west     1500m   5%      0s    fresh
--        north    -       -       -     missing: answered 503: the adapter is down
+-        north    -       -       -     missing: answered 503
 
 OBJECT   MERGE   VALUE
 jobs     sum     31500m

@@ -3,6 +3,7 @@
 // A test reports by panicking.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod absence;
 mod access;
 mod apis;
 mod chaos;

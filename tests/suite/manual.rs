@@ -75,8 +75,12 @@ async fn the_readme_shows_the_demos_real_output() {
     let readme = std::fs::read_to_string(root().join("README.md")).unwrap();
     let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     let output = run(&["demo", "--once"]).await.unwrap();
-    // A held answer's age depends on the machine.
-    for piece in shown.lines().flat_map(|line| line.split("0s old")) {
+    // A held answer's age depends on the machine, and the time of its last value on the day.
+    for piece in shown
+        .lines()
+        .flat_map(|line| line.split("0s old"))
+        .flat_map(|line| line.split("2026-12-26T09:00:00Z"))
+    {
         assert!(output.contains(piece), "{piece:?} is not in:\n{output}");
     }
 }

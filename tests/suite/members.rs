@@ -25,7 +25,7 @@ async fn the_extension_gives_a_name_labels_and_the_metrics_to_ask_for() {
     server.get(&format!("{V2}/namespaces/x/pods/a/rps")).await.assert_whole("7");
     for (selector, want) in [
         ("fleetmetrics.dev/member=paris", "1"),
-        ("fleetmetrics.dev/member in (members,nobody)", "2"),
+        ("fleetmetrics.dev/member in (members,c)", "2"),
         ("member.fleetmetrics.dev/region=eu", "1"),
         ("member.fleetmetrics.dev/region!=eu", "2"),
     ] {

@@ -55,7 +55,7 @@ async fn a_failure_is_logged_when_it_begins_and_ends_and_not_on_each_query() {
     let log = server.log();
     let lines: Vec<_> = log[before..].lines().collect();
     assert!(
-        matches!(lines[..], [a, b] if a.contains("the adapter is down") && b.contains("recovered")),
+        matches!(lines[..], [a, b] if a.contains("answered 503") && b.contains("recovered")),
         "{lines:?}"
     );
 }

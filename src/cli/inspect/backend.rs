@@ -74,16 +74,15 @@ impl Backend {
                 let gathered =
                     fleet.gather(&query, Via::origin(&fleet.settings.id), Duration::from_mins(1)).await;
                 let version = api.versions().first().copied().unwrap_or_default();
+                let mut details = gathered.tally.details();
                 let list = match merge::reply(&gathered.tally, &query.target, gathered.rule, version) {
-                    Ok(json) => Ok(serde_json::from_slice(&json)?),
+                    Ok(json) => {
+                        details.remarks.extend(merge::overflow_warning(&gathered.tally, &json));
+                        Ok(serde_json::from_slice(&json)?)
+                    }
                     Err(error) => Err(error.to_string()),
                 };
-                Ok(Answered {
-                    list,
-                    details: gathered.tally.details(),
-                    rule: Some(gathered.rule),
-                    is_foreign: false,
-                })
+                Ok(Answered { list, details, rule: Some(gathered.rule), is_foreign: false })
             }
         }
     }
@@ -114,7 +113,9 @@ impl Backend {
     pub(super) fn notes(&self, api: Api) -> Vec<String> {
         let Self::Members { fleet, .. } = self else { return Vec::new() };
         let roster = fleet.roster();
-        let idle = roster.entries().filter(|entry| entry.facts.apis[api] == Service::NotServing);
+        let idle = roster
+            .entries()
+            .filter(|entry| matches!(entry.facts.apis[api], Service::NotServing | Service::Looping));
         let idle: Vec<_> = idle.map(|entry| entry.spec.name.to_string()).collect();
         let duplicates = roster.clusters.iter().flat_map(|cluster| {
             cluster.entries.iter().skip(1).map(|entry| format!("{} (as {})", entry.spec.name, cluster.name))

@@ -72,6 +72,8 @@ pub struct Reading {
     pub rule: Option<&'static str>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
+    /// Whether the replica that answered shares its held answers, if it says.
+    pub sharing: Option<String>,
     /// Why an autoscaler gets no value.
     pub error: Option<String>,
 }
@@ -88,7 +90,10 @@ pub struct Part {
     pub share: Option<f64>,
     pub age_seconds: Option<u64>,
     pub state: State,
+    /// In words.
     pub cause: Option<String>,
+    /// In one word, as in the metrics' `cause` label.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -156,13 +161,33 @@ impl Reading {
         reading.warnings = unexplained.map(FailedMember::warning).chain(remarks).collect();
         let is_counted = |hub: &str| reading.members.iter().any(|part| part.member == hub);
         reading.warnings.extend(backend.nested_hub_among_members(ask.api, is_counted));
+        reading.add_sharing(whole.details.sharing.or(parts.details.sharing));
         Ok(reading)
+    }
+
+    /// That it works is worth a line only while a member depends on it.
+    fn add_sharing(&mut self, sharing: Option<String>) {
+        let is_holding = self.members.iter().any(|part| part.state == State::Held);
+        match sharing.as_deref() {
+            Some("failing") => self.warnings.push(
+                "the server cannot share held answers, so another replica would not have them; kubectl get fleetmembers says why".into(),
+            ),
+            Some("working") if is_holding => self.notes.push("held answers are shared with the other replicas".into()),
+            Some("off") if is_holding => self.notes.push("held answers are not shared, so another replica may lack them".into()),
+            _ => {}
+        }
+        self.sharing = sharing;
     }
 
     fn add_parts(&mut self, ask: &Ask, whole: &Answered, unmerged: &Answered) {
         // The real reply goes first: a nested hub is held for that query, and seldom for the unmerged one.
         let failures = || whole.details.failed.iter().chain(&unmerged.details.failed);
-        let points = points(ask, unmerged);
+        let mut points = points(ask, unmerged);
+        // An absent value is held when unmerged, but not in a mean, a maximum or a minimum.
+        let is_left_out =
+            |member: &Value| whole.details.failed.iter().any(|f| *member == f.member && f.held_age.is_none());
+        points
+            .retain(|point| point.labels[STATE_LABEL] != "held" || !is_left_out(&point.labels[MEMBER_LABEL]));
         let total: f64 = points.iter().map(|point| point.value.nanos() as f64).sum();
         for Point { object, value, timestamp, labels } in points {
             let member = labels[MEMBER_LABEL].as_str().unwrap_or_default();
@@ -176,6 +201,7 @@ impl Reading {
                 age_seconds: timestamp.map(|at| at.age().as_secs()),
                 state: if labels[STATE_LABEL] == "held" { State::Held } else { State::Fresh },
                 cause: failed.map(|failed| failed.message.clone()),
+                reason: failed.and_then(|failed| failed.cause.clone()),
             });
         }
         for failed in failures() {
@@ -189,6 +215,7 @@ impl Reading {
                     age_seconds: None,
                     state: State::of(failed),
                     cause: Some(failed.message.clone()),
+                    reason: failed.cause.clone(),
                 });
             }
         }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use crate::cli::values::{positive_duration, size};
+use crate::cli::values::{GoArg, positive_duration, size};
 use crate::fleet::Settings;
 
 use crate::base::duration;
 use crate::base::pattern::Choice;
-use crate::model::query::{Api, InstallationId, MergeRule, OnFailure};
+use crate::model::query::{Api, Expect, InstallationId, MergeRule, OnFailure};
 
 /// A request may take a minute, and must outlast its members' time-out.
 const LONGEST_MEMBER_TIMEOUT: Duration = Duration::from_secs(55);
@@ -37,9 +37,20 @@ pub(in crate::cli) struct Flags {
     /// What becomes of a member that fails: hold (the default), skip or fail; repeatable, like --merge
     #[arg(long, value_name = "[PATTERN=]POLICY")]
     on_failure: Vec<Choice<OnFailure>>,
+    /// Which members have failed if they have no value: recent (the default) for those that had one lately, all or
+    /// none; repeatable, like --merge
+    #[arg(long, value_name = "[PATTERN=]WHO")]
+    expect: Vec<Choice<Expect>>,
+    /// How long a member must answer without a value before recent stops expecting one
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
+    expect_for: Duration,
     /// How long a member's last good answer may stand in for it
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     hold_for: Duration,
+    /// Share held answers and expectations with other replicas, through the Secret fleet-metrics-held in the server's
+    /// own namespace [default: true]
+    #[arg(long, go_bool(), default_value = "true")]
+    pub share_held: bool,
     /// A value with an older timestamp is that member's failure [default: off]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     max_age: Option<Duration>,
@@ -52,7 +63,7 @@ pub(in crate::cli) struct Flags {
     /// Memory for all members' replies at once, and as much again for our own [default: 128Mi, or four of the largest reply if that is more]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
     max_buffered_replies_size: Option<usize>,
-    /// Memory for held answers. Past it, those used longest ago go
+    /// Memory for held answers. Past it, the namespace that has the most gives way
     #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size, help_heading = "Limits")]
     max_held_size: usize,
 }
@@ -87,6 +98,8 @@ impl Flags {
             discovery_interval: set(self.discovery_interval).unwrap_or(Settings::DISCOVERY_INTERVAL),
             merge: self.merge.clone(),
             on_failure: self.on_failure.clone(),
+            expect: self.expect.clone(),
+            expect_for: self.expect_for,
             hold_for: self.hold_for,
             max_age: set(self.max_age),
             max_reply_size: self.max_member_reply_size,

@@ -19,6 +19,7 @@ use tracing::info;
 use crate::cluster::http::Endpoint;
 use crate::cluster::kubeconfig;
 use crate::cluster::pki::{self, Roots};
+use crate::fleet::sharing::{Flusher, Sharer};
 use crate::fleet::{Fleet, Registry};
 use crate::runtime::Elector;
 use crate::runtime::tasks::Tasks;
@@ -79,6 +80,7 @@ pub struct Running {
     listener: Listener,
     tasks: Tasks,
     elector: Option<Elector>,
+    flusher: Option<Flusher>,
     shutdown_delay: Duration,
     grace: Duration,
 }
@@ -97,6 +99,13 @@ impl Running {
         let fleet = Fleet::new(flags.members.settings(access.id));
         let grace = fleet.settings.member_timeout + GRACE_MARGIN;
         let inventory = flags.sources.start(opened, access.hub.as_ref(), &mut tasks)?;
+        let mut flusher = None;
+        if let Some(hub) = access.hub.as_ref().filter(|_| flags.members.share_held) {
+            let (sharer, last_write) =
+                Sharer::start(Arc::clone(&fleet), hub.server.clone(), &hub.namespace).await?;
+            tasks.spawn("sharing held answers", sharer.run());
+            flusher = Some(last_write);
+        }
         let listener = flags.serving.listen(Arc::clone(&certificate), grace)?;
 
         tasks
@@ -133,7 +142,16 @@ impl Running {
         }
         info!(address = %listener.address, version = env!("CARGO_PKG_VERSION"), "serving");
         let shutdown_delay = flags.serving.shutdown_delay_duration;
-        Ok(Self { address: listener.address, server, listener, tasks, elector, shutdown_delay, grace })
+        Ok(Self {
+            address: listener.address,
+            server,
+            listener,
+            tasks,
+            elector,
+            flusher,
+            shutdown_delay,
+            grace,
+        })
     }
 
     /// After `stop`, readiness fails and requests in flight finish. If a background task dies, so does the server.
@@ -157,6 +175,9 @@ impl Running {
             _ = futures::future::join(self.listener.serve(self.server.api(), close.clone()), drain) => Ok(()),
             death = self.tasks.first_death() => Err(death),
         };
+        if let Some(flusher) = self.flusher {
+            flusher.flush().await;
+        }
         self.tasks.stop().await;
         if let Some(elector) = self.elector {
             elector.release().await;

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::Key;
 use super::{ApiServer, JSON};
-use crate::model::answer::{Cause, Failure, status_message};
+use crate::model::answer::{Cause, Failure};
 use crate::model::query::encode_path;
 
 const PAGE_SIZE: usize = 250;
@@ -214,8 +214,7 @@ impl ApiServer {
         let reply = self.get("/apis".into(), JSON).await?;
         let served: APIGroupList = match reply.status {
             StatusCode::OK => self.parse(reply).await?,
-            // An adapter may list no groups, but it says so as an API server does.
-            StatusCode::NOT_FOUND if status_message(&reply.body).is_some() => return Ok(()),
+            StatusCode::NOT_FOUND => return reply.confirm_kubernetes(&self.client).await,
             _ => return Err(reply.refusal(&self.client)),
         };
         let wanted = collection.api.trim_start_matches("/apis/");

@@ -93,7 +93,7 @@ impl ApiServer {
         Ok(reply.parse(&self.client, parse).await?.0)
     }
 
-    /// `None` is a 404.
+    /// `None` is a 404 from the API server itself.
     pub async fn object<T: DeserializeOwned + Send + 'static>(
         &self,
         path: String,
@@ -101,7 +101,10 @@ impl ApiServer {
         let reply = self.get(path, JSON).await?;
         match reply.status {
             StatusCode::OK => self.parse(reply).await.map(Some),
-            StatusCode::NOT_FOUND => Ok(None),
+            StatusCode::NOT_FOUND if reply.names_missing_object() => Ok(None),
+            StatusCode::NOT_FOUND => {
+                self.get("/apis".into(), JSON).await?.confirm_kubernetes(&self.client).await.map(|()| None)
+            }
             _ => Err(reply.refusal(&self.client)),
         }
     }

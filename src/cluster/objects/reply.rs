@@ -7,6 +7,7 @@ use futures::FutureExt;
 use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use serde::Deserialize;
 
 use crate::cluster::budget::{Budget, Reservation};
 use crate::cluster::http::{Body, Client, ClientError};
@@ -95,6 +96,41 @@ impl Reply {
         let said = status_message(&self.body).map(|message| format!(": {}", client.redact(&message)));
         let message = format!("answered {}{}", self.status.as_u16(), said.unwrap_or_default());
         Failure::new(if is_about_us { Cause::Credentials } else { Cause::Status }, &message)
+    }
+
+    /// For the reply to `/apis`. A gateway that has lost its cluster answers 404 there too, as no API server does.
+    pub async fn confirm_kubernetes(self, client: &Client) -> Result<(), Failure> {
+        #[derive(Deserialize)]
+        struct Typed {
+            kind: String,
+        }
+
+        let said = status_message(&self.body);
+        let is_kubernetes = match self.status {
+            StatusCode::OK => {
+                let is_group_list = |body: &[u8]| {
+                    Ok(serde_json::from_slice::<Typed>(body).is_ok_and(|typed| typed.kind == "APIGroupList"))
+                };
+                self.parse(client, is_group_list).await?.0
+            }
+            // Some clusters take discovery away from their users.
+            StatusCode::FORBIDDEN if said.as_ref().is_some_and(|said| said.contains("cannot get path")) => {
+                true
+            }
+            StatusCode::LOOP_DETECTED => true,
+            StatusCode::NOT_FOUND => false,
+            _ => return Err(self.refusal(client)),
+        };
+        let said = said.map(|said| format!(": {}", client.redact(&said))).unwrap_or_default();
+        let message =
+            format!("answered 404, and its /apis is no API server's, so a gateway may have lost it{said}");
+        if is_kubernetes { Ok(()) } else { Err(Failure::new(Cause::Status, &message)) }
+    }
+
+    /// Only an API server says which object it lacks.
+    pub(super) fn names_missing_object(&self) -> bool {
+        let status = serde_json::from_slice::<serde_json::Value>(&self.body).unwrap_or_default();
+        status["details"]["kind"].is_string() && status["details"]["name"].is_string()
     }
 
     /// The body is freed, and its reservation comes back with the result.

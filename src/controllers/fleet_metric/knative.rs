@@ -11,7 +11,7 @@ use crate::base::selector::Selector;
 use crate::base::text::quoted;
 use crate::cluster::objects::Key;
 use crate::controllers::fleet_metric::collect::{Average, Plan, SampleSource, Scrape, Served, Span, View};
-use crate::model::query::{MergeRule, OnFailure};
+use crate::model::query::{Expect, MergeRule, OnFailure};
 
 pub(super) const GROUP: &str = "autoscaling.internal.knative.dev";
 const ALGORITHM_ANNOTATION: &str = "autoscaling.knative.dev/metric-aggregation-algorithm";
@@ -62,5 +62,7 @@ pub(super) fn plan(object: &DynamicObject) -> anyhow::Result<Plan> {
         average,
         rule: MergeRule::Sum,
         on_failure: OnFailure::Hold,
+        // Revisions come and go in each member.
+        expect: Some(Expect::None),
     })
 }

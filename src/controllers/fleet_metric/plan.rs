@@ -51,6 +51,13 @@ pub(super) fn plan(object: &DynamicObject, permits: &Permits) -> anyhow::Result<
         average: Average::Linear,
         rule,
         on_failure: spec.on_failure.parse().map_err(anyhow::Error::msg).context("onFailure")?,
+        expect: spec
+            .expect
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(anyhow::Error::msg)
+            .context("expect")?,
     })
 }
 
@@ -65,7 +72,10 @@ fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow:
         if let Some(reserved) =
             series.requirements().iter().find(|requirement| Options::is_reserved(&requirement.key))
         {
-            bail!("metricSelector cannot hold {}: use merge, onFailure and memberSelector", reserved.key);
+            bail!(
+                "metricSelector cannot hold {}: use merge, onFailure, expect and memberSelector",
+                reserved.key
+            );
         }
         let selectors =
             [(api.options_parameter(), series), ("labelSelector", selector(objects).context("selector")?)];

@@ -65,6 +65,10 @@ pub struct FleetMetricSpec {
     #[serde(default = "default_on_failure")]
     #[schemars(extend("enum" = ["hold", "skip", "fail"]))]
     pub on_failure: String,
+    /// Which members have failed if they have no value: those that had one lately, all, or none. By default the
+    /// server's --expect chooses.
+    #[schemars(extend("enum" = ["recent", "all", "none"]))]
+    pub expect: Option<String>,
     /// Selects members by their labels; by default, all.
     pub member_selector: Option<LabelSelector>,
     /// A custom metric of one object in this namespace.

@@ -11,13 +11,14 @@ use crate::base::duration;
 use crate::cluster::budget::Budget;
 use crate::cluster::http::Client;
 use crate::cluster::objects::{self, Reply, charge};
-use crate::fleet::call::{Call, Delivery};
+use crate::fleet::call::{Call, Delivery, Form, NotFound};
 use crate::fleet::inventory::MemberSpec;
 use crate::fleet::state::Serving;
 use crate::fleet::{Fleet, Service};
+use crate::model::answer::absence::{Wording, is_absent_despite_500};
 use crate::model::answer::catalog::Catalog;
 use crate::model::answer::{
-    Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, external, status_message, warning,
+    Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, status_message, warning,
 };
 use crate::model::query::{Api, Via};
 
@@ -81,7 +82,7 @@ impl HttpDialer {
         self.max_age.map_or(Ok(()), |max_age| check_age(&items, max_age))?;
         answer.items = items;
         charge(&mut reservation, answer.weight())?;
-        Ok(Delivery { answer: Arc::new(answer), _reservation: reservation })
+        Ok(Delivery { answer: Arc::new(answer), form: Form::Plain, _reservation: reservation })
     }
 
     async fn serving(&self, api: Api, version: &'static str, reply: Reply) -> Result<Serving, Failure> {
@@ -105,44 +106,55 @@ impl Dialer for HttpDialer {
             outdated();
             reply = Box::pin(self.try_other_versions(call, reply)).await?;
         }
-        let no_value =
-            |reply: Reply| Ok(Delivery { answer: Arc::default(), _reservation: reply.reservation });
+        let no_value = |reply: Reply, form| {
+            Ok(Delivery { answer: Arc::default(), form, _reservation: reply.reservation })
+        };
+        let is_nested = is_from_nested_hub(&reply);
         match reply.status {
-            StatusCode::INTERNAL_SERVER_ERROR
-                if question.target.api() == Api::External
-                    && external::is_absent_scaled_object(&reply.body) =>
-            {
-                return no_value(reply);
+            StatusCode::INTERNAL_SERVER_ERROR if is_absent_despite_500(question, &reply.body) => {
+                no_value(reply, Form::Plain)
             }
-            StatusCode::LOOP_DETECTED => return no_value(reply),
-            StatusCode::OK | StatusCode::NOT_FOUND => {}
-            _ => return Err(reply.refusal(&self.client)),
+            StatusCode::LOOP_DETECTED => no_value(reply, Form::Loop),
+            StatusCode::NOT_FOUND if !is_nested && (question.nested_rule.is_none() || denies_api(&reply)) => {
+                let not_found =
+                    NotFound { wording: Wording::of(&reply.body), denies_known_api: denies_api(&reply) };
+                no_value(reply, Form::NotFound(not_found))
+            }
+            // An adapter that is sent our options finds no series, and a hub that is not uses its own.
+            StatusCode::OK | StatusCode::NOT_FOUND if is_nested != question.nested_rule.is_some() => {
+                outdated();
+                Err(Failure::new(Cause::Invalid, "it has just changed between an adapter and a hub"))
+            }
+            StatusCode::NOT_FOUND => no_value(reply, Form::Plain),
+            StatusCode::OK => self.deliver(call, reply).await,
+            _ => Err(reply.refusal(&self.client)),
         }
-        // An adapter that is sent our options finds no series, and a hub that is not uses its own.
-        if is_from_nested_hub(&reply) != question.nested_rule.is_some() {
-            outdated();
-            return Err(Failure::new(Cause::Invalid, "it has just changed between an adapter and a hub"));
-        }
-        if reply.status == StatusCode::NOT_FOUND { no_value(reply) } else { self.deliver(call, reply).await }
     }
 
     /// Finds the best version that works. Only a member that denies having any is not serving the API.
-    async fn discover(&self, api: Api) -> Result<Service, Failure> {
-        let mut failure = None;
+    async fn discover(&self, api: Api) -> Result<(Service, Option<Wording>), Failure> {
+        let (mut failure, mut wording) = (None, None);
         for version in api.versions() {
             let reply = self.get_path(format!("/apis/{}/{version}", api.group())).await?;
             let found = match reply.status {
                 StatusCode::OK => self.serving(api, version, reply).await,
-                StatusCode::NOT_FOUND => continue,
-                StatusCode::LOOP_DETECTED => return Ok(Service::NotServing),
+                StatusCode::NOT_FOUND => {
+                    wording = Some(Wording::of(&reply.body));
+                    continue;
+                }
+                StatusCode::LOOP_DETECTED => return Ok((Service::Looping, None)),
                 _ => Err(reply.refusal(&self.client)),
             };
             match found {
-                Ok(serving) => return Ok(Service::Serving(serving)),
+                Ok(serving) => return Ok((Service::Serving(serving), None)),
                 Err(this) => _ = failure.get_or_insert(this),
             }
         }
-        failure.map_or(Ok(Service::NotServing), Err)
+        failure.map_or(Ok((Service::NotServing, wording)), Err)
+    }
+
+    async fn check_api_server(&self) -> Result<(), Failure> {
+        self.get_path("/apis".into()).await?.confirm_kubernetes(&self.client).await
     }
 
     async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
@@ -158,7 +170,11 @@ impl Dialer for HttpDialer {
         let reply = self.get_path("/api/v1/namespaces/kube-system".into()).await?;
         match reply.status {
             StatusCode::OK => {
-                let parse = |body: &[u8]| Ok(serde_json::from_slice::<Namespace>(body).ok());
+                // What is not even JSON, such as a proxy's login page, may pass.
+                let parse = |body: &[u8]| match serde_json::from_slice::<Namespace>(body) {
+                    Err(error) if !error.is_data() => Err(Failure::invalid(error)),
+                    read => Ok(read.ok()),
+                };
                 let (namespace, _) = reply.parse(&self.client, parse).await?;
                 let uid = namespace.map(|namespace| namespace.metadata.uid);
                 Ok(uid.filter(|uid| (1..=MAX_UID_LENGTH).contains(&uid.len())))

@@ -11,6 +11,7 @@ pub(super) use catalogs::Catalogs;
 use super::Service;
 use super::call::{Call, Delivery};
 use crate::model::answer::Failure;
+use crate::model::answer::absence::Wording;
 use crate::model::query::Api;
 
 pub(super) trait Dialer: Send + Sync + 'static {
@@ -24,7 +25,11 @@ pub(super) trait Dialer: Send + Sync + 'static {
         outdated: impl Fn() + Send + Sync,
     ) -> impl Future<Output = Result<Delivery, Failure>> + Send;
 
-    fn discover(&self, api: Api) -> impl Future<Output = Result<Service, Failure>> + Send;
+    /// With the wording of the 404, if the API is not served.
+    fn discover(&self, api: Api) -> impl Future<Output = Result<(Service, Option<Wording>), Failure>> + Send;
+
+    /// Fails unless `/apis` answers as Kubernetes does.
+    fn check_api_server(&self) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// That of `kube-system`, or `None` if the member withholds it.
     fn read_uid(&self) -> impl Future<Output = Result<Option<Arc<str>>, Failure>> + Send;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 
+use super::hub::{Karmada, MemberSource};
 use crate::base::digest::Digest;
 use crate::base::label;
 use crate::base::pattern::Pattern;
@@ -101,6 +102,10 @@ impl MemberSpec {
 
     pub fn server(&self) -> Option<&Server> {
         self.endpoint.as_ref().ok().map(|endpoint| &endpoint.server)
+    }
+
+    pub fn is_karmadas(&self) -> bool {
+        self.source == Karmada::NAME
     }
 
     /// `None` stands for all namespaces at once, and for what is in none.

@@ -85,6 +85,7 @@ impl MemberState {
         self.calls.remove(call);
         match end {
             CallEnd::Answered { took } => {
+                self.api_server.answers = true;
                 self.health.on_answer(&call.question, took, now);
                 AfterCall::default()
             }

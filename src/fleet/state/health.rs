@@ -29,6 +29,8 @@ pub enum Condition {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub condition: Condition,
+    /// The questions to which it lacks an expected value.
+    pub absent_values: usize,
     pub latency: Option<Duration>,
     pub last_success: Option<Instant>,
     pub last_error: Option<(Instant, Failure)>,
@@ -47,6 +49,7 @@ pub enum News {
 pub(super) struct Health {
     apis: PerApi<ApiHealth>,
     failing: Questions,
+    absent: Questions,
     /// The last trouble to end was a question that nobody asks any more.
     has_lapsed: bool,
     summary: Summary,
@@ -110,7 +113,33 @@ impl ApiHealth {
 
 impl MemberState {
     pub fn summary(&self) -> Summary {
-        Summary { condition: self.health.condition(), ..self.health.summary.clone() }
+        let Health { absent, summary, .. } = &self.health;
+        let least = if absent.is_empty() { Condition::Ready } else { Condition::Degraded };
+        Summary {
+            condition: self.health.condition().max(least),
+            absent_values: absent.0.len(),
+            ..summary.clone()
+        }
+    }
+
+    /// A query has missed its value. Returns whether that is news.
+    pub fn on_absent(&mut self, question: &Question, failure: &Failure, now: Instant) -> bool {
+        let health = &mut self.health;
+        if health.condition() == Condition::Ready {
+            health.summary.last_error = Some((now, failure.clone()));
+        }
+        let has_room = health.absent.0.len() < MAX_QUESTIONS;
+        health.absent.add(question, now) && has_room
+    }
+
+    /// The value is back, or has been given up. Returns whether it was missed.
+    pub fn on_no_longer_absent(&mut self, question: &Question) -> bool {
+        self.health.absent.remove(question)
+    }
+
+    pub fn discovery_failure(&self, api: Api) -> Option<Failure> {
+        let (_, failure) = self.health.summary.last_error.as_ref()?;
+        self.health.apis[api].is_discovery_failing().then(|| failure.clone())
     }
 
     pub fn works(&self, api: Api) -> bool {
@@ -173,6 +202,7 @@ impl Health {
     /// A success says whether the API is served.
     pub fn on_discovery(&mut self, api: Api, result: Result<bool, &Failure>, took: Duration, now: Instant) {
         let ending = self.note(result.map(|_| took), now);
+        self.absent.expire(now);
         let has_expired = self.failing.expire(now);
         let (api, has_failing_questions) = (&mut self.apis[api], !self.failing.is_empty());
         self.has_lapsed = (self.has_lapsed || has_expired) && !api.is_discovery_failing();

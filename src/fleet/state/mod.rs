@@ -6,8 +6,10 @@
 //! |---|---|---|
 //! | `calls` | A query arrives; a call ends | Whether the member is asked, waited for or retried |
 //! | `refresh` | Discovery ends; its UID is read; its entry changes | What it serves, who it is, and when to look again |
+//! | `api_server` | Its `/apis` is checked | Whether its 404 is believed |
 //! | `health` | Any of those | Its condition, and what is worth a log line |
 
+mod api_server;
 mod calls;
 mod health;
 mod refresh;
@@ -33,6 +35,7 @@ pub struct MemberState {
     identity: refresh::Identity,
     /// The last pause between two refreshes of each API.
     pauses: PerApi<Duration>,
+    api_server: api_server::ApiServer,
     health: health::Health,
 }
 
@@ -44,6 +47,7 @@ impl MemberState {
             facts: Facts::default(),
             identity: refresh::Identity::Untried,
             pauses: PerApi::from_fn(|_| refresh::RETRY_PAUSE),
+            api_server: api_server::ApiServer::default(),
             health: health::Health::default(),
         }
     }

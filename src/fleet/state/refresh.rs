@@ -23,6 +23,8 @@ const WITHHELD_FOR_INTERVALS: u32 = 6;
 pub struct Facts {
     /// That of its `kube-system` namespace.
     pub uid: Option<Arc<str>>,
+    /// It has said that it will not tell its UID.
+    pub withholds_uid: bool,
     pub apis: PerApi<Service>,
     /// A refresh has ended since its entry last changed. Until then new credentials may lead to another cluster.
     pub is_current: bool,
@@ -35,6 +37,8 @@ pub enum Service {
     /// Its discovery has never succeeded.
     Unknown(Failure),
     NotServing,
+    /// It leads back to this installation.
+    Looping,
     Serving(Serving),
 }
 
@@ -98,6 +102,7 @@ impl MemberState {
         now: Instant,
     ) -> bool {
         self.health.on_discovery(api, found.map(|service| matches!(service, Service::Serving(_))), took, now);
+        self.api_server.answers |= found.is_ok();
         let is_reached = !found.is_err_and(|why| matches!(why.cause, Cause::Timeout | Cause::Unreachable));
         if !is_reached && matches!(self.identity, Identity::Known) {
             // It may come back as a rebuilt cluster. The old UID stands until there is a new one.
@@ -130,6 +135,7 @@ impl MemberState {
             }
             Ok(None) => {
                 after.is_newly_withheld = !matches!(self.identity, Identity::Withheld(_));
+                after.facts_changed = !std::mem::replace(&mut self.facts.withholds_uid, true);
                 Identity::Withheld(now)
             }
             Err(_) => Identity::Unanswered(now),

@@ -2,6 +2,7 @@ use tokio::time::Instant;
 
 use super::calls::{MAX_CALLS, MAX_HANGING};
 use super::*;
+use crate::model::answer::absence::Wording;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::{Api, Query, Question, Via};
 
@@ -61,6 +62,17 @@ impl Machine {
                 state.on_reconnect();
                 String::new()
             }
+            ["believe?", body] => state.believes(Wording::of(body.as_bytes())).to_string(),
+            ["apis", how, ref body @ ..] => {
+                state.on_api_server_check(how == "ok", body.first().map(|body| Wording::of(body.as_bytes())));
+                String::new()
+            }
+            ["failed", cause] => flags(&[(state.on_failed_request(&failure(cause), now), "check")]),
+            ["answers?"] => state.api_server_answers().to_string(),
+            ["absent", metric] => {
+                flags(&[(state.on_absent(&call(metric).question, &failure("absent"), now), "log")])
+            }
+            ["back", metric] => flags(&[(state.on_no_longer_absent(&call(metric).question), "log")]),
             ["condition"] => format!("{:?}", state.summary().condition),
             ["uid"] => state.facts().uid.as_deref().unwrap_or("none").into(),
             _ => panic!("no such event: {event}"),
@@ -105,7 +117,21 @@ impl Machine {
 }
 
 /// Each step is `EVENT > DECISION`. News follows a `!`. The member has had one good refresh, unless it is `new`.
-const TRANSITIONS: [(&str, &str); 17] = [
+const TRANSITIONS: [(&str, &str); 20] = [
+    (
+        "each wording of a 404 is confirmed, until a check fails",
+        "believe? x > false; apis ok x; believe? x > true; believe? y > false; apis fails y; believe? x > false",
+    ),
+    (
+        "only a check tells a broken adapter from a broken API server",
+        "failed status > check; failed timeout; apis ok; answers? > true; failed unreachable; answers? > false; wait 1; \
+         failed timeout > check; apis fails; answers? > false; refresh serving > 7s; answers? > true",
+    ),
+    (
+        "an absent value degrades a member that answers, until it is back or no longer asked for",
+        "absent a > log; ask a > call; end a ok; absent a; condition > Degraded; back a > log; condition > Ready; \
+         absent b > log; wait 120; refresh serving > 7s; condition > Ready",
+    ),
     (
         "equal queries share a call, and others do not",
         "ask a > call; ask a > join; ask b > call; end a ok; ask a > call",

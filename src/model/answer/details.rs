@@ -14,6 +14,8 @@ pub struct Details {
     pub failed: Vec<FailedMember>,
     /// The warnings that are not about one failed member.
     pub remarks: Vec<String>,
+    /// Whether the replica shares its held answers: `working`, `failing` or `off`.
+    pub sharing: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -73,7 +75,7 @@ mod tests {
     fn any_text_comes_back_from_the_header_as_it_was() {
         let message = "is held: \"é\" 100%\r\nX: y\u{7f}".to_owned();
         let failed = FailedMember { member: "west".into(), message: message.clone(), ..Default::default() };
-        let details = Details { failed: vec![failed], remarks: vec![message] };
+        let details = Details { failed: vec![failed], remarks: vec![message], sharing: None };
         let header = details.to_header().unwrap();
         assert!(header.as_bytes().is_ascii());
         assert_eq!(Details::from_headers(&HeaderMap::from_iter([(DETAILS_HEADER, header)])), Some(details));

@@ -27,10 +27,12 @@ pub enum Cause {
     Configuration,
     /// Its inventory says so.
     NotReady,
+    /// It answers, but without a value that is expected of it.
+    Absent,
 }
 
 impl Cause {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Timeout,
         Self::Unreachable,
         Self::Credentials,
@@ -41,6 +43,7 @@ impl Cause {
         Self::Overloaded,
         Self::Configuration,
         Self::NotReady,
+        Self::Absent,
     ];
 
     pub fn name(self) -> &'static str {
@@ -55,6 +58,7 @@ impl Cause {
             Self::Overloaded => "overloaded",
             Self::Configuration => "configuration",
             Self::NotReady => "not_ready",
+            Self::Absent => "absent",
         }
     }
 }
@@ -64,11 +68,16 @@ impl Cause {
 pub struct Failure {
     pub cause: Cause,
     message: Arc<str>,
+    allows_holding: bool,
 }
 
 impl Failure {
     pub fn new(cause: Cause, message: &str) -> Self {
-        Self { cause, message: escape(message, MAX_MESSAGE_LENGTH).into() }
+        Self {
+            cause,
+            message: escape(message, MAX_MESSAGE_LENGTH).into(),
+            allows_holding: cause != Cause::NotReady,
+        }
     }
 
     pub fn timeout(after: Duration) -> Self {
@@ -84,9 +93,15 @@ impl Failure {
         Self::new(Cause::Invalid, &format!("sent an invalid reply: {why}"))
     }
 
-    /// FederatedHPA already corrects for a cluster that Karmada marks not ready, so holding it would count it twice.
+    /// FederatedHPA already corrects for a cluster that is not ready or whose pods it cannot list, so holding such
+    /// a one would count it twice.
     pub fn allows_holding(&self) -> bool {
-        self.cause != Cause::NotReady
+        self.allows_holding
+    }
+
+    #[must_use]
+    pub fn without_holding(self) -> Self {
+        Self { allows_holding: false, ..self }
     }
 
     pub fn is_timeout(&self) -> bool {

@@ -44,7 +44,9 @@ pub(super) fn quantity(raw: &RawValue) -> Result<Quantity, String> {
 
 pub(super) fn parse_quantity(text: &str) -> Result<Quantity, String> {
     match text.parse::<Quantity>() {
-        Ok(value) if value.is_disguised_nan() => Err(format!("the value {text} is a NaN in disguise")),
+        Ok(value) if let Some(meant) = value.disguises() => {
+            Err(format!("the value {text} is {meant} in disguise"))
+        }
         Ok(value) => Ok(value),
         Err(error) => Err(format!("the value {} is {error}", quoted(text))),
     }

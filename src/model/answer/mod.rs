@@ -1,8 +1,10 @@
 //! What a member says to a question: an [`Answer`] that has been checked, or a [`Failure`]. Nothing here does I/O.
 
+pub mod absence;
 pub mod catalog;
 pub mod custom;
 mod details;
+mod encode;
 pub mod external;
 mod failure;
 mod json;

@@ -2,10 +2,14 @@
 
 mod combine;
 mod custom;
+mod expect;
 mod external;
+mod overflow;
 mod policy;
 mod resource;
 
+pub use expect::{Change, History, Seen, Terms};
+pub use overflow::overflow_warning;
 pub use policy::{Contribution, Held, Outcome, Report, Tally};
 
 use crate::base::quantity::{Quantity, QuantityError};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::MergeError;
 use crate::base::duration;
 use crate::base::text::list_within;
+use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Answer, Coverage, Details, FailedMember, Failure, Items};
 use crate::model::query::{MEMBER_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL};
 
@@ -25,6 +26,8 @@ pub struct Report {
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Answered(Arc<Answer>),
+    /// It has no value, and has only lately stopped being missed for that. It last had one at this time.
+    GivenUp(Arc<Answer>, Timestamp),
     Failed(Failure, Option<Held>),
 }
 
@@ -56,15 +59,25 @@ pub struct Tally {
     policy: OnFailure,
     contributions: Vec<Contribution>,
     gaps: Vec<Gap>,
+    given_up: Vec<(Arc<str>, Timestamp)>,
 }
 
 impl Tally {
     pub fn new(policy: OnFailure, mut reports: Vec<Report>) -> Self {
         reports.sort_by(|a, b| a.member.cmp(&b.member));
-        let mut tally = Self { policy, contributions: Vec::with_capacity(reports.len()), gaps: Vec::new() };
+        let mut tally = Self {
+            policy,
+            contributions: Vec::with_capacity(reports.len()),
+            gaps: Vec::new(),
+            given_up: Vec::new(),
+        };
         for Report { member, outcome } in reports {
             let (answer, is_held) = match outcome {
                 Outcome::Answered(answer) => (Some(answer), false),
+                Outcome::GivenUp(answer, last_value) => {
+                    tally.given_up.push((Arc::clone(&member), last_value));
+                    (Some(answer), false)
+                }
                 Outcome::Failed(failure, held) => {
                     let held = policy.stand_in(held);
                     let held_age = held.as_ref().map(|held| held.age);
@@ -93,14 +106,23 @@ impl Tally {
 
     /// The answers to merge, unless the failures rule out a reply.
     pub fn contributions(&self) -> Result<&[Contribution], MergeError> {
+        let is_short =
+            |part: &&Contribution| self.policy == OnFailure::Fail && part.answer.coverage == Coverage::Short;
+        let short_hubs = self.contributions.iter().filter(is_short);
         let reason = match self.policy {
-            _ if self.gaps.is_empty() => return Ok(&self.contributions),
+            _ if self.gaps.is_empty() && short_hubs.clone().next().is_none() => {
+                return Ok(&self.contributions);
+            }
             OnFailure::Fail => "the policy is to fail when a member does",
             _ if self.item_count() == 0 => "no member has a value, and some failed",
             _ => return Ok(&self.contributions),
         };
         let causes = self.gaps.iter().map(|gap| format!("member {}: {}", gap.member, gap.failure));
-        Err(MergeError::Unavailable(format!("{reason}: {}", list_within(causes, "; ", CAUSE_LIST_SIZE))))
+        let causes: Vec<_> = causes.chain(short_hubs.flat_map(Contribution::relayed_warnings)).collect();
+        Err(MergeError::Unavailable(format!(
+            "{reason}: {}",
+            list_within(causes.iter(), "; ", CAUSE_LIST_SIZE)
+        )))
     }
 
     pub fn coverage(&self) -> Coverage {
@@ -118,7 +140,7 @@ impl Tally {
         list_within(gaps.chain(hubs).collect::<Vec<_>>().iter(), "; ", CAUSE_LIST_SIZE)
     }
 
-    /// Empty only if the answer is whole. Members that are left out come first.
+    /// Never empty unless the answer is whole. Members that are left out come first.
     pub fn details(&self) -> Details {
         let mut brief = Brief::default();
         for (state, is_held) in [("left out", false), ("held", true)] {
@@ -130,6 +152,20 @@ impl Tally {
         let unrelayed = lacking.filter(|hub| !hub.relayed_warnings().into_iter().all(|text| brief.add(text)));
         let others: Vec<_> = unrelayed.map(|hub| &hub.member).collect();
         brief.name_others("hubs with failed members", &others);
+        let untold = self.given_up.iter().filter(|(member, at)| {
+            !brief.add(format!(
+                "member {member} is no longer expected to have a value; it last had one at {at}"
+            ))
+        });
+        let others: Vec<_> = untold.map(|(member, _)| member).collect();
+        brief.name_others("no longer expected to have a value", &others);
+        // A nested hub whose answer is whole may have given up on a value too.
+        let whole = self.contributions.iter().filter(|part| part.answer.coverage == Coverage::Whole);
+        for text in
+            whole.filter(|hub| !hub.answer.warnings.is_empty()).flat_map(Contribution::relayed_warnings)
+        {
+            brief.add(text);
+        }
         brief.details
     }
 }

@@ -10,8 +10,8 @@ mod via;
 
 pub use api::{Api, PerApi};
 pub use options::{
-    MEMBER_LABEL, MERGE_LABEL, MemberFilter, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Options,
-    STATE_LABEL,
+    EXPECT_LABEL, Expect, MEMBER_LABEL, MERGE_LABEL, MemberFilter, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL,
+    OnFailure, Options, STATE_LABEL,
 };
 pub use params::{FieldSelector, Params};
 pub use path::{Segments, encode as encode_path, is_safe_segment};
@@ -46,7 +46,10 @@ impl Query {
     pub fn parse(api: Api, route: &[&str], params: &Params) -> Result<Self, QueryError> {
         let target = Target::parse(api, route, params.fields()?)?;
         let mut selector = params.selector(api.options_parameter())?;
-        let options = Options::take_from(&mut selector)?;
+        let inherited_expect = params.get(options::EXPECT_PARAMETER).map(str::parse).transpose();
+        let inherited_expect = inherited_expect
+            .map_err(|why| QueryError::Invalid(format!("{}: {why}", options::EXPECT_PARAMETER)))?;
+        let options = Options { inherited_expect, ..Options::take_from(&mut selector)? };
         let mut objects = Selector::default();
         match &target {
             Target::Custom(custom) => {

@@ -1,4 +1,4 @@
-//! The reserved labels through which a query chooses its own merge rule, failure policy and members.
+//! The reserved labels through which a query chooses its own merge rule, failure policy, expectation and members.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -9,6 +9,9 @@ use crate::base::text::quoted;
 
 pub const MERGE_LABEL: &str = "fleetmetrics.dev/merge";
 pub const ON_FAILURE_LABEL: &str = "fleetmetrics.dev/on-failure";
+pub const EXPECT_LABEL: &str = "fleetmetrics.dev/expect";
+/// How a nested hub is told what to expect. An older one would refuse the label, and ignores this.
+pub(super) const EXPECT_PARAMETER: &str = "fleetmetricsExpect";
 pub const MEMBER_LABEL: &str = "fleetmetrics.dev/member";
 /// Only in replies.
 pub const STATE_LABEL: &str = "fleetmetrics.dev/state";
@@ -34,6 +37,28 @@ pub enum OnFailure {
     Fail,
 }
 
+/// Which members have failed if they have no value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expect {
+    /// Those that have had one lately.
+    #[default]
+    Recent,
+    All,
+    None,
+}
+
+impl Expect {
+    pub const ALL: [Self; 3] = [Self::Recent, Self::All, Self::None];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Recent => "recent",
+            Self::All => "all",
+            Self::None => "none",
+        }
+    }
+}
+
 impl MergeRule {
     pub const ALL: [Self; 5] = [Self::Sum, Self::Avg, Self::Max, Self::Min, Self::None];
 
@@ -45,6 +70,11 @@ impl MergeRule {
             Self::Min => "min",
             Self::None => "none",
         }
+    }
+
+    /// Unmerged items count as one, since whoever reads them may add them up.
+    pub fn is_total(self) -> bool {
+        matches!(self, Self::Sum | Self::None)
     }
 }
 
@@ -81,6 +111,14 @@ impl FromStr for OnFailure {
     }
 }
 
+impl FromStr for Expect {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        by_name(Self::ALL, Self::name, text)
+    }
+}
+
 fn by_name<T: Copy, const N: usize>(
     all: [T; N],
     name: fn(T) -> &'static str,
@@ -94,6 +132,9 @@ fn by_name<T: Copy, const N: usize>(
 pub struct Options {
     pub merge: Option<MergeRule>,
     pub on_failure: Option<OnFailure>,
+    pub expect: Option<Expect>,
+    /// What a hub above expects.
+    pub inherited_expect: Option<Expect>,
     pub members: MemberFilter,
 }
 
@@ -116,10 +157,13 @@ impl Options {
         match requirement.key.as_str() {
             MERGE_LABEL => return set_once(&mut self.merge, &requirement),
             ON_FAILURE_LABEL => return set_once(&mut self.on_failure, &requirement),
+            EXPECT_LABEL => return set_once(&mut self.expect, &requirement),
             MEMBER_LABEL => self.members.by_name.push(requirement),
             other => {
                 let key = other.strip_prefix(MEMBER_LABEL_PREFIX).map(str::to_owned).ok_or_else(|| {
-                    let known = [MERGE_LABEL, ON_FAILURE_LABEL, MEMBER_LABEL, MEMBER_LABEL_PREFIX].join(", ");
+                    let known =
+                        [MERGE_LABEL, ON_FAILURE_LABEL, EXPECT_LABEL, MEMBER_LABEL, MEMBER_LABEL_PREFIX]
+                            .join(", ");
                     format!("no such option; there are {known}KEY")
                 })?;
                 self.members.by_label.push(Requirement { key, ..requirement });
@@ -164,6 +208,15 @@ impl MemberFilter {
     pub fn may_want_unknown(&self, is_known: impl Fn(&str) -> bool) -> bool {
         let mut lists = self.by_name.iter().filter(|wanted| wanted.is_list_of_values());
         !lists.any(|wanted| wanted.values.iter().all(|name| is_known(name)))
+    }
+
+    /// The members that it asks for by name, with `=` or `in`.
+    pub fn named(&self) -> impl Iterator<Item = &str> {
+        let names =
+            self.by_name.iter().find(|wanted| wanted.is_list_of_values()).map(|wanted| &wanted.values);
+        let is_wanted =
+            |name: &&str| self.by_name.iter().all(|wanted| wanted.matches(std::iter::once(*name)));
+        names.into_iter().flatten().map(String::as_str).filter(is_wanted)
     }
 
     /// Whether a cluster is wanted, given the name and labels of each entry that leads to it.

@@ -3,8 +3,10 @@
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::LazyLock;
 
-use super::options::{MERGE_LABEL, ON_FAILURE_LABEL};
-use super::{FieldSelector, MergeRule, OnFailure, Query, ResourceTarget, Target, Via};
+use super::options::{EXPECT_PARAMETER, MERGE_LABEL, ON_FAILURE_LABEL};
+use super::{
+    Api, Expect, FieldSelector, MergeRule, OnFailure, Options, Params, Query, ResourceTarget, Target, Via,
+};
 use crate::base::selector::{Requirement, Selector};
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -26,7 +28,13 @@ impl Question {
         Self::new(query, &query.selector, via, None)
     }
 
-    pub fn for_nested_hub(query: &Query, via: Via, rule: MergeRule, on_failure: OnFailure) -> Self {
+    pub fn for_nested_hub(
+        query: &Query,
+        via: Via,
+        rule: MergeRule,
+        on_failure: OnFailure,
+        expect: Expect,
+    ) -> Self {
         let mut selector = query.selector.clone();
         let options = [(MERGE_LABEL, rule.name()), (ON_FAILURE_LABEL, on_failure.name())];
         selector.extend(options.map(|(label, value)| Requirement::equals(label, value)));
@@ -39,14 +47,26 @@ impl Question {
                     &Query { target: Target::Resource(list), ..query.clone() },
                     &selector,
                     via,
-                    Some(rule),
+                    Some((rule, expect)),
                 )
             }
-            _ => Self::new(query, &selector, via, Some(rule)),
+            _ => Self::new(query, &selector, via, Some((rule, expect))),
         }
     }
 
-    fn new(query: &Query, selector: &Selector, via: Via, nested_rule: Option<MergeRule>) -> Self {
+    /// From its parts, if they are those of a valid question.
+    pub fn restore(api: Api, tail: &str, via: Via) -> Option<Self> {
+        let query = Query::from_url(api, tail).ok()?;
+        let question = match query.options {
+            Options {
+                merge: Some(rule), on_failure: Some(policy), inherited_expect: Some(expect), ..
+            } => Self::for_nested_hub(&query, via, rule, policy, expect),
+            _ => Self::for_adapter(&query, via),
+        };
+        (question.tail == tail).then_some(question)
+    }
+
+    fn new(query: &Query, selector: &Selector, via: Via, nested: Option<(MergeRule, Expect)>) -> Self {
         let selectors = match &query.target {
             Target::Custom(_) => &[("labelSelector", &query.objects), ("metricLabelSelector", selector)][..],
             Target::External(_) => &[("labelSelector", selector)],
@@ -55,16 +75,24 @@ impl Question {
         let given = selectors.iter().filter(|(_, selector)| !selector.is_empty());
         let params = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(given.map(|(name, selector)| (name, selector.to_string())))
+            .extend_pairs(nested.map(|(_, expect)| (EXPECT_PARAMETER, expect.name())))
             .finish();
         let path = query.target.path();
         let tail = if params.is_empty() { path } else { format!("{path}?{params}") };
         let hash = HASHER.hash_one((&tail, &via));
-        Self { target: query.target.clone(), tail, via, nested_rule, hash }
+        Self { target: query.target.clone(), tail, via, nested_rule: nested.map(|(rule, _)| rule), hash }
     }
 
     /// The path below the API's version, and the query string.
     pub fn tail(&self) -> &str {
         &self.tail
+    }
+
+    /// The one value that its selector of series asks of a label.
+    pub fn selected(&self, label: &str) -> Option<String> {
+        let params = Params::decode(self.tail.split_once('?')?.1);
+        let selector = params.selector(self.target.api().options_parameter()).ok()?;
+        selector.requirements().iter().find(|wanted| wanted.key == label)?.exact_value().map(str::to_owned)
     }
 
     /// Roughly the bytes it takes in memory.

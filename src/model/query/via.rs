@@ -69,6 +69,15 @@ impl Via {
         HeaderValue::try_from(ids.join(", ")).map(|value| Self(Some(value))).map_err(|_| ViaError::Malformed)
     }
 
+    /// The inverse of [`Self::text`].
+    pub fn from_text(text: &str) -> Option<Self> {
+        (!text.is_empty()).then(|| HeaderValue::from_str(text)).transpose().ok().map(Self)
+    }
+
+    pub fn text(&self) -> &str {
+        self.0.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
     pub fn header(&self) -> Option<&HeaderValue> {
         self.0.as_ref()
     }

@@ -142,6 +142,14 @@ fn fleet_members() -> Description {
         ("reason", about("Why it is not Ready.")),
         ("duplicateOf", about("The name under which its cluster counts.")),
         ("apis", array(&api)),
+        (
+            "absentValues",
+            json!({"type": "integer", "description": "The questions to which it lacks an expected value."}),
+        ),
+        (
+            "sharing",
+            about("Whether this replica shares held answers with the others: working, failing or off."),
+        ),
         ("latency", about("That of the last call that succeeded.")),
         ("lastSuccessTime", text()),
         ("lastError", object([("time", text()), ("cause", text()), ("message", text())])),

@@ -8,6 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetri
 use prometheus_client::metrics::TypedMetric;
 use prometheus_client::metrics::gauge::ConstGauge;
 
+use crate::fleet::sharing::{Sharing, Status};
 use crate::fleet::{Entry, Fleet};
 use crate::model::answer::Cause;
 use crate::runtime::Leadership;
@@ -23,12 +24,17 @@ fn family<L: EncodeLabelSet, M: EncodeMetric + TypedMetric>(
     series.into_iter().try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
 }
 
-fn single(encoder: &mut DescriptorEncoder<'_>, name: &str, help: &str, gauge: &ConstGauge) -> fmt::Result {
-    gauge.encode(encoder.encode_descriptor(
+fn single(
+    encoder: &mut DescriptorEncoder<'_>,
+    name: &str,
+    help: &str,
+    metric: &impl EncodeMetric,
+) -> fmt::Result {
+    metric.encode(encoder.encode_descriptor(
         &format!("fleet_metrics_{name}"),
         help,
         None,
-        gauge.metric_type(),
+        metric.metric_type(),
     )?)
 }
 
@@ -57,7 +63,15 @@ impl Collector for FleetState {
                 ([member(entry), ("cause", cause.name())], entry.member.counters().failures(cause).clone())
             })
         });
-        family(out, "member_failures", "Calls to a member that failed, discovery included.", failures)?;
+        family(
+            out,
+            "member_failures",
+            "Calls to a member that failed, discovery included, and queries that missed its value.",
+            failures,
+        )?;
+        let absent =
+            roster.entries().map(|entry| ([member(entry)], gauge(entry.member.summary().absent_values)));
+        family(out, "member_absent_values", "Questions to which a member lacks an expected value.", absent)?;
         let held = roster.entries().map(|entry| ([member(entry)], entry.member.counters().held.clone()));
         family(out, "member_held", "Queries in which a member's last good answer stood in.", held)?;
         let missing =
@@ -72,8 +86,42 @@ impl Collector for FleetState {
         ];
         let counts = counts.map(|(state, count)| ([("state", state)], gauge(count)));
         family(out, "members", "Entries in the member list, and files that never loaded.", counts)?;
-        single(out, "held_bytes", "Memory taken by held answers.", &gauge(self.0.held_bytes()))
+        sharing(out, &self.0.sharing)?;
+        let memory = &self.0.memory;
+        let dropped = [("answer", &memory.dropped_answers), ("expectation", &memory.dropped_histories)];
+        let dropped = dropped.map(|(kind, counter)| ([("kind", kind)], counter.clone()));
+        family(
+            out,
+            "memory_dropped",
+            "Held answers and expectations that were pushed out of memory.",
+            dropped,
+        )?;
+        single(
+            out,
+            "expectation_bytes",
+            "Memory taken by what is expected of members.",
+            &gauge(memory.history_bytes()),
+        )?;
+        single(out, "held_bytes", "Memory taken by held answers.", &gauge(memory.held_bytes()))
     }
+}
+
+fn sharing(out: &mut DescriptorEncoder<'_>, status: &Status) -> fmt::Result {
+    let state = status.state();
+    if state == Sharing::Off {
+        return Ok(());
+    }
+    single(
+        out,
+        "sharing_up",
+        "1 while held answers are shared with other replicas.",
+        &gauge(state == Sharing::Working),
+    )?;
+    single(out, "sharing_writes", "Writes of the shared Secret.", &status.writes)?;
+    single(out, "sharing_bytes", "The size of the shared Secret at its last write.", &status.size)?;
+    let dropped = [("answer", &status.dropped_answers), ("expectation", &status.dropped_expectations)];
+    let dropped = dropped.map(|(kind, count)| ([("kind", kind)], count.clone()));
+    family(out, "sharing_dropped", "Held answers and expectations for which that write had no room.", dropped)
 }
 
 pub struct Leader(pub Leadership);

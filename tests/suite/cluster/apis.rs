@@ -1,6 +1,6 @@
 //! Every API through the real aggregator: RBAC, kubectl, and several providers behind one APIService.
 
-use fleet_metrics::sim::Adapter;
+use fleet_metrics::sim::{Adapter, ExternalProvider};
 use serde_json::{Value, json};
 
 use super::control_plane::Cluster;
@@ -103,15 +103,18 @@ async fn each_route_needs_exactly_its_own_right_and_kubectl_reads_them() {
 async fn hpas_scale_on_external_metrics_from_two_providers_behind_one_apiservice() {
     let lab = Lab::new();
     // Reached directly, an adapter has no kube-system to tell it by. Each also has a wrong value for the other's metric.
-    let provider = |acts_as_keda, values: [&str; 2]| {
-        let adapter = Adapter { acts_as_keda, uid: None, custom_versions: vec![], ..Adapter::default() };
+    let provider = |external_provider, values: [&str; 2]| {
+        let adapter = Adapter { external_provider, uid: None, custom_versions: vec![], ..Adapter::default() };
         lab.member(adapter.with_external("s0-redis", Value::Null, values[0]).with_external(
             "lag",
             json!({"a": "b"}),
             values[1],
         ))
     };
-    let (keda, prometheus) = (provider(true, ["70", "100"]), provider(false, ["100", "30"]));
+    let (keda, prometheus) = (
+        provider(ExternalProvider::Keda("worker"), ["70", "100"]),
+        provider(ExternalProvider::PrometheusAdapter, ["100", "30"]),
+    );
     let contexts = [
         extended(lab.context("keda", &keda), &json!({"metrics": ["external/s[0-9]*"]})),
         extended(
@@ -125,8 +128,8 @@ async fn hpas_scale_on_external_metrics_from_two_providers_behind_one_apiservice
     hub.register(&lab, &server).await;
     hub.run_controllers();
     for metric in ["s0-redis", "lag"] {
-        let external =
-            json!({"metric": {"name": metric}, "target": {"type": "AverageValue", "averageValue": "10"}});
+        let selector = json!({"matchLabels": {"scaledobject.keda.sh/name": "worker"}});
+        let external = json!({"metric": {"name": metric, "selector": selector}, "target": {"type": "AverageValue", "averageValue": "10"}});
         hub.autoscale(metric, &json!({"type": "External", "external": external})).await;
     }
     hub.until_replicas("s0-redis", 7).await;

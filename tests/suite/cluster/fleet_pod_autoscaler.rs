@@ -158,7 +158,7 @@ async fn counts_follow_members_that_join_refuse_stop_and_return() {
 
     // A 404 from something that is no API server does not say that there is no autoscaler.
     let stranger = lab.member(queue("1"));
-    stranger.fail("/apis", Fault::Lost);
+    stranger.fail("/apis", Fault::Refuse(fleet_metrics::sim::Refusal::IngressDefault));
     lab.set_members(&[contexts[0].clone(), lab.context("west", &stranger)]);
     hub.until_counts(&web, json!([8, 5, 1, "MemberFailed"])).await;
     lab.set_members(&contexts);

@@ -91,8 +91,8 @@ async fn both_kinds_of_scrape_sample_ready_pods_through_the_pod_proxy() {
     add_pod(&cluster, "elsewhere", "kube-public", address(10), "True").await;
     let members =
         lab.set_members(&[cluster.context_as(&lab.pki, "east", "fleet-metrics-member", "hub").await]);
-    let server =
-        cluster.serve(&lab, &[&members, "--allow-scrape", "--controllers=fleet-metric,knative-metric"]).await;
+    let flags = [&members, "--allow-scrape", "--controllers=fleet-metric,knative-metric"];
+    let server = cluster.serve(&lab, &flags).await;
 
     let scrape = |name, service, path, metric: &str| {
         let source = json!({"service": service, "port": PORT, "path": path, "metric": metric, "rate": metric.ends_with("_total")});
@@ -112,12 +112,11 @@ async fn both_kinds_of_scrape_sample_ready_pods_through_the_pod_proxy() {
         ])
         .await;
     server.until_whole(&served("gauge", "stable"), "15").await;
-    server.until_whole(&served("no-pods", "stable"), "0").await;
     let is_near_500 = |reply: &Reply| {
         reply.values().parse().is_ok_and(|v: Quantity| (450..550).contains(&(v.nanos() / 1_000_000_000)))
     };
     server.until(&served("counter", "panic"), is_near_500).await;
-    for name in ["no-service", "no-metric"] {
+    for name in ["no-pods", "no-service", "no-metric"] {
         cluster.until_reason(&format!("{OBJECTS}/{name}"), "NoData").await;
     }
     let message = cluster.until_reason(&format!("{OBJECTS}/failing"), "CollectionFailed").await;
@@ -136,4 +135,16 @@ async fn both_kinds_of_scrape_sample_ready_pods_through_the_pod_proxy() {
             .await
             .contains("stableWindow")
     );
+
+    // A Service that goes is missed, by the next replica too. A revision whose pods go is not.
+    server.stop().await;
+    cluster.kubectl("delete service web").await;
+    let server = cluster.serve(&lab, &flags).await;
+    server
+        .get(&served("gauge", "stable"))
+        .await
+        .assert_warned("15", &["east is held", "its value is absent"]);
+    server.until_whole(&revision("web-1", "concurrency"), "15").await;
+    cluster.kubectl("delete pods --all --force").await;
+    cluster.until_reason(&format!("{KNATIVE_METRICS}/web-1"), "NoData").await;
 }

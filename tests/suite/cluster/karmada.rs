@@ -97,6 +97,20 @@ async fn clusters_are_followed_under_their_own_role() {
     let held = server.until(JOBS, |reply| !reply.warnings().contains("east")).await;
     held.assert_warned("70", &["member west is held"]);
 
+    // Karmada has not noticed yet, but FederatedHPA already cannot list the pods there.
+    for fault in [Fault::unavailable(), Fault::Hang] {
+        west.fail("", fault);
+        server
+            .until(JOBS, |reply| reply.values() == "30")
+            .await
+            .assert_warned("30", &["member west is left out"]);
+        west.fail("custom.metrics", Fault::unavailable());
+        server
+            .until(JOBS, |reply| reply.values() == "70")
+            .await
+            .assert_warned("70", &["member west is held"]);
+    }
+
     hub.mark_ready("west", "False").await;
     server.until_member_reason("west", "Karmada marks it not ready (ClusterNotReachable)").await;
     let asked = west.seen("queue_depth").len();

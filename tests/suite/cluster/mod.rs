@@ -3,7 +3,7 @@
 mod access;
 mod apis;
 mod autoscaling;
-mod control_plane;
+pub mod control_plane;
 mod explain;
 mod fleet_metric;
 mod fleet_pod_autoscaler;
@@ -13,6 +13,7 @@ mod install;
 mod karmada;
 mod leader;
 mod packaging;
+mod sharing;
 mod sources;
 mod stage;
 mod vpa;

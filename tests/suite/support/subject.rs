@@ -124,6 +124,11 @@ impl Subject {
         kill_process(Pid::from_raw(self.process.id().unwrap().cast_signed()).unwrap(), Signal::TERM).unwrap();
     }
 
+    pub async fn stop(self) {
+        self.terminate();
+        assert!(self.exit_status().await.success());
+    }
+
     pub async fn exit_status(mut self) -> ExitStatus {
         timeout(PATIENCE, self.process.wait()).await.expect("the server never exited").unwrap()
     }

@@ -85,9 +85,12 @@ impl Collectors {
         collector.collection = plan.map(|plan| {
             let collection = kept.filter(|kept| kept.lock().plan.source == plan.source);
             let is_unchanged = collection.as_ref().is_some_and(|kept| kept.lock().plan == plan);
-            let fresh = || Arc::new(Mutex::new(Collection::new(plan.clone(), self.fleet.settings.hold_for)));
+            let terms = plan.terms(&self.fleet.settings);
+            let fresh = || Arc::new(Mutex::new(Collection::new(plan.clone(), terms)));
             let collection = collection.unwrap_or_else(fresh);
-            collection.lock().plan = plan;
+            let mut locked = collection.lock();
+            (locked.plan, locked.terms) = (plan, terms);
+            drop(locked);
             collector.sampler =
                 if is_unchanged { sampler } else { Some(self.spawn(key.clone(), Arc::clone(&collection))) };
             collection

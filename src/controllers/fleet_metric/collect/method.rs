@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::collection::Observation;
+use super::collection::{Observation, Sampled};
 use super::scrape::Scraper;
 use super::{Plan, Scrape};
+use crate::base::digest::Digest;
+use crate::base::moment::Moment;
 use crate::base::quantity::Quantity;
 use crate::fleet::inventory::MemberSpec;
-use crate::fleet::{Cluster, Fleet, Round};
-use crate::model::answer::{Answer, Failure};
-use crate::model::query::{MergeRule, Query, Target, Via};
+use crate::fleet::{Cluster, Fleet, Recall, Recalled, Round};
+use crate::model::answer::custom::{About, List};
+use crate::model::answer::{Answer, Failure, Items, Sample};
+use crate::model::merge::Seen;
+use crate::model::query::{Api, MergeRule, Params, Query, Question, Target, Via};
 
 pub(super) trait Method: Sync {
     /// What is kept of a member from one sample to the next.
@@ -38,6 +42,7 @@ impl Querying {
         let mut query = query.clone();
         query.options.merge = Some(if is_total { MergeRule::Sum } else { plan.rule });
         query.options.on_failure = Some(plan.on_failure);
+        query.options.expect = plan.expect;
         Self(fleet.round(&query, Via::origin(&fleet.settings.id), 2 * fleet.settings.member_timeout))
     }
 }
@@ -56,19 +61,27 @@ impl Method for Querying {
     fn memory(&self) {}
 
     async fn observe(&self, cluster: &Cluster, (): &mut ()) -> Observation {
-        self.0.ask_one(cluster).await.map_or_else(Observation::Failed, |answer| total(&answer))
+        recalled(&self.0.recall, cluster, self.0.ask_one(cluster).await)
     }
 }
 
-fn total(answer: &Answer) -> Observation {
-    let mut values = answer.items.samples().map(|sample| sample.value).peekable();
-    if values.peek().is_none() {
-        return Observation::Absent;
+/// What was seen, beside what the fleet's memory has.
+fn recalled(recall: &Recall, cluster: &Cluster, seen: Seen) -> Observation {
+    let at = Moment::now();
+    let Recalled { history, last_value } = recall.note(cluster, &seen, at).unwrap_or_default();
+    Observation {
+        seen: seen.and_then(|answer| total(&answer).map_or_else(Seen::Failed, Seen::Value)),
+        at,
+        history,
+        last_value: last_value.and_then(|held| Some((total(&held.answer).ok()?, held.age))),
     }
-    match values.try_fold(Quantity::default(), Quantity::checked_add) {
-        Ok(total) => Observation::Values([total.nanos(), 0], answer.coverage, answer.warnings.clone()),
-        Err(error) => Observation::Failed(Failure::invalid(format_args!("its total is {error}"))),
-    }
+}
+
+fn total(answer: &Answer) -> Result<Sampled, Failure> {
+    let total =
+        answer.items.samples().try_fold(Quantity::default(), |sum, sample| sum.checked_add(sample.value));
+    let total = total.map_err(|error| Failure::invalid(format_args!("its total is {error}")))?;
+    Ok(Sampled { values: [total.nanos(), 0], coverage: answer.coverage, warnings: answer.warnings.clone() })
 }
 
 pub(super) struct Scraping<'a> {
@@ -77,12 +90,32 @@ pub(super) struct Scraping<'a> {
     scrape: &'a Scrape,
     subject: String,
     young_for: Duration,
+    /// Knative's samples have none: they are not expected, and an answer has no room for their two values.
+    recall: Option<Recall>,
 }
 
 impl<'a> Scraping<'a> {
-    pub fn new(fleet: &'a Fleet, namespace: &'a str, scrape: &'a Scrape, plan: &Plan) -> Self {
-        Self { fleet, namespace, scrape, subject: scrape.subject(), young_for: plan.stable_window }
+    pub fn new(fleet: &'a Arc<Fleet>, namespace: &'a str, scrape: &'a Scrape, plan: &Plan) -> Self {
+        let recall = question(namespace, scrape)
+            .map(|asked| Recall::of_samples(fleet, asked, plan.terms(&fleet.settings)));
+        Self { fleet, namespace, scrape, subject: scrape.subject(), young_for: plan.stable_window, recall }
     }
+}
+
+/// What a scrape's samples are remembered under. It has no `Via`, so no caller's query is equal to it.
+fn question(namespace: &str, scrape: &Scrape) -> Option<Question> {
+    let Scrape::Text { service, port, path, metric, rate } = scrape else { return None };
+    let name = format!("{service}:{}", Digest::of(format!("{port}\n{path}\n{metric}\n{rate}")).short(8));
+    let query =
+        Query::parse(Api::Custom, &["namespaces", namespace, "scrapes", &name, "sample"], &Params::default());
+    Some(Question::for_adapter(&query.ok()?, Via::default()))
+}
+
+fn answer_of(sampled: &Sampled) -> Arc<Answer> {
+    let sample =
+        Sample { value: Quantity::from_nanos(sampled.values[0]), timestamp: None, window_seconds: None };
+    let items = List::of_one(About::default(), "", sample).map_or(Items::NotFound, Items::Custom);
+    Arc::new(Answer { items, ..Answer::default() })
 }
 
 impl<'a> Method for Scraping<'a> {
@@ -101,10 +134,18 @@ impl<'a> Method for Scraping<'a> {
     }
 
     async fn observe(&self, cluster: &Cluster, scraper: &mut Scraper<'a>) -> Observation {
-        match self.fleet.api_of(cluster, |spec| self.fits(spec)) {
-            Some(Ok(server)) => scraper.observe(&server).await,
-            Some(Err(failure)) => Observation::Failed(failure),
-            None => Observation::Absent,
-        }
+        let sample = match self.fleet.api_of(cluster, |spec| self.fits(spec)).transpose() {
+            Ok(Some(server)) => scraper.sample(&server).await,
+            other => other.map(|_| None),
+        };
+        let seen = match sample {
+            Ok(Some(values)) => Seen::Value(Sampled { values, ..Sampled::default() }),
+            Ok(None) => Seen::NoValue(Arc::default()),
+            Err(failure) => Seen::Failed(cluster.failed(failure)),
+        };
+        let Some(recall) = &self.recall else { return seen.into() };
+        let seen = seen.and_then(|sampled| Seen::Value(answer_of(&sampled)));
+        recall.hold(cluster, &seen);
+        recalled(recall, cluster, seen)
     }
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::base::selector::Selector;
-use crate::model::query::{MergeRule, OnFailure, Query};
+use crate::fleet::Settings;
+use crate::model::merge::Terms;
+use crate::model::query::{Expect, MergeRule, OnFailure, Query};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -16,6 +18,8 @@ pub struct Plan {
     pub average: Average,
     pub rule: MergeRule,
     pub on_failure: OnFailure,
+    /// With none, the server's flags choose.
+    pub expect: Option<Expect>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +64,14 @@ pub enum Span {
 impl Plan {
     /// It bounds the samples that are kept.
     pub const LONGEST_WINDOW: Duration = Duration::from_hours(1);
+
+    pub(super) fn terms(&self, settings: &Settings) -> Terms {
+        let subject = match &self.source {
+            SampleSource::Query(query) => query.target.subject(),
+            SampleSource::Scrape { scrape, .. } => scrape.subject(),
+        };
+        settings.terms(self.expect, &subject, self.rule)
+    }
 
     pub(super) fn window(&self, span: Span) -> Duration {
         match span {

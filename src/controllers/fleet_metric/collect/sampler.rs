@@ -15,6 +15,7 @@ use super::{Plan, Progress, SampleSource};
 use crate::cluster::objects::Key;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::{Cause, Failure};
+use crate::model::merge::Seen;
 use crate::model::query::MemberFilter;
 use crate::runtime::Queue;
 
@@ -84,8 +85,9 @@ impl Sampler {
                 _ = rosters.changed(), if first_round.is_some() => (Instant::now(), false),
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => (Instant::now(), false),
                 Some((name, at, observation, memory)) = running.next() => {
+                    let observation: Observation = observation;
                     busy.remove(&name);
-                    if matches!(observation, Observation::Failed(_)) && self.plan.interval > 2 * RETRY_INTERVAL {
+                    if matches!(observation.seen, Seen::Failed(_)) && self.plan.interval > 2 * RETRY_INTERVAL {
                         retry_at.get_or_insert(Instant::now() + RETRY_INTERVAL);
                     }
                     let first_round = first_round.get_or_insert_default();
@@ -131,14 +133,14 @@ impl Sampler {
         let mut collection = self.collection.lock();
         collection.keep_only(|member| asked.contains_key(member) || missing.contains_key(member));
         for (name, failure) in missing {
-            collection.record(name, at, Observation::Failed(failure));
+            collection.record(name, at, Seen::Failed(failure).into());
         }
         asked.retain(|name, place| {
             let entries = &roster.clusters[*place].entries;
             let is_barred = entries.iter().any(|entry| entry.spec.endpoint.is_err());
             if !collection.knows(name) {
                 let failure = Failure::new(Cause::Stale, "it has no sample yet");
-                collection.record((*name).into(), at, Observation::Failed(failure));
+                collection.record((*name).into(), at, Seen::Failed(failure).into());
             }
             is_tick || is_barred || collection.is_failing(name)
         });

@@ -8,12 +8,11 @@ use futures::stream::FuturesUnordered;
 use tokio::time::Instant;
 
 use super::Scrape;
-use super::collection::Observation;
 use super::exposition::{Series, queue_proxy_stat};
 use super::pods::{Pod, ready_pods, sample_size};
-use super::window::nanos_of;
+use super::window::{Values, nanos_of};
 use crate::cluster::objects::{ApiServer, within};
-use crate::model::answer::{Coverage, Failure};
+use crate::model::answer::Failure;
 use crate::model::query::encode_path;
 
 /// What is asked for, and the most that is read.
@@ -45,25 +44,18 @@ impl<'a> Scraper<'a> {
         Self { namespace, scrape, limit, young_for, counters: HashMap::new(), population: 0 }
     }
 
-    pub async fn observe(&mut self, api: &ApiServer) -> Observation {
-        match self.estimate(api).await.map(|totals| totals.map(|totals| totals.map(nanos_of))) {
-            Ok(Some([Some(first), Some(second)])) => {
-                Observation::Values([first, second], Coverage::Whole, Vec::new())
-            }
-            Ok(Some(_)) => Observation::Failed(Failure::invalid("the pods' total is no usable number")),
-            Ok(None) => Observation::Absent,
-            Err(failure) => Observation::Failed(failure),
+    /// `None` if the member has no such Service, no ready pods, or pods that lack the metric.
+    pub async fn sample(&mut self, api: &ApiServer) -> Result<Option<Values>, Failure> {
+        match self.estimate(api).await?.map(|totals| totals.map(nanos_of)) {
+            Some([Some(first), Some(second)]) => Ok(Some([first, second])),
+            Some(_) => Err(Failure::invalid("the pods' total is no usable number")),
+            None => Ok(None),
         }
     }
 
     async fn estimate(&mut self, api: &ApiServer) -> Result<Option<[f64; 2]>, Failure> {
-        let Some(mut pods) = within(self.limit, ready_pods(api, self.namespace, self.scrape)).await? else {
-            return Ok(None);
-        };
-        if pods.is_empty() {
-            // No load is a value. But with no pods, nothing says that a revision is in this member at all.
-            return Ok(matches!(self.scrape, Scrape::Text { .. }).then_some([0.0; 2]));
-        }
+        let pods = within(self.limit, ready_pods(api, self.namespace, self.scrape)).await?;
+        let Some(mut pods) = pods.filter(|pods| !pods.is_empty()) else { return Ok(None) };
         fastrand::shuffle(&mut pods);
         // Rates from before the load was shared out anew cannot be scaled up to today's pods.
         if std::mem::replace(&mut self.population, pods.len()) != pods.len() {

@@ -4,8 +4,8 @@ use super::collectors::Collector;
 use super::{Collectors, View};
 use crate::cluster::objects::Key;
 use crate::model::answer::custom::About;
-use crate::model::merge::{MergeError, Tally};
-use crate::model::query::{CustomTarget, MergeRule, Query};
+use crate::model::merge::{MergeError, Outcome, Report, Tally, Terms};
+use crate::model::query::{CustomTarget, Expect, MergeRule, Query};
 
 impl Collectors {
     /// Each object that the query selects, with its members' means and its rule, or why it has none.
@@ -46,16 +46,31 @@ impl Collectors {
         let super::Served { kind, api_version, .. } = *self.served;
         let about =
             About { kind, api_version, namespace: &key.namespace, metric: view.metric, ..About::default() };
-        let (options, mut reports) = (&query.options, collection.reports(view, &key.name, about));
+        let options = &query.options;
+        let rule = options.merge.unwrap_or(collection.plan.rule);
+        // A hub above sends its default too, which is no reason to overrule the spec.
+        let expect =
+            options.expect.or(options.inherited_expect.filter(|expect| *expect != Expect::default()));
+        let terms = Terms {
+            expect: expect.unwrap_or(collection.terms.expect),
+            holds_absent: rule.is_total(),
+            ..collection.terms
+        };
+        let mut reports = collection.reports(view, &key.name, about, terms);
         if !options.members.is_empty() {
             let roster = self.fleet.roster();
             let unwanted =
                 roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &options.members));
             let unwanted: std::collections::HashSet<_> = unwanted.map(|cluster| &cluster.name).collect();
             reports.retain(|report| !unwanted.contains(&report.member));
+            for (member, failure) in roster.misnamed(&options.members) {
+                if !collection.knows(&member) {
+                    reports.push(Report { member, outcome: Outcome::Failed(failure, None) });
+                }
+            }
         }
         let tally = Tally::new(options.on_failure.unwrap_or(collection.plan.on_failure), reports);
-        Ok((tally, options.merge.unwrap_or(collection.plan.rule)))
+        Ok((tally, rule))
     }
 }
 

@@ -1,0 +1,88 @@
+use super::*;
+use crate::model::answer::custom::{About, List};
+use crate::model::answer::{Items, Sample};
+use crate::model::query::{Api, Query, Via};
+
+pub const MINUTE: Duration = Duration::from_mins(1);
+
+pub fn memory(max_held_size: usize) -> Memory {
+    let settings = Settings::one_off(Vec::new(), MINUTE);
+    Memory::new(&Settings { hold_for: 5 * MINUTE, expect_for: 15 * MINUTE, max_held_size, ..settings })
+}
+
+pub fn cluster(uid: &str) -> ClusterKey {
+    ClusterKey { id: ClusterId::of_uid(uid), address: ClusterId::of_address(uid, None) }
+}
+
+pub fn question(namespace: &str, metric: usize) -> Arc<Question> {
+    let query = Query::from_url(Api::Custom, &format!("namespaces/{namespace}/pods/*/m{metric}")).unwrap();
+    Arc::new(Question::for_adapter(&query, Via::default()))
+}
+
+/// Its one pod has this name.
+pub fn answer(pod: &str) -> Arc<Answer> {
+    let sample = Sample { value: "1".parse().unwrap(), timestamp: None, window_seconds: None };
+    let items = Items::Custom(List::of_one(About::default(), pod, sample).unwrap());
+    Arc::new(Answer { items, ..Answer::default() })
+}
+
+impl Memory {
+    /// As a query that gets this value does.
+    pub fn see(&self, cluster: ClusterKey, question: &Arc<Question>, answer: &Arc<Answer>, now: Moment) {
+        self.hold(cluster.id, question, answer, now);
+        self.note(question, [(cluster, &Seen::Value(Arc::clone(answer)))].into_iter(), now);
+    }
+
+    /// Whether a query that now gets no value would miss one, and the pod in what it could hold.
+    pub fn recalls(
+        &self,
+        cluster: ClusterKey,
+        question: &Arc<Question>,
+        now: Moment,
+    ) -> (bool, Option<String>) {
+        let (history, _) = self.note(question, [(cluster, &Seen::NotServing(None))].into_iter(), now)[0];
+        let held = self.held(cluster, std::slice::from_ref(question), now);
+        (
+            history.is_recent(self.expect_for),
+            held.map(|held| held.answer.items.custom().next().unwrap().name.into()),
+        )
+    }
+}
+
+#[test]
+fn a_value_is_held_and_expected_of_its_own_cluster_and_question_for_a_while() {
+    let (memory, start, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 1));
+    memory.see(east, &asked, &answer("web"), start);
+    assert_eq!(memory.recalls(east, &asked, start + MINUTE), (true, Some("web".into())));
+    for (cluster, other) in
+        [(cluster("west"), question("shop", 1)), (east, question("shop", 2)), (east, question("bank", 1))]
+    {
+        assert_eq!(memory.recalls(cluster, &other, start + MINUTE), (false, None));
+    }
+    assert_eq!(memory.recalls(east, &asked, start + 5 * MINUTE), (true, None));
+    assert_eq!(memory.held_bytes(), 0);
+    memory.sweep(start + 20 * MINUTE);
+    assert_eq!(memory.history_bytes(), 0);
+}
+
+#[test]
+fn an_answer_that_is_too_large_to_keep_replaces_the_old_one_and_is_still_expected() {
+    let (memory, now, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 1));
+    memory.see(east, &asked, &answer("web"), now);
+    memory.see(east, &asked, &answer(&"x".repeat(20_000)), now);
+    assert_eq!((memory.recalls(east, &asked, now), memory.dropped_answers.get()), ((true, None), 1));
+}
+
+#[test]
+fn what_was_seen_before_the_uid_was_known_still_counts() {
+    let (memory, now, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 1));
+    memory.see(ClusterKey { id: east.address, ..east }, &asked, &answer("web"), now);
+    assert_eq!(memory.recalls(east, &asked, now), (true, Some("web".into())));
+}
+
+#[test]
+fn a_clock_that_is_set_back_does_not_keep_an_answer_young() {
+    let (memory, now, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 1));
+    memory.see(east, &asked, &answer("web"), now + 60 * MINUTE);
+    assert_eq!(memory.recalls(east, &asked, now).1, None);
+}

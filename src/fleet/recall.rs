@@ -1,0 +1,104 @@
+//! Setting what was seen of members beside what we remember of them, and making any absence known.
+
+use std::sync::Arc;
+
+use tracing::{info, warn};
+
+use super::{Cluster, Entry, Fleet};
+use crate::base::moment::Moment;
+use crate::base::text::printable;
+use crate::model::answer::Cause;
+use crate::model::merge::{Change, Held, History, Outcome, Seen, Terms};
+use crate::model::query::{Expect, Question};
+
+/// One query's view of the fleet's memory.
+pub struct Recall {
+    fleet: Arc<Fleet>,
+    /// The question as an adapter gets it, under which histories are kept, and as a nested hub does.
+    forms: [Arc<Question>; 2],
+    terms: Terms,
+}
+
+/// For a caller that keeps samples of its own, and may have started too late to take any.
+#[derive(Default)]
+pub struct Recalled {
+    pub history: History,
+    pub last_value: Option<Held>,
+}
+
+impl Recall {
+    pub(super) fn new(fleet: &Arc<Fleet>, forms: [Arc<Question>; 2], terms: Terms) -> Self {
+        Self { fleet: Arc::clone(fleet), forms, terms }
+    }
+
+    /// For values that the caller gets in a way of its own. It must [`Self::hold`] them too.
+    pub fn of_samples(fleet: &Arc<Fleet>, question: Question, terms: Terms) -> Self {
+        let question = Arc::new(question);
+        Self::new(fleet, [Arc::clone(&question), question], terms)
+    }
+
+    pub(super) fn form(&self, is_nested: bool) -> &Arc<Question> {
+        &self.forms[usize::from(is_nested)]
+    }
+
+    pub fn hold(&self, cluster: &Cluster, seen: &Seen) {
+        if let Seen::Value(answer) = seen {
+            self.fleet.memory.hold(cluster.key.id, &self.forms[0], answer, Moment::now());
+        }
+    }
+
+    /// In the same order.
+    pub(super) fn outcomes(&self, clusters: &[&Cluster], seen: Vec<Seen>) -> impl Iterator<Item = Outcome> {
+        let (now, keys) = (Moment::now(), clusters.iter().map(|cluster| cluster.key));
+        let noted = self.fleet.memory.note(&self.forms[0], keys.zip(&seen), now);
+        clusters
+            .iter()
+            .zip(seen)
+            .zip(noted)
+            .map(move |((cluster, seen), noted)| self.judge(cluster, seen, noted, now))
+    }
+
+    pub fn note(&self, cluster: &Cluster, seen: &Seen, now: Moment) -> Option<Recalled> {
+        let noted = self.fleet.memory.note(&self.forms[0], [(cluster.key, seen)].into_iter(), now).pop()?;
+        let has_failed = matches!(self.judge(cluster, seen.clone(), noted, now), Outcome::Failed(..));
+        Some(Recalled {
+            history: noted.0,
+            last_value: has_failed.then(|| self.last_value(cluster, now)).flatten(),
+        })
+    }
+
+    fn last_value(&self, cluster: &Cluster, now: Moment) -> Option<Held> {
+        self.fleet.memory.held(cluster.key, &self.forms, now)
+    }
+
+    fn judge(
+        &self,
+        cluster: &Cluster,
+        seen: Seen,
+        (history, change): (History, Change),
+        now: Moment,
+    ) -> Outcome {
+        let outcome = history.outcome(seen, self.terms, now, || self.last_value(cluster, now));
+        let Some(Entry { member, .. }) = cluster.entries.first() else { return outcome };
+        let (question, name) = (&self.forms[0], &cluster.name);
+        let query = || printable(question.tail());
+        match (&outcome, change) {
+            (Outcome::Failed(failure, _), _) if failure.cause == Cause::Absent => {
+                member.counters.load().failures(Cause::Absent).inc();
+                if member.apply(|locked, now| locked.state.on_absent(question, failure, now)) {
+                    warn!(member = %name, query = %query(), "a member lacks a value that is expected of it");
+                }
+            }
+            (_, Change::Returned | Change::GivenUp) => {
+                let was_missed = member.apply(|locked, _| locked.state.on_no_longer_absent(question));
+                if change == Change::GivenUp && (was_missed || self.terms.expect == Expect::Recent) {
+                    warn!(member = %name, query = %query(), "a member's value is no longer expected");
+                } else if was_missed {
+                    info!(member = %name, query = %query(), "a member has its value again");
+                }
+            }
+            _ => {}
+        }
+        outcome
+    }
+}

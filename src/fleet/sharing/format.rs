@@ -1,0 +1,178 @@
+//! What the Secret holds: the key `format`, and under `memory.json.gz` a [`Document`].
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Read;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::base::moment::Moment;
+use crate::fleet::identity::ClusterId;
+use crate::fleet::memory::{MAX_SKEW, Remembered};
+use crate::model::answer::{Answer, Coverage, Items};
+use crate::model::merge::History;
+use crate::model::query::{Api, Question, Via};
+
+const FORMAT_KEY: &str = "format";
+const FORMAT: u32 = 1;
+const DOCUMENT_KEY: &str = "memory.json.gz";
+pub(super) const MAX_JSON_SIZE: usize = 8 << 20;
+/// A Secret may have 1 MiB.
+pub(super) const MAX_PACKED_SIZE: usize = 768 << 10;
+
+/// A Secret's `data`, whose values are in base64.
+pub(super) type Data = BTreeMap<String, String>;
+/// By the id of their name and server: members' UIDs, which one that is down cannot tell.
+pub type Uids = BTreeMap<ClusterId, Arc<str>>;
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Document {
+    written_at: Moment,
+    uids: Uids,
+    /// The rest refers to clusters by their place in here.
+    clusters: Vec<ClusterId>,
+    questions: Vec<StoredQuestion>,
+    #[serde(skip)]
+    places: HashMap<ClusterId, usize>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct StoredQuestion {
+    group: String,
+    /// Below the API's version, with its query string.
+    path: String,
+    via: String,
+    histories: Vec<(usize, History)>,
+    answers: Vec<(usize, Box<RawValue>)>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct StoredAnswer<R> {
+    at: Moment,
+    coverage: String,
+    warnings: Vec<String>,
+    /// As a member sends it.
+    reply: R,
+}
+
+/// Why a Secret is passed over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Unusable {
+    #[error("it is damaged")]
+    Damaged,
+    #[error("it is too large")]
+    Huge,
+    #[error("it is in the format of a later release")]
+    Later,
+    #[error("it is dated in the future, so some replica's clock is wrong")]
+    Future,
+}
+
+pub(super) fn encode_answer(question: &Question, answer: &Answer, at: Moment) -> Option<Box<RawValue>> {
+    let (coverage, warnings) = (answer.coverage.name().into(), answer.warnings.clone());
+    serde_json::value::to_raw_value(&StoredAnswer {
+        at,
+        coverage,
+        warnings,
+        reply: answer.items.to_reply(question),
+    })
+    .ok()
+}
+
+/// It is checked against its question as any reply is, so it cannot hold another namespace's objects.
+fn decode_answer(question: &Question, json: &RawValue) -> Option<(Arc<Answer>, Moment)> {
+    let StoredAnswer::<&RawValue> { at, coverage, warnings, reply } =
+        serde_json::from_str(json.get()).ok()?;
+    let items = Items::parse(question, reply.get().as_bytes(), MAX_JSON_SIZE)
+        .ok()
+        .filter(|items| items.count() > 0)?;
+    Some((Arc::new(Answer { items, coverage: Coverage::from_name(coverage.as_bytes()), warnings }), at))
+}
+
+impl Document {
+    pub fn new(written_at: Moment, uids: Uids) -> Self {
+        Self { written_at, uids, clusters: Vec::new(), questions: Vec::new(), places: HashMap::new() }
+    }
+
+    pub fn add(
+        &mut self,
+        question: &Question,
+        histories: &[(ClusterId, History)],
+        answers: &[(ClusterId, &RawValue)],
+    ) {
+        let mut place = |id| {
+            *self.places.entry(id).or_insert_with(|| {
+                self.clusters.push(id);
+                self.clusters.len() - 1
+            })
+        };
+        self.questions.push(StoredQuestion {
+            group: question.target.api().group().into(),
+            path: question.tail().into(),
+            via: question.via.text().into(),
+            histories: histories.iter().map(|(id, history)| (place(*id), *history)).collect(),
+            answers: answers.iter().map(|(id, json)| (place(*id), (*json).to_owned())).collect(),
+        });
+    }
+
+    /// With its size as a share of the most that is allowed, and in bytes.
+    pub fn pack(&self) -> std::io::Result<(Data, f64, usize)> {
+        let (json, mut encoder) =
+            (serde_json::to_vec(self)?, GzEncoder::new(Vec::new(), Compression::new(3)));
+        std::io::Write::write_all(&mut encoder, &json)?;
+        let packed = encoder.finish()?;
+        let share =
+            f64::max(json.len() as f64 / MAX_JSON_SIZE as f64, packed.len() as f64 / MAX_PACKED_SIZE as f64);
+        let entries = [(FORMAT_KEY, FORMAT.to_string().into_bytes()), (DOCUMENT_KEY, packed)];
+        let size = entries.iter().map(|(_, bytes)| bytes.len()).sum();
+        Ok((entries.map(|(key, bytes)| (key.into(), BASE64_STANDARD.encode(bytes))).into(), share, size))
+    }
+
+    /// `None` for a Secret that nobody has written yet.
+    pub fn unpack(data: &Data, now: Moment) -> Result<Option<Self>, Unusable> {
+        if data.is_empty() {
+            return Ok(None);
+        }
+        let bytes =
+            |key| data.get(key).and_then(|text| BASE64_STANDARD.decode(text).ok()).ok_or(Unusable::Damaged);
+        match String::from_utf8_lossy(&bytes(FORMAT_KEY)?).trim().parse() {
+            Ok(FORMAT) => {}
+            Ok(format) if format > FORMAT => return Err(Unusable::Later),
+            _ => return Err(Unusable::Damaged),
+        }
+        let (packed, mut json) = (bytes(DOCUMENT_KEY)?, Vec::new());
+        let mut unpacked = GzDecoder::new(&packed[..]).take(MAX_JSON_SIZE as u64 + 1);
+        if unpacked.read_to_end(&mut json).map_err(|_| Unusable::Damaged)? > MAX_JSON_SIZE {
+            return Err(Unusable::Huge);
+        }
+        let document: Self = serde_json::from_slice(&json).map_err(|_| Unusable::Damaged)?;
+        if document.written_at > now + MAX_SKEW { Err(Unusable::Future) } else { Ok(Some(document)) }
+    }
+
+    /// A question or answer that cannot be read costs only itself, since one tenant's must not cost the others'.
+    pub fn into_parts(self) -> (Uids, impl Iterator<Item = Remembered>) {
+        let Self { uids, clusters, questions, .. } = self;
+        let restore = move |StoredQuestion { group, path, via, histories, answers }| {
+            let question = Arc::new(Question::restore(Api::of_group(&group)?, &path, Via::from_text(&via)?)?);
+            let histories =
+                histories.into_iter().filter_map(|(place, history)| Some((*clusters.get(place)?, history)));
+            let answers = answers.into_iter().filter_map(|(place, json)| {
+                let (answer, at) = decode_answer(&question, &json)?;
+                Some((*clusters.get(place)?, answer, at))
+            });
+            Some(Remembered {
+                histories: histories.collect(),
+                answers: answers.collect(),
+                ..Remembered::new(Arc::clone(&question))
+            })
+        };
+        (uids, questions.into_iter().filter_map(restore))
+    }
+}
