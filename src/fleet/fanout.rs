@@ -55,7 +55,7 @@ impl Fleet {
             round.count(cluster, &outcome);
             Report { member: Arc::clone(&cluster.name), outcome }
         });
-        let missing = roster.missing(filter, |spec| round.fits(spec));
+        let missing = roster.missing(filter, |spec| round.fits(spec)).chain(roster.misnamed(filter));
         let missing =
             missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) });
         let tally = Tally::new(round.policy, asked.chain(missing).collect());

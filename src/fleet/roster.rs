@@ -92,10 +92,10 @@ impl Roster {
         let all = unloaded
             .map(|source| (&source.name, &source.failure))
             .chain(refused.map(|entry| (&entry.name, &entry.failure)));
-        all.map(|(name, failure)| (Arc::clone(name), failure.clone())).chain(self.misnamed(filter))
+        all.map(|(name, failure)| (Arc::clone(name), failure.clone()))
     }
 
-    /// The names that are asked for, and that no member has.
+    /// The names that are asked for, and that no member has. A total would be short without them.
     pub fn misnamed(&self, filter: &MemberFilter) -> impl Iterator<Item = (Arc<str>, Failure)> {
         let mut unknown: BTreeSet<_> = filter.named().collect();
         if !unknown.is_empty() {

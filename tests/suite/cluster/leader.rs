@@ -30,8 +30,9 @@ async fn only_the_leader_writes_through_a_cut_a_kill_and_a_shutdown() {
     let lab = Lab::new();
     let (east, hub) = (lab.member(queue("30")), Cluster::hub(&lab).await);
     let members = lab.set_members(&[lab.context("east", &east)]);
-    let start =
-        async |flags: &[&str]| hub.serve(&lab, &[&[members.as_str()], &QUICK[..], flags].concat()).await;
+    let start = async |flags: &[&str]| {
+        hub.serve(&lab, &[&[members.as_str(), "--expect=none"], &QUICK[..], flags].concat()).await
+    };
     let has_value = |has: bool| {
         east.edit(|adapter| {
             *adapter = if has { queue("30") } else { fleet_metrics::sim::Adapter::default() }

@@ -129,7 +129,8 @@ impl Sampler {
         let asked =
             clusters.filter(|(_, cluster)| method.concerns(cluster) && roster.selects(cluster, filter));
         let mut asked: HashMap<_, _> = asked.map(|(place, cluster)| (&*cluster.name, place)).collect();
-        let missing: HashMap<_, _> = roster.missing(filter, |spec| method.fits(spec)).collect();
+        let missing: HashMap<_, _> =
+            roster.missing(filter, |spec| method.fits(spec)).chain(roster.misnamed(filter)).collect();
         let mut collection = self.collection.lock();
         collection.keep_only(|member| asked.contains_key(member) || missing.contains_key(member));
         for (name, failure) in missing {
