@@ -1,5 +1,7 @@
 //! A member's `MetricValueList`, in either version.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod differential;
 mod list;
 mod pattern;
 

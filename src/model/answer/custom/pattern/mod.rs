@@ -4,6 +4,9 @@
 //! parsed, the next is read by comparing the bytes around those strings. An item that differs elsewhere is parsed in
 //! full and becomes the pattern. At anything else this gives up, and the plain parser has the last word.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 
 use serde::de::IgnoredAny;
@@ -116,65 +119,5 @@ impl<'a> Pattern<'a> {
             }
         }
         Some((name, self.sample, text.strip_prefix(self.tail)?))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    use crate::model::query::CustomTarget;
-
-    fn both_ways(text: &str) -> (Option<List>, Option<List>) {
-        let target = CustomTarget {
-            namespace: Some("shop".into()),
-            resource: "pods".into(),
-            name: None,
-            metric: "rps".into(),
-        };
-        let reader = || Reader { target: &target, list: List::default(), max_weight: usize::MAX };
-        (read(text, reader()), reader().read(text).ok())
-    }
-
-    fn sound() -> String {
-        let item = |n: usize| {
-            let (uid, second) = (if n == 7 { r#""uid":"u","# } else { "" }, n / 4);
-            format!(
-                r#"{{"describedObject":{{{uid}"name":"p{n}"}},"timestamp":"2026-01-01T00:00:0{second}Z","value":"{n}5m"}}"#
-            )
-        };
-        let items = (0..14).map(item).collect::<Vec<_>>().join(",");
-        format!(
-            r#"{{"kind":"MetricValueList","metadata":{{}},"items":[{items}],"apiVersion":"custom.metrics.k8s.io/v1beta2"}}"#
-        )
-    }
-
-    #[test]
-    fn a_sound_list_is_read_and_an_inner_one_is_not_taken_for_it() {
-        let (quick, plain) = both_ways(&sound());
-        assert!(quick.is_some() && quick == plain);
-        let nested = sound().replace(r#"{},"items""#, r#"{"items""#).replace("],", "]},");
-        assert_eq!(both_ways(&nested), (None, Some(List::default())));
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 20_000, ..crate::base::testing::seeded() })]
-
-        #[test]
-        fn whatever_it_accepts_the_plain_parser_reads_alike(
-            edits in prop::collection::vec((any::<prop::sample::Index>(), 0..3usize, r#"["\\,:{}\[\] \n0-9a-zé-]{0,2}|\\u0031|null"#), 1..3),
-        ) {
-            let mut text = sound();
-            for (place, length, new) in edits {
-                let start = place.index(text.len());
-                if text.get(start..start + length).is_some() {
-                    text.replace_range(start..start + length, &new);
-                }
-            }
-            let (quick, plain) = both_ways(&text);
-            prop_assert!(quick.is_none() || quick == plain, "{text}");
-        }
     }
 }
