@@ -10,7 +10,8 @@ use super::{ClientError, http2};
 
 pub enum Body {
     Http1(Incoming),
-    Http2(http2::Body),
+    /// It keeps its place on the connection until it is dropped.
+    Http2(Incoming, http2::User),
 }
 
 impl hyper::body::Body for Body {
@@ -21,18 +22,12 @@ impl hyper::body::Body for Body {
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, ClientError>>> {
-        match self.get_mut() {
-            Self::Http1(body) => Pin::new(body).poll_frame(context).map_err(ClientError::from),
-            Self::Http2(body) => body.poll_data(context).map_ok(Frame::data).map_err(ClientError::from),
-        }
+        let (Self::Http1(body) | Self::Http2(body, _)) = self.get_mut();
+        Pin::new(body).poll_frame(context).map_err(ClientError::from)
     }
 
     fn size_hint(&self) -> SizeHint {
-        let mut hint = SizeHint::new();
-        hint.set_lower(match self {
-            Self::Http1(body) => body.size_hint().lower(),
-            Self::Http2(body) => body.announced_size,
-        });
-        hint
+        let (Self::Http1(body) | Self::Http2(body, _)) = self;
+        body.size_hint()
     }
 }
