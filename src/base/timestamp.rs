@@ -50,6 +50,12 @@ impl From<Moment> for Timestamp {
     }
 }
 
+impl From<Timestamp> for Moment {
+    fn from(timestamp: Timestamp) -> Self {
+        Self::EARLIEST + timestamp.since(Timestamp { second: 0 })
+    }
+}
+
 impl FromStr for Timestamp {
     type Err = TimestampError;
 

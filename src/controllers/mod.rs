@@ -3,6 +3,7 @@
 pub mod common;
 pub mod fleet_metric;
 pub mod fleet_pod_autoscaler;
+pub mod fleet_workload;
 pub mod stage_pod_autoscaler;
 
 use kube::CustomResourceExt;
@@ -14,9 +15,11 @@ pub use common::writer::Writer;
 /// Every CRD of ours, as YAML.
 pub fn crds() -> anyhow::Result<String> {
     let mut yaml = "# Written by `fleet-metrics crds`.\n".to_owned();
-    for (crd, is_spec_optional) in
-        [(fleet_metric::FleetMetric::crd(), false), (fleet_pod_autoscaler::FleetPodAutoscaler::crd(), true)]
-    {
+    for (crd, is_spec_optional) in [
+        (fleet_metric::FleetMetric::crd(), false),
+        (fleet_pod_autoscaler::FleetPodAutoscaler::crd(), true),
+        (fleet_workload::schema::FleetWorkload::crd(), true),
+    ] {
         let mut crd = serde_json::to_value(crd)?;
         // So that `Ready` is Unknown from the moment of creation, even with no server running.
         let unknown = json!({"type": condition::READY, "status": "Unknown", "reason": condition::STARTING, "message": "",

@@ -8,6 +8,7 @@ use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
 use super::call::{Call, Delivery, Form};
+use super::stakes::MetricId;
 use super::state::Serving;
 use super::{Cluster, Entry, Fleet, Recall, Service, single_flight};
 use crate::base::pattern::choose;
@@ -74,6 +75,7 @@ impl Fleet {
             Question::for_adapter(query, via.clone()),
             Question::for_nested_hub(query, via, rule, policy, terms.expect),
         ];
+        let metric = (!self.stakes.is_empty()).then(|| MetricId::of(query)).flatten();
         Round {
             fleet: Arc::clone(self),
             api,
@@ -81,7 +83,7 @@ impl Fleet {
             namespace: query.target.namespace().map(str::to_owned),
             rule,
             policy,
-            recall: Recall::new(self, forms.map(Arc::new), terms),
+            recall: Recall::new(self, forms.map(Arc::new), terms, metric),
             nested_timeout: Call::nested_timeout(settings.member_timeout, patience),
             calls: [(); 2].map(|()| vec![OnceLock::new(); api.versions().len()]),
             // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.

@@ -20,6 +20,7 @@ mod registry;
 mod roster;
 pub mod sharing;
 mod single_flight;
+pub mod stakes;
 mod state;
 
 use std::sync::Arc;
@@ -87,6 +88,7 @@ impl Settings {
             expect_for: self.expect_for,
             hold_for: self.hold_for,
             holds_absent: rule.is_total(),
+            has_share: false,
         }
     }
 }
@@ -96,6 +98,7 @@ pub struct Fleet {
     roster: watch::Sender<Arc<Roster>>,
     pub memory: memory::Memory,
     pub sharing: sharing::Status,
+    pub stakes: stakes::Stakes,
     /// What other replicas know of members that may be down.
     shared_uids: watch::Sender<sharing::Uids>,
     budget: Arc<Budget>,
@@ -110,6 +113,7 @@ impl Fleet {
             roster: watch::Sender::default(),
             memory: memory::Memory::new(&settings),
             sharing: sharing::Status::default(),
+            stakes: stakes::Stakes::default(),
             shared_uids: watch::Sender::default(),
             budget: Budget::new(settings.max_buffered_size),
             catalogs: Arc::default(),

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
+use super::stakes::{MetricId, MetricStakes};
 use super::{Cluster, Entry, Fleet};
 use crate::base::moment::Moment;
 use crate::base::text::printable;
 use crate::model::answer::Cause;
-use crate::model::merge::{Change, Held, History, Outcome, Seen, Terms};
+use crate::model::merge::{Change, Held, History, Outcome, Seen, Stake, Terms};
 use crate::model::query::{Expect, Question};
 
 /// One query's view of the fleet's memory.
@@ -17,6 +18,8 @@ pub struct Recall {
     /// The question as an adapter gets it, under which histories are kept, and as a nested hub does.
     forms: [Arc<Question>; 2],
     terms: Terms,
+    /// What a FleetWorkload's HPA would be reading.
+    pub metric: Option<MetricId>,
 }
 
 /// For a caller that keeps samples of its own, and may have started too late to take any.
@@ -24,17 +27,23 @@ pub struct Recall {
 pub struct Recalled {
     pub history: History,
     pub last_value: Option<Held>,
+    pub stake: Stake,
 }
 
 impl Recall {
-    pub(super) fn new(fleet: &Arc<Fleet>, forms: [Arc<Question>; 2], terms: Terms) -> Self {
-        Self { fleet: Arc::clone(fleet), forms, terms }
+    pub(super) fn new(
+        fleet: &Arc<Fleet>,
+        forms: [Arc<Question>; 2],
+        terms: Terms,
+        metric: Option<MetricId>,
+    ) -> Self {
+        Self { fleet: Arc::clone(fleet), forms, terms, metric }
     }
 
     /// For values that the caller gets in a way of its own. It must [`Self::hold`] them too.
-    pub fn of_samples(fleet: &Arc<Fleet>, question: Question, terms: Terms) -> Self {
+    pub fn of_samples(fleet: &Arc<Fleet>, question: Question, terms: Terms, metric: MetricId) -> Self {
         let question = Arc::new(question);
-        Self::new(fleet, [Arc::clone(&question), question], terms)
+        Self::new(fleet, [Arc::clone(&question), question], terms, Some(metric))
     }
 
     pub(super) fn form(&self, is_nested: bool) -> &Arc<Question> {
@@ -48,27 +57,32 @@ impl Recall {
     }
 
     /// In the same order.
-    pub(super) fn outcomes(&self, clusters: &[&Cluster], seen: Vec<Seen>) -> impl Iterator<Item = Outcome> {
-        let (now, keys) = (Moment::now(), clusters.iter().map(|cluster| cluster.key));
-        let noted = self.fleet.memory.note(&self.forms[0], keys.zip(&seen), now);
-        clusters
-            .iter()
-            .zip(seen)
-            .zip(noted)
-            .map(move |((cluster, seen), noted)| self.judge(cluster, seen, noted, now))
-    }
-
-    pub fn note(&self, cluster: &Cluster, seen: &Seen, now: Moment) -> Option<Recalled> {
-        let noted = self.fleet.memory.note(&self.forms[0], [(cluster.key, seen)].into_iter(), now).pop()?;
-        let has_failed = matches!(self.judge(cluster, seen.clone(), noted, now), Outcome::Failed(..));
-        Some(Recalled {
-            history: noted.0,
-            last_value: has_failed.then(|| self.last_value(cluster, now)).flatten(),
+    pub fn outcomes(&self, clusters: &[&Cluster], seen: Vec<Seen>) -> impl Iterator<Item = Outcome> {
+        let (now, stakes) = (Moment::now(), self.stakes());
+        let keys =
+            clusters.iter().zip(&seen).map(|(cluster, seen)| (cluster.key, seen, stakes.of(&cluster.name)));
+        let noted = self.fleet.memory.note(&self.forms[0], keys, now);
+        let all = clusters.iter().zip(seen).zip(noted);
+        all.map(move |((cluster, seen), noted)| {
+            self.judge(cluster, seen, noted, stakes.of(&cluster.name), now)
         })
     }
 
-    fn last_value(&self, cluster: &Cluster, now: Moment) -> Option<Held> {
-        self.fleet.memory.held(cluster.key, &self.forms, now)
+    pub fn note(&self, cluster: &Cluster, seen: &Seen, now: Moment) -> Option<Recalled> {
+        let stake = self.stakes().of(&cluster.name);
+        let noted =
+            self.fleet.memory.note(&self.forms[0], [(cluster.key, seen, stake)].into_iter(), now).pop()?;
+        let has_failed = matches!(self.judge(cluster, seen.clone(), noted, stake, now), Outcome::Failed(..));
+        let last_value = has_failed.then(|| self.last_value(cluster, stake, now)).flatten();
+        Some(Recalled { history: noted.0, last_value, stake })
+    }
+
+    fn stakes(&self) -> MetricStakes {
+        self.metric.as_ref().map(|metric| self.fleet.stakes.of(metric)).unwrap_or_default()
+    }
+
+    fn last_value(&self, cluster: &Cluster, stake: Stake, now: Moment) -> Option<Held> {
+        self.fleet.memory.held(cluster.key, &self.forms, self.terms.with(stake).hold_for, now)
     }
 
     fn judge(
@@ -76,9 +90,11 @@ impl Recall {
         cluster: &Cluster,
         seen: Seen,
         (history, change): (History, Change),
+        stake: Stake,
         now: Moment,
     ) -> Outcome {
-        let outcome = history.outcome(seen, self.terms, now, || self.last_value(cluster, now));
+        let outcome =
+            history.outcome(seen, self.terms.with(stake), now, || self.last_value(cluster, stake, now));
         let Some(Entry { member, .. }) = cluster.entries.first() else { return outcome };
         let (question, name) = (&self.forms[0], &cluster.name);
         let query = || printable(question.tail());
@@ -89,11 +105,11 @@ impl Recall {
                     warn!(member = %name, query = %query(), "a member lacks a value that is expected of it");
                 }
             }
-            (_, Change::Returned | Change::GivenUp) => {
+            (_, Change::Returned | Change::GivenUp | Change::Released) => {
                 let was_missed = member.apply(|locked, _| locked.state.on_no_longer_absent(question));
                 if change == Change::GivenUp && (was_missed || self.terms.expect == Expect::Recent) {
                     warn!(member = %name, query = %query(), "a member's value is no longer expected");
-                } else if was_missed {
+                } else if was_missed && change == Change::Returned {
                     info!(member = %name, query = %query(), "a member has its value again");
                 }
             }

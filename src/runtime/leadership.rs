@@ -1,5 +1,7 @@
 //! Whether this replica may write.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -9,7 +11,7 @@ const FOR_EVER: Duration = Duration::from_hours(24 * 365 * 20);
 
 /// It runs out by the clock, so it ends in time even if the task that renews it is stuck. The default never leads.
 #[derive(Clone, Default)]
-pub struct Leadership(watch::Sender<Option<Instant>>);
+pub struct Leadership(watch::Sender<Option<Instant>>, Arc<AtomicU64>);
 
 impl Leadership {
     /// For a replica that holds no election.
@@ -18,7 +20,13 @@ impl Leadership {
     }
 
     pub(super) fn hold_until(&self, end: Option<Instant>) {
+        self.1.fetch_add(u64::from(!self.is_held()), Ordering::Relaxed);
         self.0.send_replace(end);
+    }
+
+    /// It stays the same only for as long as this replica leads without a break.
+    pub fn term(&self) -> u64 {
+        self.1.load(Ordering::Relaxed)
     }
 
     fn end(&self) -> Option<Instant> {

@@ -16,6 +16,9 @@ use super::merged::Merged;
 use super::table::TableRequest;
 use super::{ApiError, JSON, Server, collected, reply};
 use crate::cluster::budget::Reservation;
+use crate::cluster::objects::Key;
+use crate::controllers::fleet_workload::Workloads;
+use crate::controllers::fleet_workload::utilization::Utilization;
 use crate::fleet::Gathered;
 use crate::model::answer::{COVERAGE_HEADER, DETAILS_HEADER, RULE_HEADER, warning};
 use crate::model::merge::{self, MergeError};
@@ -43,6 +46,22 @@ impl Server {
                 self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
         {
             collected::answer(own, &query, target, version)?
+        } else if let (Target::Custom(target), Some(workloads)) = (&query.target, &self.workloads)
+            && let Some(resource) = Workloads::serves(target)
+        {
+            let key = target
+                .namespace
+                .clone()
+                .zip(target.name.clone())
+                .map(|(namespace, name)| Key { namespace, name });
+            let key = key
+                .ok_or_else(|| ApiError::new(StatusCode::BAD_REQUEST, "ask for one FleetWorkload by name"))?;
+            let Utilization { tally, rule, remark } =
+                Box::pin(workloads.utilization(&query, &key, resource, via, patience(request.deadline)))
+                    .await?;
+            let mut merged = Merged::new(&tally, rule, merge::reply(&tally, &query.target, rule, version)?);
+            merged.details.remarks.extend(remark);
+            merged
         } else {
             self.ask_members(query, via, request.deadline, version, table).await?
         };
@@ -71,11 +90,7 @@ impl Server {
         version: &'static str,
         table: Option<TableRequest>,
     ) -> Result<Merged, ApiError> {
-        let remaining = deadline.saturating_duration_since(Instant::now());
-        let gathered = self
-            .fleet
-            .gather(&query, via, remaining.saturating_sub(LONGEST_RESERVE.min(remaining / 6)))
-            .await;
+        let gathered = self.fleet.gather(&query, via, patience(deadline)).await;
         if gathered.tally.weight() <= INLINE_MERGE_WEIGHT {
             return Ok(encode(&gathered, &query.target, version, table)?);
         }
@@ -100,6 +115,12 @@ impl Server {
             _deadline: deadline,
         }))
     }
+}
+
+/// How long members can be waited for.
+fn patience(deadline: Instant) -> Duration {
+    let remaining = deadline.saturating_duration_since(Instant::now());
+    remaining.saturating_sub(LONGEST_RESERVE.min(remaining / 6))
 }
 
 fn encode(

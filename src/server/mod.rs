@@ -28,11 +28,14 @@ use axum::extract::State;
 use axum::routing::get;
 use http::{HeaderValue, Response, header};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 pub use status::ApiError;
 
 use crate::cluster::budget::Budget;
+use crate::controllers::common::pod::Resource;
 use crate::controllers::fleet_metric::collect::Collectors;
+use crate::controllers::fleet_workload::{self, Workloads};
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::catalog::Catalog;
 use crate::server::auth::{Authenticator, Authorizer};
@@ -43,6 +46,8 @@ const JSON: &str = "application/json";
 pub struct Server {
     fleet: Arc<Fleet>,
     collectors: Vec<Arc<Collectors>>,
+    workloads: Option<Arc<Workloads>>,
+    started: Instant,
     authenticator: Authenticator,
     authorizer: Authorizer,
     metrics: Metrics,
@@ -61,6 +66,7 @@ impl Server {
     pub fn new(
         fleet: Arc<Fleet>,
         collectors: Vec<Arc<Collectors>>,
+        workloads: Option<Arc<Workloads>>,
         authenticator: Authenticator,
         authorizer: Authorizer,
         metrics: Metrics,
@@ -75,6 +81,8 @@ impl Server {
             unsent: Budget::new(fleet.settings.max_buffered_size),
             fleet,
             collectors,
+            workloads,
+            started: Instant::now(),
             authenticator,
             authorizer,
             metrics,
@@ -100,6 +108,8 @@ impl Server {
         let own = self.collectors.iter().flat_map(|kind| {
             kind.served.views.map(|view| format!("{}/{}", kind.served.resource, view.metric))
         });
+        let loads = Resource::ALL.map(|resource| format!("{}/{}", fleet_workload::RESOURCE, resource.name()));
+        let own = own.chain(loads.into_iter().filter(|_| self.workloads.is_some()));
         discovery::follow(&self.fleet, Arc::new(Catalog::of_namespaced(own)), &self.discovery).await
     }
 

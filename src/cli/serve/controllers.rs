@@ -9,9 +9,11 @@ use prometheus_client::metrics::counter::Counter;
 use super::access::Hub;
 use crate::cli::values::{GoArg, positive_duration};
 use crate::controllers::Writer;
+use crate::controllers::common::replicas::Watches;
 use crate::controllers::fleet_metric::collect::Collectors;
 use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
 use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
+use crate::controllers::fleet_workload::{WorkloadReconciler, Workloads, Writes};
 use crate::controllers::stage_pod_autoscaler::StageReconciler;
 use crate::fleet::Fleet;
 use crate::runtime::tasks::Tasks;
@@ -21,6 +23,7 @@ use crate::runtime::{Elector, LeaseSettings, Reconciler, run_keyed};
 enum Controller {
     FleetMetric,
     FleetPodAutoscaler,
+    FleetWorkload,
     KnativeMetric,
     StagePodAutoscaler,
     None,
@@ -29,6 +32,7 @@ enum Controller {
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Reconcilers")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(super) struct Flags {
     /// The kinds to reconcile on the hub
     #[arg(
@@ -36,12 +40,15 @@ pub(super) struct Flags {
         value_name = "LIST",
         value_enum,
         value_delimiter = ',',
-        default_value = "fleet-metric,fleet-pod-autoscaler"
+        default_value = "fleet-metric,fleet-pod-autoscaler,fleet-workload"
     )]
     controllers: Vec<Controller>,
     /// Let objects on the hub scrape pods in their own namespace of each member, with the members' credentials
     #[arg(long, go_bool())]
     allow_scrape: bool,
+    /// Let FleetWorkloads set the replicas of workloads in their own namespace of each member, with the members' credentials
+    #[arg(long, go_bool())]
+    allow_scale: bool,
     /// Let FleetPodAutoscalers keep a VPA in their own namespace of each member, with the members' credentials
     #[arg(long, go_bool())]
     pub allow_vpa: bool,
@@ -72,6 +79,7 @@ pub(super) struct Flags {
 pub(super) struct Reconciling {
     pub is_active: bool,
     pub collectors: Vec<Arc<Collectors>>,
+    pub workloads: Option<(Arc<Workloads>, Writes)>,
     /// For releasing the Lease at the end.
     pub elector: Option<Elector>,
     pub status_writes: Counter,
@@ -140,13 +148,35 @@ impl Flags {
                 started.collectors.push(collectors);
             }
         }
+        let watches = Arc::<Watches>::default();
+        if has(Controller::FleetWorkload) {
+            let (name, workloads) =
+                ("fleet-workload", Workloads::new(Arc::clone(fleet), Arc::clone(&watches)));
+            let writes = Writes {
+                leadership: tasks.leadership.clone(),
+                done: Counter::default(),
+                failed: Counter::default(),
+            };
+            let fleet_metrics = started.collectors.first().filter(|_| has(Controller::FleetMetric)).cloned();
+            tasks.spawn(name, Arc::clone(&workloads).follow(server.clone()));
+            let reconciler = WorkloadReconciler::new(
+                Arc::clone(&workloads),
+                writer.clone(),
+                writes.clone(),
+                self.allow_scale,
+                fleet_metrics,
+            );
+            run(name, reconciler, client, tasks);
+            started.workloads = Some((workloads, writes));
+        }
         if has(Controller::FleetPodAutoscaler) {
             let (name, leadership) = ("fleet-pod-autoscaler", tasks.leadership.clone());
             let sweeps = self.allow_vpa.then(|| Sweeps::new(Arc::clone(fleet), server.clone()));
             if let Some(sweeps) = sweeps.clone() {
                 tasks.spawn("vpa-sweep", sweeps.run(tasks.meters.of("vpa-sweep"), leadership.clone()));
             }
-            let reconciler = AutoscalerReconciler::new(Arc::clone(fleet), writer.clone(), leadership, sweeps);
+            let reconciler =
+                AutoscalerReconciler::new(Arc::clone(fleet), writer.clone(), leadership, sweeps, watches);
             tasks.spawn(name, reconciler.follow_roster());
             run(name, reconciler, client, tasks);
         }

@@ -26,7 +26,7 @@ use crate::runtime::tasks::Tasks;
 use crate::server::Server;
 use crate::server::auth::TrustStore;
 use crate::server::listener::{ListenOptions, Listener};
-use crate::server::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, logging};
+use crate::server::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, WorkloadState, logging};
 use crate::server::tls::ServingCertificate;
 use controllers::Reconciling;
 
@@ -110,7 +110,7 @@ impl Running {
 
         tasks
             .spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory, tasks.meters.clone()));
-        let Reconciling { is_active, collectors, elector, status_writes } =
+        let Reconciling { is_active, collectors, workloads, elector, status_writes } =
             flags.controllers.start(access.hub.as_ref(), &fleet, &mut tasks);
         let mut metrics = metrics(&fleet, certificate, Arc::clone(&access.authenticator.trust));
         tasks.meters.register(metrics.registry());
@@ -122,9 +122,13 @@ impl Running {
             );
             metrics.registry().register_collector(Box::new(Leader(tasks.leadership.clone())));
         }
+        if let Some((workloads, writes)) = workloads.clone() {
+            metrics.registry().register_collector(Box::new(WorkloadState(workloads, writes)));
+        }
         let server = Server::new(
             fleet,
             collectors,
+            workloads.map(|(workloads, _)| workloads),
             access.authenticator,
             access.authorizer,
             metrics,

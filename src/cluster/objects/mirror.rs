@@ -90,6 +90,12 @@ impl<T> Default for Mirrors<T> {
 }
 
 impl<T: Object> Mirrors<T> {
+    /// Only if someone has it already.
+    pub fn existing(&self, server: &ApiServer, collection: Collection) -> Option<Mirror<T>> {
+        let shared = self.0.lock().get(&(server.client.id(), collection))?.upgrade()?;
+        Some(Mirror { state: shared.state.clone(), shared })
+    }
+
     pub fn of(&self, server: &ApiServer, collection: Collection) -> Mirror<T> {
         let mut known = self.0.lock();
         let key = (server.client.id(), collection);

@@ -95,7 +95,10 @@ impl Reply {
         let is_about_us = matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         let said = status_message(&self.body).map(|message| format!(": {}", client.redact(&message)));
         let message = format!("answered {}{}", self.status.as_u16(), said.unwrap_or_default());
-        Failure::new(if is_about_us { Cause::Credentials } else { Cause::Status }, &message)
+        let mut failure =
+            Failure::new(if is_about_us { Cause::Credentials } else { Cause::Status }, &message);
+        failure.status = Some(self.status.as_u16());
+        failure
     }
 
     /// For the reply to `/apis`. A gateway that has lost its cluster answers 404 there too, as no API server does.

@@ -1,7 +1,9 @@
 //! What several kinds need.
 
 pub mod condition;
+pub mod pod;
 pub mod replicas;
+pub mod scale;
 pub mod selector;
 pub mod tracker;
 pub mod writer;

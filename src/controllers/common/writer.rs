@@ -68,6 +68,23 @@ impl About<'_> {
         }
     }
 
+    /// Sets the object's own replica count, unless it has changed since we read it.
+    pub async fn write_scale(&self, replicas: u32) -> anyhow::Result<()> {
+        let Key { namespace, name } = Key::of(self.object);
+        let api =
+            kube::Api::<DynamicObject>::namespaced_with(self.writer.hub.clone(), &namespace, self.resource);
+        let patch = Patch::Merge(
+            json!({"metadata": {"resourceVersion": self.object.resource_version()}, "spec": {"replicas": replicas}}),
+        );
+        match hub::call_once(Box::pin(api.patch_scale(&name, &PatchParams::default(), &patch))).await {
+            Err(error) if !error.is_conflict() && !error.is_not_found() => {
+                self.warn("UpdateFailed", "UpdateScale", &error.to_string()).await;
+                Err(error).with_context(|| format!("cannot write the scale of {namespace}/{name}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub async fn announce(&self, Condition { r#type, status, reason, message, .. }: &Condition) {
         let note = format!("{type} is {status:?} ({reason}). {message}");
         self.publish(EventType::Normal, "Updated", reason, note.trim_end()).await;
@@ -78,7 +95,7 @@ impl About<'_> {
     }
 
     /// Repeats with one reason and action fold into one Event. One that is lost is not worth another pass.
-    async fn publish(&self, type_: EventType, reason: &str, action: &str, note: &str) {
+    pub async fn publish(&self, type_: EventType, reason: &str, action: &str, note: &str) {
         let note = Some(escape(note, MAX_NOTE_LENGTH));
         let event = Event { type_, reason: reason.into(), note, action: action.into(), secondary: None };
         let reference = self.object.object_ref(self.resource);

@@ -66,13 +66,14 @@ impl AutoscalerReconciler {
         writer: Writer,
         leadership: Leadership,
         sweeps: Option<Arc<Sweeps>>,
+        scale_watches: Arc<Watches>,
     ) -> Self {
         Self {
             resource: ApiResource::erase::<FleetPodAutoscaler>(&()),
             fleet,
             writer,
             sweeps,
-            scale_watches: Arc::default(),
+            scale_watches,
             vpa_watches: Mirrors::default(),
             trackers: Trackers::new(leadership),
             objects: Arc::default(),

@@ -18,7 +18,7 @@ use super::Settings;
 use super::identity::{ClusterId, ClusterKey};
 use crate::base::moment::Moment;
 use crate::model::answer::Answer;
-use crate::model::merge::{Change, Held, History, Seen};
+use crate::model::merge::{Change, Held, History, Seen, Stake};
 use crate::model::query::Question;
 pub(super) use snapshot::Remembered;
 use store::FairStore;
@@ -28,12 +28,22 @@ const ENTRY_WEIGHT: usize = 192;
 /// With its key and its share of a tree's node.
 const HISTORY_WEIGHT: usize = 80;
 const LEAST_ROOM_FOR_HISTORIES: usize = 16 << 20;
+/// However short the hold, an answer lasts until an HPA whose member has a share has asked for it.
+const LEAST_KEPT_FOR: Duration = Duration::from_mins(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// How far ahead of ours another replica's clock may be.
 pub(super) const MAX_SKEW: Duration = Duration::from_secs(10);
 
-type Answers = FairStore<(ClusterId, Arc<Question>), (Arc<Answer>, Moment)>;
+type Answers = FairStore<(ClusterId, Arc<Question>), Kept>;
 type Histories = BTreeMap<ClusterId, History>;
+
+#[derive(Clone)]
+pub struct Kept {
+    pub answer: Arc<Answer>,
+    pub at: Moment,
+    /// When it last stood in for its member. It is kept from then, as one that has a share is held without end.
+    pub used_at: Moment,
+}
 
 pub struct Memory {
     hold_for: Duration,
@@ -105,18 +115,18 @@ impl Memory {
         at: Moment,
     ) {
         if answer.items.count() > 0 {
-            self.replace(self.answers.lock(), (cluster, Arc::clone(question)), (Arc::clone(answer), at));
+            self.replace(
+                self.answers.lock(),
+                (cluster, Arc::clone(question)),
+                Kept { answer: Arc::clone(answer), at, used_at: at },
+            );
         }
     }
 
-    fn replace(
-        &self,
-        mut answers: MutexGuard<'_, Answers>,
-        key: (ClusterId, Arc<Question>),
-        value: (Arc<Answer>, Moment),
-    ) {
+    fn replace(&self, mut answers: MutexGuard<'_, Answers>, key: (ClusterId, Arc<Question>), value: Kept) {
         let question = Arc::clone(&key.1);
-        let (old, weight) = (answers.take(namespace(&question), &key), answer_weight(&question, &value.0));
+        let (old, weight) =
+            (answers.take(namespace(&question), &key), answer_weight(&question, &value.answer));
         let dropped = answers.put(namespace(&question), (key, value), weight, old.is_some());
         // Large answers are freed after the lock is.
         drop(answers);
@@ -125,38 +135,43 @@ impl Memory {
         }
     }
 
-    /// The newest that is young enough, to any form of the question.
-    pub(super) fn held(&self, cluster: ClusterKey, forms: &[Arc<Question>], now: Moment) -> Option<Held> {
-        let mut answers = self.answers.lock();
+    /// The newest that is younger than `hold_for`, to any form of the question.
+    pub(super) fn held(
+        &self,
+        cluster: ClusterKey,
+        forms: &[Arc<Question>],
+        hold_for: Duration,
+        now: Moment,
+    ) -> Option<Held> {
+        let answers = self.answers.lock();
         let keys =
             forms.iter().flat_map(|form| [cluster.id, cluster.address].map(|id| (id, Arc::clone(form))));
-        let found = keys.filter_map(|key| Some((answers.get(namespace(&key.1), &key)?.1, key)));
-        let (at, key) =
-            found.filter(|(at, _)| is_within(*at, self.hold_for, now)).max_by_key(|(at, _)| *at)?;
-        // It is in use, so it goes to the back of the queue for being pushed out.
-        let question = Arc::clone(&key.1);
-        let (answer, _) = answers.take(namespace(&question), &key)?;
-        answers.put(
-            namespace(&question),
-            (key, (Arc::clone(&answer), at)),
-            answer_weight(&question, &answer),
-            true,
-        );
-        Some(Held { answer, age: now.since(at) })
+        let found = keys.filter_map(|key| Some((answers.get(namespace(&key.1), &key)?.clone(), key)));
+        let (kept, key) =
+            found.filter(|(kept, _)| is_within(kept.at, hold_for, now)).max_by_key(|(kept, _)| kept.at)?;
+        let held = Held { answer: Arc::clone(&kept.answer), age: now.since(kept.at) };
+        self.replace(answers, key, Kept { used_at: now, ..kept });
+        Some(held)
+    }
+
+    fn is_worth_keeping(&self, kept: &Kept, now: Moment) -> bool {
+        let is_in_use = is_within(kept.used_at, LEAST_KEPT_FOR, now) && kept.at <= now + MAX_SKEW;
+        is_in_use || is_within(kept.at, self.hold_for, now)
     }
 
     /// Adds what one query has seen of some clusters to their histories, and gives those in the same order.
     pub(super) fn note<'a>(
         &self,
         question: &Arc<Question>,
-        seen: impl Iterator<Item = (ClusterKey, &'a Seen)>,
+        seen: impl Iterator<Item = (ClusterKey, &'a Seen, Stake)>,
         now: Moment,
     ) -> Vec<(History, Change)> {
         self.sweep(now);
-        let note = |histories: &mut Histories, (cluster, seen): (ClusterKey, &Seen)| {
+        let note = |histories: &mut Histories, (cluster, seen, stake): (ClusterKey, &Seen, Stake)| {
             let earlier = histories.get(&cluster.id).or_else(|| histories.get(&cluster.address));
             let mut history = earlier.and_then(|earlier| self.current(*earlier, now)).unwrap_or_default();
             let change = history.note(seen, now, self.expect_for);
+            let change = if history.release(stake, self.expect_for) { Change::Released } else { change };
             histories.insert(cluster.id, history);
             (history, change)
         };
@@ -193,8 +208,8 @@ impl Memory {
             return;
         };
         *swept = now;
-        self.answers.lock().sweep(|(_, question), (answer, at)| {
-            is_within(*at, self.hold_for, now).then(|| answer_weight(question, answer))
+        self.answers.lock().sweep(|(_, question), kept| {
+            self.is_worth_keeping(kept, now).then(|| answer_weight(question, &kept.answer))
         });
         self.histories.lock().sweep(|question, histories| {
             histories.retain(|_, history| self.current(*history, now).is_some());

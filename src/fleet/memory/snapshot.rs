@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{MAX_SKEW, Memory, is_within, namespace};
+use super::{Kept, MAX_SKEW, Memory, namespace};
 use crate::base::moment::Moment;
 use crate::fleet::identity::ClusterId;
-use crate::model::answer::Answer;
 use crate::model::merge::History;
 use crate::model::query::Question;
 
@@ -16,7 +15,7 @@ pub struct Remembered {
     /// More than one query has asked it.
     pub is_repeated: bool,
     pub histories: Vec<(ClusterId, History)>,
-    pub answers: Vec<(ClusterId, Arc<Answer>, Moment)>,
+    pub answers: Vec<(ClusterId, Kept)>,
 }
 
 impl Remembered {
@@ -38,12 +37,12 @@ impl Memory {
                 Remembered { is_repeated, histories, ..Remembered::new(Arc::clone(question)) },
             );
         }
-        for ((cluster, question), (answer, at), is_repeated) in self.answers.lock().iter() {
-            if is_within(*at, self.hold_for, now) {
+        for ((cluster, question), kept, is_repeated) in self.answers.lock().iter() {
+            if self.is_worth_keeping(kept, now) {
                 let one =
                     all.entry(Arc::clone(question)).or_insert_with(|| Remembered::new(Arc::clone(question)));
                 one.is_repeated |= is_repeated;
-                one.answers.push((*cluster, Arc::clone(answer), *at));
+                one.answers.push((*cluster, kept.clone()));
             }
         }
         all.into_values().collect()
@@ -62,12 +61,13 @@ impl Memory {
                 }
             });
         }
-        for (cluster, answer, at) in answers.into_iter().filter(|(.., at)| is_within(*at, self.hold_for, now))
-        {
-            let key = (cluster, Arc::clone(&question));
-            let answers = self.answers.lock();
-            if answers.get(namespace(&question), &key).is_none_or(|(_, own)| *own < at) {
-                self.replace(answers, key, (answer, at));
+        for (cluster, kept) in answers.into_iter().filter(|(_, kept)| self.is_worth_keeping(kept, now)) {
+            let (key, answers) = ((cluster, Arc::clone(&question)), self.answers.lock());
+            if answers
+                .get(namespace(&question), &key)
+                .is_none_or(|own| (own.at, own.used_at) < (kept.at, kept.used_at))
+            {
+                self.replace(answers, key, kept);
             }
         }
     }

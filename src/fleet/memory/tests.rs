@@ -30,7 +30,7 @@ impl Memory {
     /// As a query that gets this value does.
     pub fn see(&self, cluster: ClusterKey, question: &Arc<Question>, answer: &Arc<Answer>, now: Moment) {
         self.hold(cluster.id, question, answer, now);
-        self.note(question, [(cluster, &Seen::Value(Arc::clone(answer)))].into_iter(), now);
+        self.note(question, [(cluster, &Seen::Value(Arc::clone(answer)), Stake::None)].into_iter(), now);
     }
 
     /// Whether a query that now gets no value would miss one, and the pod in what it could hold.
@@ -40,8 +40,9 @@ impl Memory {
         question: &Arc<Question>,
         now: Moment,
     ) -> (bool, Option<String>) {
-        let (history, _) = self.note(question, [(cluster, &Seen::NotServing(None))].into_iter(), now)[0];
-        let held = self.held(cluster, std::slice::from_ref(question), now);
+        let (history, _) =
+            self.note(question, [(cluster, &Seen::NotServing(None), Stake::None)].into_iter(), now)[0];
+        let held = self.held(cluster, std::slice::from_ref(question), self.hold_for, now);
         (
             history.is_recent(self.expect_for),
             held.map(|held| held.answer.items.custom().next().unwrap().name.into()),
@@ -85,4 +86,18 @@ fn a_clock_that_is_set_back_does_not_keep_an_answer_young() {
     let (memory, now, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 1));
     memory.see(east, &asked, &answer("web"), now + 60 * MINUTE);
     assert_eq!(memory.recalls(east, &asked, now).1, None);
+}
+
+#[test]
+fn an_answer_that_keeps_standing_in_outlasts_the_usual_hold() {
+    let (memory, start, east, asked) =
+        (memory(10_000), Moment::now(), cluster("east"), [question("shop", 1)]);
+    memory.see(east, &asked[0], &answer("web"), start);
+    for minutes in (1..60).chain([62]) {
+        memory.sweep(start + minutes * MINUTE);
+        assert_eq!(
+            memory.held(east, &asked, Duration::MAX, start + minutes * MINUTE).is_some(),
+            minutes < 60
+        );
+    }
 }

@@ -53,7 +53,7 @@ fn ranked(all: &[Remembered], now: Moment, expect_for: Duration) -> Vec<Part> {
             .histories
             .iter()
             .map(|(_, history)| history.asked_at)
-            .chain(one.answers.iter().map(|(.., at)| *at));
+            .chain(one.answers.iter().map(|(_, kept)| kept.used_at));
         let is_idle = times.max().is_none_or(|at| now.since(at) >= IDLE_AFTER);
         let expected = one.histories.iter().filter(|(_, history)| history.is_recent(expect_for)).count();
         let histories =
@@ -65,7 +65,7 @@ fn ranked(all: &[Remembered], now: Moment, expect_for: Duration) -> Vec<Part> {
             .answers
             .iter()
             .enumerate()
-            .map(|(place, (_, answer, _))| (Piece::Answer(place), answer.weight()));
+            .map(|(place, (_, kept))| (Piece::Answer(place), kept.answer.weight()));
         parts.extend(
             histories
                 .chain(answers)
@@ -98,8 +98,7 @@ fn trim(parts: &mut Vec<Part>, all: &[Remembered], room: usize) -> usize {
     parts.retain_mut(|part| {
         let one = &all[part.question];
         if let (Piece::Answer(place), None, true) = (part.piece, &part.json, used + part.size <= room) {
-            let (_, answer, at) = &one.answers[place];
-            part.json = encode_answer(&one.question, answer, *at);
+            part.json = encode_answer(&one.question, &one.answers[place].1);
             part.size = part.json.as_ref().map_or(usize::MAX, |json| json.get().len());
         }
         let fits = part.size <= room - used;

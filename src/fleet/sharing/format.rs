@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use crate::base::moment::Moment;
 use crate::fleet::identity::ClusterId;
-use crate::fleet::memory::{MAX_SKEW, Remembered};
+use crate::fleet::memory::{Kept, MAX_SKEW, Remembered};
 use crate::model::answer::{Answer, Coverage, Items};
 use crate::model::merge::History;
 use crate::model::query::{Api, Question, Via};
@@ -54,8 +54,11 @@ struct StoredQuestion {
 }
 
 #[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct StoredAnswer<R> {
     at: Moment,
+    /// When it last stood in for its member.
+    used_at: Option<Moment>,
     coverage: String,
     warnings: Vec<String>,
     /// As a member sends it.
@@ -75,25 +78,29 @@ pub(super) enum Unusable {
     Future,
 }
 
-pub(super) fn encode_answer(question: &Question, answer: &Answer, at: Moment) -> Option<Box<RawValue>> {
-    let (coverage, warnings) = (answer.coverage.name().into(), answer.warnings.clone());
-    serde_json::value::to_raw_value(&StoredAnswer {
-        at,
-        coverage,
-        warnings,
+pub(super) fn encode_answer(
+    question: &Question,
+    Kept { answer, at, used_at }: &Kept,
+) -> Option<Box<RawValue>> {
+    let stored = StoredAnswer {
+        at: *at,
+        used_at: (used_at != at).then_some(*used_at),
+        coverage: answer.coverage.name().into(),
+        warnings: answer.warnings.clone(),
         reply: answer.items.to_reply(question),
-    })
-    .ok()
+    };
+    serde_json::value::to_raw_value(&stored).ok()
 }
 
 /// It is checked against its question as any reply is, so it cannot hold another namespace's objects.
-fn decode_answer(question: &Question, json: &RawValue) -> Option<(Arc<Answer>, Moment)> {
-    let StoredAnswer::<&RawValue> { at, coverage, warnings, reply } =
+fn decode_answer(question: &Question, json: &RawValue) -> Option<Kept> {
+    let StoredAnswer::<&RawValue> { at, used_at, coverage, warnings, reply } =
         serde_json::from_str(json.get()).ok()?;
     let items = Items::parse(question, reply.get().as_bytes(), MAX_JSON_SIZE)
         .ok()
         .filter(|items| items.count() > 0)?;
-    Some((Arc::new(Answer { items, coverage: Coverage::from_name(coverage.as_bytes()), warnings }), at))
+    let answer = Arc::new(Answer { items, coverage: Coverage::from_name(coverage.as_bytes()), warnings });
+    Some(Kept { answer, at, used_at: used_at.unwrap_or(at) })
 }
 
 impl Document {
@@ -163,10 +170,9 @@ impl Document {
             let question = Arc::new(Question::restore(Api::of_group(&group)?, &path, Via::from_text(&via)?)?);
             let histories =
                 histories.into_iter().filter_map(|(place, history)| Some((*clusters.get(place)?, history)));
-            let answers = answers.into_iter().filter_map(|(place, json)| {
-                let (answer, at) = decode_answer(&question, &json)?;
-                Some((*clusters.get(place)?, answer, at))
-            });
+            let answers = answers
+                .into_iter()
+                .filter_map(|(place, json)| Some((*clusters.get(place)?, decode_answer(&question, &json)?)));
             Some(Remembered {
                 histories: histories.collect(),
                 answers: answers.collect(),

@@ -69,6 +69,8 @@ pub struct Failure {
     pub cause: Cause,
     message: Arc<str>,
     allows_holding: bool,
+    /// The HTTP status, if one was the failure.
+    pub status: Option<u16>,
 }
 
 impl Failure {
@@ -77,6 +79,7 @@ impl Failure {
             cause,
             message: escape(message, MAX_MESSAGE_LENGTH).into(),
             allows_holding: cause != Cause::NotReady,
+            status: None,
         }
     }
 

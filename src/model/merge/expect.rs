@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Held, Outcome};
+use super::stake::EMPTIED_WITHIN;
+use super::{Held, Outcome, Stake};
 use crate::base::duration;
 use crate::base::moment::{Moment, millis};
 use crate::base::timestamp::Timestamp;
@@ -38,6 +39,8 @@ pub struct Terms {
     pub hold_for: Duration,
     /// To count load that has moved twice is the safe side for a total, and for nothing else.
     pub holds_absent: bool,
+    /// A FleetWorkload counts on the member, so no FederatedHPA is correcting for it.
+    pub has_share: bool,
 }
 
 /// One member's past with one question.
@@ -63,6 +66,8 @@ pub enum Change {
     /// It has stopped having a value, or stopped answering.
     Worsened,
     GivenUp,
+    /// Its value went with its pods.
+    Released,
 }
 
 impl Seen {
@@ -129,6 +134,19 @@ impl History {
         }
     }
 
+    /// Stops expecting a value that went with the member's pods. Returns whether there was one.
+    pub fn release(&mut self, stake: Stake, expect_for: Duration) -> bool {
+        let (Stake::Emptied(emptied), Some(last)) = (stake, self.value_at) else { return false };
+        let went_with_pods =
+            self.empty_at.is_some() && last.since(emptied).max(emptied.since(last)) <= EMPTIED_WITHIN;
+        let is_released = went_with_pods && self.is_recent(expect_for);
+        if is_released {
+            // Past the time for telling of it, too.
+            self.empty_millis = millis(expect_for).saturating_mul(2);
+        }
+        is_released
+    }
+
     /// A question that nobody has asked for `expect_for` expects nothing.
     #[must_use]
     pub fn aged(self, now: Moment, expect_for: Duration) -> Self {
@@ -193,7 +211,7 @@ impl History {
             Seen::Failed(failure) | Seen::NotServing(Some(failure)) => failure,
         };
         let held = match self.empty_at {
-            _ if !failure.allows_holding() => None,
+            _ if !failure.allows_holding() && !terms.has_share => None,
             None => last_value(),
             Some(_) if is_expected => terms.holds_absent.then(last_value).flatten(),
             Some(at) => Some(Held { answer: Arc::default(), age: now.since(at) })

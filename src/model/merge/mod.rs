@@ -7,10 +7,12 @@ mod external;
 mod overflow;
 mod policy;
 mod resource;
+mod stake;
 
 pub use expect::{Change, History, Seen, Terms};
 pub use overflow::overflow_warning;
 pub use policy::{Contribution, Held, Outcome, Report, Tally};
+pub use stake::Stake;
 
 use crate::base::quantity::{Quantity, QuantityError};
 use crate::base::table::Table;

@@ -90,6 +90,13 @@ impl Tally {
         tally
     }
 
+    /// Puts other items in place of each contribution's, in their order.
+    pub fn replace_items(&mut self, items: impl Iterator<Item = Items>) {
+        for (part, items) in self.contributions.iter_mut().zip(items) {
+            part.answer = Arc::new(Answer { items, ..Answer::default() });
+        }
+    }
+
     /// Roughly the bytes that its answers take in memory.
     pub fn weight(&self) -> usize {
         self.contributions.iter().map(|part| part.answer.weight()).sum()

@@ -69,6 +69,11 @@ impl Query {
         Ok(Self { target, selector, objects, options })
     }
 
+    /// What selects series, without our reserved labels.
+    pub fn selector(&self) -> &Selector {
+        &self.selector
+    }
+
     /// Reads a path and query string below an API's version, such as `nodes/*/heat?labelSelector=gpu`.
     pub fn from_url(api: Api, url: &str) -> Result<Self, QueryError> {
         let (path, params) = url.split_once('?').unwrap_or((url, ""));

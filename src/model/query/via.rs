@@ -17,6 +17,11 @@ impl InstallationId {
         Self(format!("{hub}/{namespace}").chars().filter(|c| is_id_char(*c)).take(MAX_ID_LENGTH).collect())
     }
 
+    /// Whether a cluster with this UID is the hub.
+    pub fn is_on(&self, uid: &str) -> bool {
+        self.0.split('/').next() == Some(uid)
+    }
+
     /// A label value that stands for it, to mark what it owns in members.
     pub fn mark(&self) -> String {
         Digest::of(&self.0).short(16)

@@ -3,6 +3,7 @@
 pub mod logging;
 mod process;
 mod state;
+mod workloads;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 pub use state::{CertificateExpiry, FleetState, Leader};
+pub use workloads::WorkloadState;
 
 use crate::model::answer::Coverage;
 use crate::model::query::Api;

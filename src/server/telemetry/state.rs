@@ -13,7 +13,7 @@ use crate::fleet::{Entry, Fleet};
 use crate::model::answer::Cause;
 use crate::runtime::Leadership;
 
-fn family<L: EncodeLabelSet, M: EncodeMetric + TypedMetric>(
+pub(super) fn family<L: EncodeLabelSet, M: EncodeMetric + TypedMetric>(
     encoder: &mut DescriptorEncoder<'_>,
     name: &str,
     help: &str,
@@ -24,7 +24,7 @@ fn family<L: EncodeLabelSet, M: EncodeMetric + TypedMetric>(
     series.into_iter().try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
 }
 
-fn single(
+pub(super) fn single(
     encoder: &mut DescriptorEncoder<'_>,
     name: &str,
     help: &str,
@@ -38,7 +38,7 @@ fn single(
     )?)
 }
 
-fn gauge(value: impl TryInto<i64>) -> ConstGauge {
+pub(super) fn gauge(value: impl TryInto<i64>) -> ConstGauge {
     ConstGauge::new(value.try_into().unwrap_or(i64::MAX))
 }
 

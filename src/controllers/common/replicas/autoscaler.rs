@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::AutoscalerKind;
-use super::target::{Pods, Target};
+use super::target::Pods;
 use crate::cluster::objects::{Collection, Object};
+use crate::controllers::common::scale::Target;
 
 /// The fields of both kinds.
 #[derive(Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Autoscaler {
+pub struct Autoscaler {
     metadata: Metadata,
     spec: Spec,
     status: Status,
@@ -66,8 +67,12 @@ impl AutoscalerKind {
 }
 
 impl Autoscaler {
+    pub fn target(&self) -> &Target {
+        &self.spec.scale_target_ref
+    }
+
     /// Its desired and actual scale, and its pods.
-    pub fn summary(&self, source: AutoscalerKind, name: &str) -> (Option<i32>, Option<i32>, Pods) {
+    pub(super) fn summary(&self, source: AutoscalerKind, name: &str) -> (Option<i32>, Option<i32>, Pods) {
         if source == AutoscalerKind::PodAutoscaler {
             let revision = self.metadata.labels.revision.as_deref().unwrap_or(name);
             return (self.status.desired_scale, self.status.actual_scale, Pods::OfRevision(revision.into()));

@@ -11,9 +11,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
+use super::pod::{Phase, Pod};
+use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Mirrors, Object, State};
 use crate::model::answer::Failure;
-use autoscaler::Autoscaler;
+pub use autoscaler::Autoscaler;
 use target::{Pods, Selectors};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -68,7 +70,59 @@ impl Object for Terminating {
 #[derive(Default)]
 pub struct Watches {
     autoscalers: Mirrors<Autoscaler>,
-    pods: Mirrors<Terminating>,
+    terminating: Mirrors<Terminating>,
+    pods: Mirrors<Pod>,
+}
+
+impl Watches {
+    pub fn hpas(&self, server: &ApiServer, namespace: &str) -> Mirror<Autoscaler> {
+        self.autoscalers.of(server, AutoscalerKind::HorizontalPodAutoscaler.collection(namespace))
+    }
+
+    pub fn pods(&self, server: &ApiServer, namespace: &str) -> Mirror<Pod> {
+        self.pods.of(server, pods_in(namespace))
+    }
+}
+
+fn pods_in(namespace: &str) -> Collection {
+    Collection::new("v1", Some(namespace), "pods")
+}
+
+/// A watch of pods' metadata alone costs far less, but nothing beside a whole one that is there anyway.
+enum PodWatch {
+    Metadata(Mirror<Terminating>),
+    Whole(Mirror<Pod>),
+}
+
+impl PodWatch {
+    /// The terminating pods that `selector` matches, or all of them. `None` while the list is on its way.
+    fn count(&mut self, selector: Option<&Selector>) -> Option<Result<usize, Failure>> {
+        fn count_in<T: Object>(
+            state: &State<T>,
+            counts: impl Fn(&T) -> bool,
+        ) -> Option<Result<usize, Failure>> {
+            match state {
+                State::Loading => None,
+                State::Absent => Some(Err(Failure::invalid("it has no pods API"))),
+                State::Failed(failure) => Some(Err(failure.clone())),
+                State::Current(all) => Some(Ok(all.iter().filter(|(_, pod)| counts(pod)).count())),
+            }
+        }
+        match self {
+            Self::Metadata(pods) => pods.read(|state| {
+                count_in(state, |pod| {
+                    selector.is_none_or(|s| s.matches(|key| pod.metadata.labels.get(key).map(String::as_str)))
+                })
+            }),
+            Self::Whole(pods) => pods.read(|state| {
+                count_in(state, |pod| {
+                    pod.is_terminating
+                        && pod.phase == Phase::Running
+                        && selector.is_none_or(|s| s.matches(|key| pod.labels.get(key)))
+                })
+            }),
+        }
+    }
 }
 
 pub struct Reader {
@@ -78,7 +132,7 @@ pub struct Reader {
     source: AutoscalerKind,
     autoscalers: Mirror<Autoscaler>,
     /// Only while the autoscaler exists.
-    pods: Option<Mirror<Terminating>>,
+    pods: Option<PodWatch>,
     selectors: Selectors,
 }
 
@@ -104,7 +158,8 @@ impl Reader {
             reading.into_iter().for_each(&report);
             let pods_changed = async {
                 match &self.pods {
-                    Some(pods) => pods.changed().await,
+                    Some(PodWatch::Metadata(pods)) => pods.changed().await,
+                    Some(PodWatch::Whole(pods)) => pods.changed().await,
                     None => std::future::pending().await,
                 }
             };
@@ -135,28 +190,26 @@ impl Reader {
 
     async fn count_terminating(&mut self, wanted: &Pods) -> Option<Result<i32, Failure>> {
         let namespace = &self.key.namespace;
+        if !matches!(self.pods, Some(PodWatch::Whole(_)))
+            && let Some(whole) = self.watches.pods.existing(&self.server, pods_in(namespace))
+        {
+            self.pods = Some(PodWatch::Whole(whole));
+        }
         let pods = self.pods.get_or_insert_with(|| {
-            let running = Collection::new("v1", Some(namespace), "pods").with_fields("status.phase=Running");
-            self.watches.pods.of(&self.server, running)
+            let running = pods_in(namespace).with_fields("status.phase=Running");
+            PodWatch::Metadata(self.watches.terminating.of(&self.server, running))
         });
-        let has_any = pods.read(|state| matches!(state, State::Current(all) if all.iter().next().is_some()));
+        let all = pods.count(None);
+        let has_any = matches!(all, Some(Ok(1..)));
         // With no pod terminating, the selector is asked for just once: the pods of a deleted target outlive it.
         let is_needed = has_any || !self.selectors.has_tried(wanted);
         let selector =
             if is_needed { Some(self.selectors.of(wanted, &self.server, namespace).await) } else { None };
-        pods.peek(|state| match (state, selector.filter(|_| has_any)) {
-            (State::Loading, _) => None,
-            (State::Absent, _) => Some(Err(Failure::invalid("it has no pods API"))),
-            (State::Failed(failure), _) => Some(Err(failure.clone())),
-            (State::Current(_), Some(Err(failure))) => Some(Err(failure)),
-            (State::Current(_), None) => Some(Ok(0)),
-            (State::Current(all), Some(Ok(selector))) => {
-                let labels = all.iter().map(|(_, pod)| &pod.metadata.labels);
-                let count = labels
-                    .filter(|labels| selector.matches(|key| labels.get(key).map(String::as_str)))
-                    .count();
-                Some(Ok(count.try_into().unwrap_or(i32::MAX)))
-            }
-        })
+        let count = match selector.filter(|_| has_any) {
+            None => all?,
+            Some(Err(failure)) => Err(failure),
+            Some(Ok(selector)) => pods.count(Some(&selector))?,
+        };
+        Some(count.map(|count| count.try_into().unwrap_or(i32::MAX)))
     }
 }

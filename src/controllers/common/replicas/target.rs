@@ -2,27 +2,18 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::base::label::REVISION_LABEL;
 use crate::base::selector::{Requirement, Selector};
-use crate::cluster::objects::{ApiServer, Collection};
+use crate::cluster::objects::ApiServer;
+use crate::controllers::common::scale::{Scale, Served, Target};
 use crate::model::answer::{Cause, Failure};
-use crate::model::query::is_safe_segment;
 
 /// A subresource cannot be watched. Selectors rarely change, and the HPA controller itself looks every 15 s.
 const KEPT_FOR: Duration = Duration::from_secs(10);
 /// So that a burst of pods' events causes no burst of failing calls.
 const FAILURE_KEPT_FOR: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Target {
-    api_version: String,
-    kind: String,
-    name: String,
-}
 
 /// How an autoscaler's pods are found.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,7 +52,7 @@ impl Selectors {
         let answer = match self.0.take().filter(|last| last.target == *target) {
             Some(last) if Instant::now() < last.until => last,
             last => {
-                let found = Box::pin(target.selector(server, namespace)).await;
+                let found = Box::pin(selector(target, server, namespace)).await;
                 let until =
                     Instant::now() + if matches!(found, Ok(Some(_))) { KEPT_FOR } else { FAILURE_KEPT_FOR };
                 let gone = || Failure::new(Cause::Configuration, "its HPA's target does not exist");
@@ -74,50 +65,18 @@ impl Selectors {
     }
 }
 
-#[derive(Deserialize)]
-struct Discovery {
-    resources: Vec<Resource>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    name: String,
-    kind: String,
-}
-
-#[derive(Deserialize)]
-struct Scale {
-    status: ScaleStatus,
-}
-
-#[derive(Deserialize)]
-struct ScaleStatus {
-    #[serde(default)]
-    selector: String,
-}
-
-impl Target {
-    /// `None` if it does not exist.
-    async fn selector(&self, server: &ApiServer, namespace: &str) -> Result<Option<Selector>, Failure> {
-        let unusable = |why| Failure::new(Cause::Configuration, &format!("its HPA's target {why}"));
-        let api_version = if self.api_version.is_empty() { "v1" } else { &self.api_version };
-        if !api_version.splitn(2, '/').chain([self.name.as_str()]).all(is_safe_segment) {
-            return Err(unusable("has an impossible name or apiVersion"));
-        }
-        let collection = |plural: &str| Collection::new(api_version, Some(namespace), plural);
-        let discovery: Option<Discovery> = server.object(collection("").discovery_path()).await?;
-        let mut resources = discovery.into_iter().flat_map(|discovery| discovery.resources);
-        // That also passes over subresources, whose names hold a slash.
-        let resource =
-            resources.find(|resource| resource.kind == self.kind && is_safe_segment(&resource.name));
-        let resource = resource.ok_or_else(|| unusable("is of a kind that it does not serve"))?;
-        let Some(Scale { status }) =
-            server.object(collection(&resource.name).path_of(&[&self.name, "scale"])).await?
-        else {
-            return Ok(None);
-        };
-        // The empty selector would match every pod in the namespace.
-        let selector = status.selector.parse().ok().filter(|selector: &Selector| !selector.is_empty());
-        selector.map(Some).ok_or_else(|| unusable("has no valid selector in its scale"))
+/// `None` if the target does not exist.
+async fn selector(target: &Target, server: &ApiServer, namespace: &str) -> Result<Option<Selector>, Failure> {
+    let unusable = |why| Failure::new(Cause::Configuration, &format!("its HPA's target {why}"));
+    if !target.is_possible() {
+        return Err(unusable("has an impossible name or apiVersion"));
     }
+    let scale: Option<Scale> = match target.find(server, namespace).await? {
+        Served::Not => return Err(unusable("is of a kind that it does not serve")),
+        Served::WithoutScale => None,
+        Served::At(path) => server.object(path).await?,
+    };
+    scale
+        .map(|scale| scale.selector().ok_or_else(|| unusable("has no valid selector in its scale")))
+        .transpose()
 }

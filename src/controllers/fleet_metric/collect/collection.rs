@@ -15,7 +15,7 @@ use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Coverage, Items, Sample};
-use crate::model::merge::{self, Held, History, Report, Seen, Tally, Terms};
+use crate::model::merge::{self, Held, History, Report, Seen, Stake, Tally, Terms};
 
 const NAME_LIST_SIZE: usize = 512;
 
@@ -27,6 +27,7 @@ pub(super) struct Observation {
     pub history: History,
     /// Their last value, and its age. It stands in for a member that we have never sampled.
     pub last_value: Option<(Sampled, Duration)>,
+    pub stake: Stake,
 }
 
 /// A nested hub also says how whole its answer is.
@@ -39,7 +40,7 @@ pub(super) struct Sampled {
 
 impl From<Seen<Sampled>> for Observation {
     fn from(seen: Seen<Sampled>) -> Self {
-        Self { seen, at: Moment::now(), history: History::default(), last_value: None }
+        Self { seen, at: Moment::now(), history: History::default(), last_value: None, stake: Stake::None }
     }
 }
 
@@ -51,12 +52,20 @@ struct MemberRecord {
     lacking_since: Option<Instant>,
     /// Our own, which outlasts an interval in which the fleet's memory forgets the question.
     history: History,
+    stake: Stake,
 }
 
 impl MemberRecord {
     fn new() -> Self {
         let (window, history) = (Window::default(), History::default());
-        Self { window, last: None, seen: Seen::NotServing(None), lacking_since: None, history }
+        Self {
+            window,
+            last: None,
+            seen: Seen::NotServing(None),
+            lacking_since: None,
+            history,
+            stake: Stake::None,
+        }
     }
 
     fn push(&mut self, at: Instant, sampled: Sampled, age: Duration, plan: &Plan) {
@@ -105,8 +114,9 @@ impl Collection {
     /// Returns whether more than a value has changed.
     pub fn record(&mut self, member: Arc<str>, at: Instant, observation: Observation) -> bool {
         let (record, terms) = (self.members.entry(member).or_insert_with(MemberRecord::new), self.terms);
-        let Observation { seen, history, last_value, .. } = observation;
+        let Observation { seen, history, last_value, stake, .. } = observation;
         let before = record.state();
+        record.stake = stake;
         record.history.note(&seen, observation.at, terms.expect_for);
         record.history = record.history.merged(history);
         let seen = seen.and_then(|sampled| {
@@ -116,7 +126,7 @@ impl Collection {
         if matches!(seen, Seen::Value(())) {
             record.lacking_since = None;
         } else if record.history.is_rightly_empty(terms)
-            || seen.failure().is_some_and(|why| !why.allows_holding())
+            || seen.failure().is_some_and(|why| !why.allows_holding() && stake != Stake::Share)
         {
             // Its load is counted elsewhere, and must not go on counting here when it is back.
             (record.window, record.last, record.lacking_since) = (Window::default(), None, Some(at));
@@ -157,6 +167,7 @@ impl Collection {
                 Arc::new(Answer { items, coverage: last.coverage, warnings: last.warnings.clone() })
             });
             let seen = record.seen.clone().and_then(|()| Seen::Value(answer.clone().unwrap_or_default()));
+            let terms = terms.with(record.stake);
             let last_value = || {
                 let is_young = record.lacking_since?.elapsed() < terms.hold_for;
                 Some(Held { answer: answer?, age: record.window.last_sampled()?.elapsed() })
@@ -168,6 +179,14 @@ impl Collection {
             }
         };
         self.members.iter().map(report).collect()
+    }
+
+    /// The mean of each member whose latest sample has a value.
+    pub fn fresh(&self, span: Span) -> impl Iterator<Item = (&Arc<str>, Quantity)> {
+        let fresh = self.members.iter().filter(|(_, record)| matches!(record.seen, Seen::Value(())));
+        fresh.filter_map(move |(member, record)| {
+            Some((member, self.sample(record, View { metric: "", series: 0, span })?.value))
+        })
     }
 
     fn sample(&self, record: &MemberRecord, view: View) -> Option<Sample> {

@@ -1,6 +1,6 @@
 //! The collections of one kind of object: starting, changing and stopping them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -103,8 +103,9 @@ impl Collectors {
         *next_start = Instant::now().max(*next_start + START_SPACING);
         let sampler = Sampler::new(Arc::clone(&self.fleet), collection, key, Arc::clone(&self.changes));
         let has_panicked = self.has_panicked.clone();
-        let run =
-            AssertUnwindSafe(sampler.run(*next_start)).catch_unwind().map(move |_| has_panicked.cancel());
+        let run = AssertUnwindSafe(sampler.run(*next_start, self.served.kind))
+            .catch_unwind()
+            .map(move |_| has_panicked.cancel());
         AbortOnDropHandle::new(tokio::spawn(run))
     }
 
@@ -129,6 +130,18 @@ impl Collectors {
             }
             Err(why) => Snapshot { progress: Progress::Unusable(why.clone()), stable: None, panic: None },
         })
+    }
+
+    /// Each member's fresh mean over the stable window. `None` until there has been a try at them.
+    pub fn stable_by_member(&self, key: &Key) -> Result<Option<HashMap<Arc<str>, f64>>, String> {
+        let Some(listing) = self.listing.lock().clone() else { return Ok(None) };
+        let objects = self.objects.read();
+        let collection =
+            listing.and_then(|()| objects.get(key).ok_or("it does not exist")?.collection.clone())?;
+        let collection = collection.lock();
+        let means =
+            collection.fresh(Span::Stable).map(|(member, mean)| (Arc::clone(member), mean.nanos() as f64));
+        Ok(collection.has_begun.then(|| means.collect()))
     }
 
     /// The objects at start-up have had their first samples, or have had long enough. Later ones do not count.

@@ -10,6 +10,7 @@ use crate::base::digest::Digest;
 use crate::base::moment::Moment;
 use crate::base::quantity::Quantity;
 use crate::fleet::inventory::MemberSpec;
+use crate::fleet::stakes::MetricId;
 use crate::fleet::{Cluster, Fleet, Recall, Recalled, Round};
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Failure, Items, Sample};
@@ -36,14 +37,17 @@ pub(super) trait Method: Sync {
 pub(super) struct Querying(Round);
 
 impl Querying {
-    pub fn new(fleet: &Arc<Fleet>, query: &Query, plan: &Plan) -> Self {
+    pub fn new(fleet: &Arc<Fleet>, query: &Query, plan: &Plan, served_as: MetricId) -> Self {
         // A nested hub must add up its pods, whatever we then do with its total.
         let is_total = matches!(&query.target, Target::Custom(target) if target.name.is_none());
         let mut query = query.clone();
         query.options.merge = Some(if is_total { MergeRule::Sum } else { plan.rule });
         query.options.on_failure = Some(plan.on_failure);
         query.options.expect = plan.expect;
-        Self(fleet.round(&query, Via::origin(&fleet.settings.id), 2 * fleet.settings.member_timeout))
+        let mut round =
+            fleet.round(&query, Via::origin(&fleet.settings.id), 2 * fleet.settings.member_timeout);
+        round.recall.metric = Some(served_as);
+        Self(round)
     }
 }
 
@@ -68,11 +72,12 @@ impl Method for Querying {
 /// What was seen, beside what the fleet's memory has.
 fn recalled(recall: &Recall, cluster: &Cluster, seen: Seen) -> Observation {
     let at = Moment::now();
-    let Recalled { history, last_value } = recall.note(cluster, &seen, at).unwrap_or_default();
+    let Recalled { history, last_value, stake } = recall.note(cluster, &seen, at).unwrap_or_default();
     Observation {
         seen: seen.and_then(|answer| total(&answer).map_or_else(Seen::Failed, Seen::Value)),
         at,
         history,
+        stake,
         last_value: last_value.and_then(|held| Some((total(&held.answer).ok()?, held.age))),
     }
 }
@@ -95,9 +100,15 @@ pub(super) struct Scraping<'a> {
 }
 
 impl<'a> Scraping<'a> {
-    pub fn new(fleet: &'a Arc<Fleet>, namespace: &'a str, scrape: &'a Scrape, plan: &Plan) -> Self {
+    pub fn new(
+        fleet: &'a Arc<Fleet>,
+        namespace: &'a str,
+        scrape: &'a Scrape,
+        plan: &Plan,
+        served_as: MetricId,
+    ) -> Self {
         let recall = question(namespace, scrape)
-            .map(|asked| Recall::of_samples(fleet, asked, plan.terms(&fleet.settings)));
+            .map(|asked| Recall::of_samples(fleet, asked, plan.terms(&fleet.settings), served_as));
         Self { fleet, namespace, scrape, subject: scrape.subject(), young_for: plan.stable_window, recall }
     }
 }

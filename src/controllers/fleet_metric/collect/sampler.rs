@@ -13,6 +13,7 @@ use super::collection::{Collection, Observation};
 use super::method::{Method, Querying, Scraping};
 use super::{Plan, Progress, SampleSource};
 use crate::cluster::objects::Key;
+use crate::fleet::stakes::MetricId;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::{Cause, Failure};
 use crate::model::merge::Seen;
@@ -59,17 +60,19 @@ impl Sampler {
     }
 
     /// Runs for ever. If the fleet is still starting, the objects' first samples keep their spacing from when it is ready.
-    pub async fn run(mut self, start: Instant) {
+    pub async fn run(mut self, start: Instant, kind: &str) {
         let delay = start.saturating_duration_since(Instant::now());
         _ = self.fleet.watch_roster().wait_for(|roster| roster.is_ready).await;
         let ticks = Ticks { due: Instant::now() + delay, interval: self.plan.interval, is_first: true };
         let (fleet, plan) = (Arc::clone(&self.fleet), self.plan.clone());
+        let served_as = MetricId::of_own(&self.key.namespace, kind, &self.key.name);
         match &plan.source {
             SampleSource::Query(query) => {
-                Box::pin(self.sample(&Querying::new(&fleet, query, &plan), ticks)).await;
+                Box::pin(self.sample(&Querying::new(&fleet, query, &plan, served_as), ticks)).await;
             }
             SampleSource::Scrape { namespace, scrape } => {
-                Box::pin(self.sample(&Scraping::new(&fleet, namespace, scrape, &plan), ticks)).await;
+                Box::pin(self.sample(&Scraping::new(&fleet, namespace, scrape, &plan, served_as), ticks))
+                    .await;
             }
         }
     }

@@ -80,8 +80,14 @@ pub fn in_order(items: &[Item<'_>]) -> Vec<(usize, bool)> {
 impl List {
     /// For a value that we have made ourselves.
     pub fn of_one(about: About<'_>, name: &str, sample: Sample) -> Option<Self> {
+        Self::of(about, [(name, sample)])
+    }
+
+    /// Likewise, for items that are in name order.
+    pub fn of<'a>(about: About<'_>, items: impl IntoIterator<Item = (&'a str, Sample)>) -> Option<Self> {
         let mut list = Self::default();
-        list.describe(about).and_then(|()| list.push(name, sample)).ok().map(|()| list)
+        list.describe(about).ok()?;
+        items.into_iter().try_for_each(|(name, sample)| list.push(name, sample)).ok().map(|()| list)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {

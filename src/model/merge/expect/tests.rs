@@ -9,6 +9,7 @@ const RECENT: Terms = Terms {
     expect_for: Duration::from_mins(15),
     hold_for: Duration::from_mins(5),
     holds_absent: true,
+    has_share: false,
 };
 
 fn minute(count: u32) -> Moment {
@@ -91,6 +92,29 @@ fn the_message_says_when_it_last_had_a_value_and_how_to_stop_expecting_one() {
         "its value is absent; it last had one at 1970-01-01T01:30:00Z. If it should have none, wait 15m or use \
          fleetmetrics.dev/expect=none"
     );
+}
+
+#[test]
+fn only_a_value_that_goes_with_the_last_pod_is_released() {
+    for (last_value, then, want) in [
+        (10, '-', true),
+        (6, '-', true),
+        (15, '-', true),
+        (4, '-', false),
+        (16, '-', false),
+        (10, 'f', false),
+    ] {
+        let mut history = History::default();
+        history.note(&seen('v'), minute(last_value), RECENT.expect_for);
+        history.note(&seen(then), minute(17), RECENT.expect_for);
+        assert_eq!(
+            history.release(Stake::Emptied(minute(10)), RECENT.expect_for),
+            want,
+            "{last_value} {then}"
+        );
+        let outcome = history.outcome(seen(then), RECENT, minute(17), || None);
+        assert_eq!(matches!(outcome, Outcome::Answered(_)), want);
+    }
 }
 
 proptest! {

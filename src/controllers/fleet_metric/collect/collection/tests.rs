@@ -24,8 +24,13 @@ impl Rig {
             on_failure,
             expect: Some(expect),
         };
-        let terms =
-            Terms { expect, expect_for: 30 * SECOND, hold_for: 10 * SECOND, holds_absent: rule.is_total() };
+        let terms = Terms {
+            expect,
+            expect_for: 30 * SECOND,
+            hold_for: 10 * SECOND,
+            holds_absent: rule.is_total(),
+            has_share: false,
+        };
         Self {
             collection: Collection { has_begun: true, ..Collection::new(plan, terms) },
             now: Moment::now(),
@@ -118,8 +123,13 @@ async fn a_new_replica_holds_and_expects_what_another_saw_for_the_time_that_is_l
     let (mut rig, mut history) = (Rig::usual(), History::default());
     history.note(&value(40), rig.now, SECOND);
     rig.now = rig.now + 6 * SECOND;
-    let recalled =
-        Observation { seen: none(), at: rig.now, history, last_value: Some((sampled(40), 6 * SECOND)) };
+    let recalled = Observation {
+        seen: none(),
+        at: rig.now,
+        history,
+        last_value: Some((sampled(40), 6 * SECOND)),
+        stake: Stake::None,
+    };
     rig.collection.record("west".into(), Instant::now(), recalled);
     assert_eq!(rig.run(3, [value(30), none()]).await, both("70"));
     assert_eq!(rig.run(1, [value(30), none()]).await, both("30"));

@@ -1,0 +1,207 @@
+//! What we keep of a member's pod: whether it runs, and what it requests.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::quantity::Quantity;
+use crate::base::timestamp::Timestamp;
+use crate::cluster::objects::Object;
+use crate::model::answer::Labels;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Cpu,
+    Memory,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(from = "WirePod")]
+pub struct Pod {
+    pub labels: Labels,
+    pub is_terminating: bool,
+    pub phase: Phase,
+    pub started: Option<Timestamp>,
+    /// Its Ready condition, which may be Unknown, and when that last changed.
+    pub ready: Option<(Option<bool>, Option<Timestamp>)>,
+    pub is_scheduled: bool,
+    pub unschedulable_since: Option<Timestamp>,
+    /// In thousandths, for each [`Resource`]; or the container that has none.
+    requests: [Result<i64, Box<str>>; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+impl Object for Pod {}
+
+impl Resource {
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+        }
+    }
+}
+
+impl Pod {
+    /// It counts as one of its workload's replicas.
+    pub fn is_live(&self) -> bool {
+        !self.is_terminating && !matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_live() && matches!(self.ready, Some((Some(true), _)))
+    }
+
+    pub fn request(&self, resource: Resource) -> Result<i64, &str> {
+        self.requests[resource as usize].as_ref().copied().map_err(AsRef::as_ref)
+    }
+}
+
+/// As Go's `MilliValue`, which rounds up.
+pub fn thousandths(text: &str) -> Option<i64> {
+    let nanos = u128::try_from(text.parse::<Quantity>().ok()?.nanos()).ok()?;
+    nanos.div_ceil(1_000_000).try_into().ok()
+}
+
+type Amounts = BTreeMap<String, String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WirePod {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    labels: Labels,
+    deletion_timestamp: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: Resources,
+    overhead: Amounts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    resources: Resources,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    requests: Amounts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Phase,
+    start_time: Option<Timestamp>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+impl Spec {
+    /// As the HPA works it out.
+    fn request(&self, resource: Resource) -> Result<i64, Box<str>> {
+        let amount = |amounts: &Amounts| amounts.get(resource.name()).and_then(|text| thousandths(text));
+        let is_sidecar = |container: &&Container| container.restart_policy == "Always";
+        let lasting = self.containers.iter().chain(self.init_containers.iter().filter(is_sidecar));
+        let has_pod_level = Resource::ALL.iter().any(|any| self.resources.requests.contains_key(any.name()));
+        if !has_pod_level {
+            let mut requests =
+                lasting.map(|one| amount(&one.resources.requests).ok_or_else(|| one.name.as_str().into()));
+            return requests
+                .try_fold(0, |sum: i64, request: Result<_, Box<str>>| Ok(sum.saturating_add(request?)));
+        }
+        let of = |container: &Container| amount(&container.resources.requests).unwrap_or_default();
+        let (mut sidecars, mut peak) = (0_i64, lasting.map(of).fold(0, i64::saturating_add));
+        for container in &self.init_containers {
+            peak = peak.max(sidecars.saturating_add(of(container)));
+            sidecars = sidecars.saturating_add(if is_sidecar(&container) { of(container) } else { 0 });
+        }
+        let request = amount(&self.resources.requests)
+            .unwrap_or(peak)
+            .saturating_add(amount(&self.overhead).unwrap_or_default());
+        if request > 0 { Ok(request) } else { Err("*".into()) }
+    }
+}
+
+impl From<WirePod> for Pod {
+    fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
+        let condition = |kind: &str| status.conditions.iter().find(|condition| condition.r#type == kind);
+        let truth = |condition: &Condition| condition.status.to_ascii_lowercase().parse::<bool>().ok();
+        let scheduled = condition("PodScheduled");
+        let unschedulable =
+            scheduled.filter(|one| truth(one) == Some(false) && one.reason == "Unschedulable");
+        Self {
+            labels: metadata.labels,
+            is_terminating: metadata.deletion_timestamp.is_some(),
+            phase: status.phase,
+            started: status.start_time,
+            ready: condition("Ready").map(|ready| (truth(ready), ready.last_transition_time)),
+            is_scheduled: status.phase != Phase::Pending || scheduled.and_then(truth) == Some(true),
+            unschedulable_since: unschedulable.and_then(|one| one.last_transition_time),
+            requests: Resource::ALL.map(|resource| spec.request(resource)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn requests_are_the_hpas() {
+        let container = |name, cpu: &str| json!({"name": name, "resources": {"requests": {"cpu": cpu}}});
+        let mut sidecar = container("sidecar", "50m");
+        sidecar["restartPolicy"] = "Always".into();
+        let (main, init) = (json!([container("main", "200m")]), json!([sidecar, container("setup", "1")]));
+        let pod_level = |resource: &str| json!({"requests": {resource: "500m"}});
+        for (spec, want) in [
+            (json!({"containers": main, "initContainers": init, "overhead": {"cpu": "1"}}), Ok(250)),
+            (json!({"containers": [container("main", "1"), {"name": "bare"}]}), Err("bare")),
+            (
+                json!({"containers": [{"name": "bare"}], "resources": pod_level("cpu"), "overhead": {"cpu": "10m"}}),
+                Ok(510),
+            ),
+            (json!({"containers": main, "initContainers": init, "resources": pod_level("memory")}), Ok(1050)),
+        ] {
+            let pod = Pod::deserialize(&json!({"spec": spec})).unwrap();
+            assert_eq!(pod.request(Resource::Cpu), want, "{spec}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A workload in one cluster, through its scale subresource.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::selector::Selector;
+use crate::cluster::objects::{ApiServer, Collection};
+use crate::model::answer::Failure;
+use crate::model::query::is_safe_segment;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Target {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+/// How a server has a target's kind.
+pub enum Served {
+    Not,
+    WithoutScale,
+    /// With the path of the target's scale.
+    At(String),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Scale {
+    spec: ScaleSpec,
+    status: ScaleStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ScaleSpec {
+    /// Zero is left out.
+    replicas: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ScaleStatus {
+    selector: String,
+}
+
+#[derive(Deserialize)]
+struct Discovery {
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    name: String,
+    kind: String,
+}
+
+impl Scale {
+    pub fn replicas(&self) -> u32 {
+        self.spec.replicas
+    }
+
+    /// Never the empty one, which would match every pod in the namespace.
+    pub fn selector(&self) -> Option<Selector> {
+        self.status.selector.parse().ok().filter(|selector: &Selector| !selector.is_empty())
+    }
+}
+
+impl Target {
+    fn version(&self) -> &str {
+        if self.api_version.is_empty() { "v1" } else { &self.api_version }
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// In whichever version. An HPA may leave the group out.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.kind, &self.name) == (&other.kind, &other.name)
+            && (self.group() == other.group() || self.api_version.is_empty() || other.api_version.is_empty())
+    }
+
+    /// Whether its parts can stand in a path.
+    pub fn is_possible(&self) -> bool {
+        self.version().splitn(2, '/').chain([self.name.as_str()]).all(is_safe_segment)
+    }
+
+    pub fn collection(&self, namespace: &str, plural: &str) -> Collection {
+        Collection::new(self.version(), Some(namespace), plural)
+    }
+
+    /// For one that [`Self::is_possible`].
+    pub async fn find(&self, server: &ApiServer, namespace: &str) -> Result<Served, Failure> {
+        let discovery: Option<Discovery> =
+            server.object(self.collection(namespace, "").discovery_path()).await?;
+        let resources = discovery.map(|discovery| discovery.resources).unwrap_or_default();
+        // That also passes over subresources, whose names hold a slash.
+        let found =
+            resources.iter().find(|resource| resource.kind == self.kind && is_safe_segment(&resource.name));
+        let Some(Resource { name: plural, .. }) = found else { return Ok(Served::Not) };
+        Ok(if resources.iter().any(|resource| resource.name == format!("{plural}/scale")) {
+            Served::At(self.collection(namespace, plural).path_of(&[&self.name, "scale"]))
+        } else {
+            Served::WithoutScale
+        })
+    }
+}

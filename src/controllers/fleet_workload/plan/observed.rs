@@ -1,0 +1,53 @@
+//! What is seen of a workload in one member.
+
+use std::sync::Arc;
+
+use crate::base::moment::Moment;
+use crate::model::answer::{Cause, Failure};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Observed {
+    Failed(Failure),
+    /// The member has no such kind.
+    NoKind,
+    /// It has the kind, which has no scale subresource or no selector in it.
+    NoScale,
+    NoTarget,
+    Found(Found),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Found {
+    /// The target's count, or the one that we are writing.
+    pub replicas: u32,
+    pub is_writing: bool,
+    /// Why our last write failed, until one would succeed.
+    pub write_failure: Option<Failure>,
+    /// The name of an HPA there that scales it.
+    pub rival: Option<Arc<str>>,
+    /// Those that are neither finished nor being deleted.
+    pub pods: u32,
+    pub scheduled: u32,
+    pub ready: u32,
+    /// For the pod that has been so for longest.
+    pub unschedulable_since: Option<Moment>,
+    /// As a ReplicaSet does. A StatefulSet goes by number, and other kinds may do anything.
+    pub drops_unready_first: bool,
+}
+
+impl Found {
+    /// The pods that are sure to be ready once its count is `replicas`.
+    pub fn ready_at(&self, replicas: u32) -> u32 {
+        if self.drops_unready_first {
+            self.ready.min(replicas)
+        } else {
+            self.ready.saturating_sub(self.pods.saturating_sub(replicas))
+        }
+    }
+}
+
+/// Whether the member may well be sound, and only our calls are not. To fail it over would mend nothing.
+pub(super) fn is_refusal(failure: &Failure) -> bool {
+    matches!(failure.cause, Cause::Credentials | Cause::Configuration | Cause::TooLarge | Cause::Overloaded)
+        || failure.status.is_some_and(|status| status < 500 && status != 404)
+}

@@ -1,0 +1,116 @@
+//! Each member's state, from what is seen of it and for how long that has been so.
+
+use std::time::Duration;
+
+use super::observed::is_refusal;
+use super::{Member, Observed, Situation};
+use crate::base::moment::Moment;
+use crate::controllers::fleet_workload::schema::{MemberStatus, State};
+use crate::model::answer::Cause;
+
+/// A member that was failed over must answer for this long, or for `failoverAfter` if that is shorter.
+const STEADY_AFTER: Duration = Duration::from_secs(30);
+/// The members that a workload does not select give no word when they are back.
+const LOOK_FOR_CONTACT_AFTER: Duration = Duration::from_secs(5);
+
+/// A new leader starts them afresh, which can only delay a move.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Timers {
+    silent_since: Option<Moment>,
+    answering_since: Option<Moment>,
+}
+
+pub(super) struct Standing {
+    pub state: State,
+    pub message: Option<String>,
+    /// When it may change with no news from the member.
+    pub due: Option<Moment>,
+}
+
+impl Standing {
+    fn new(state: State, message: impl Into<String>) -> Self {
+        Self { state, message: Some(message.into()), due: None }
+    }
+
+    fn until(self, due: Option<Moment>) -> Self {
+        Self { due, ..self }
+    }
+}
+
+impl Situation<'_> {
+    /// If nobody else answers, the likelier fault is the hub's.
+    pub(super) fn may_fail_over(&self) -> bool {
+        let answers = |member: &Member| match &member.observed {
+            Observed::Failed(failure) => {
+                failure.status.is_some() && is_refusal(failure) && member.is_hub == Some(false)
+            }
+            Observed::Found(_) => member.is_hub != Some(true),
+            // With no UID it may be one of the hub's own adapters.
+            _ => member.is_hub == Some(false),
+        };
+        self.are_sources_loaded && (self.do_others_answer || self.members.iter().any(answers))
+    }
+
+    pub(super) fn standing(
+        &self,
+        member: &Member,
+        before: Option<&MemberStatus>,
+        timers: &mut Timers,
+        may_fail_over: bool,
+    ) -> Standing {
+        let (now, was) = (self.now, std::mem::take(timers));
+        let was_failed_over = before.is_some_and(|before| before.state == State::FailedOver);
+        let mut silent = |failure: &dyn ToString| {
+            let has_stake = before.is_none_or(|before| before.assigned > 0 || before.replicas.is_none());
+            timers.silent_since = may_fail_over.then(|| was.silent_since.unwrap_or(now));
+            let wait = self.failover_after.filter(|_| has_stake);
+            match wait
+                .map(|wait| timers.silent_since.map_or(now + LOOK_FOR_CONTACT_AFTER, |since| since + wait))
+            {
+                due if was_failed_over || due.is_some_and(|due| due <= now) => {
+                    Standing::new(State::FailedOver, failure.to_string())
+                }
+                due => Standing::new(State::Unreachable, failure.to_string()).until(due),
+            }
+        };
+        let found = match &member.observed {
+            Observed::Failed(failure) if is_refusal(failure) => {
+                return Standing::new(State::Refused, failure.to_string());
+            }
+            Observed::Failed(failure) => return silent(failure),
+            Observed::NoKind => return Standing::new(State::Absent, "it does not serve this kind"),
+            Observed::NoScale => {
+                return Standing::new(State::Refused, "the kind has no /scale with a selector there");
+            }
+            Observed::NoTarget => return Standing { state: State::Absent, message: None, due: None },
+            Observed::Found(found) => found,
+        };
+        if let Some(hpa) = &found.rival {
+            return Standing::new(State::Conflict, format!("its HPA {hpa} scales the target"));
+        } else if let Some(older) = &member.older_workload {
+            return Standing::new(
+                State::Conflict,
+                format!("the older FleetWorkload {older} scales the target"),
+            );
+        }
+        match &found.write_failure {
+            Some(failure) if failure.cause == Cause::Unreachable => return silent(failure),
+            Some(failure) => {
+                return Standing::new(State::Refused, format!("cannot write its scale: {failure}"));
+            }
+            None => {}
+        }
+        let steady_at = *timers.answering_since.insert(was.answering_since.unwrap_or(now))
+            + self.failover_after.unwrap_or(STEADY_AFTER).min(STEADY_AFTER);
+        if was_failed_over && now < steady_at {
+            return Standing::new(State::FailedOver, "it answers again, and gets its share once that lasts")
+                .until(Some(steady_at));
+        }
+        match found.unschedulable_since.zip(self.failover_after).map(|(since, wait)| since + wait) {
+            Some(full_at) if full_at <= now => {
+                Standing::new(State::Full, "some of its pods cannot be scheduled")
+            }
+            full_at => Standing { state: State::Active, message: None, due: full_at },
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! A pass on the leader: plan, record the plan in the status, and only then write to members.
+//!
+//! The status is written on condition that the object is as we read it. So no member is written for a spec that is
+//! out of date, or for a failover that the next leader would not know of.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::events::EventType;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::Workloads;
+use super::plan::{self, Claim, Decision, Member, Memory, Mode, Observed, Situation, Verdict, Weights};
+use super::schema::{FleetWorkload, State, Status};
+use super::site::Writes;
+use super::workloads::View;
+use crate::base::digest::Digest;
+use crate::base::moment::Moment;
+use crate::cluster::hub::HubError;
+use crate::cluster::objects::Key;
+use crate::controllers::Writer;
+use crate::controllers::common::writer::About;
+use crate::controllers::fleet_metric::collect::Collectors;
+use crate::fleet::Cluster;
+use crate::model::answer::{Cause, Failure};
+use crate::runtime::{Next, Queue, Reconciler};
+
+/// Counts of pods alone are written to the status at most this often.
+const DETAILS_INTERVAL: Duration = Duration::from_secs(1);
+const RESYNC_INTERVAL: Duration = Duration::from_mins(5);
+/// A watch that has not answered by then has failed, and says so.
+const LOADING_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct WorkloadReconciler {
+    resource: ApiResource,
+    workloads: Arc<Workloads>,
+    writer: Writer,
+    writes: Writes,
+    allows_scale: bool,
+    /// `None` without the controller that collects them.
+    fleet_metrics: Option<Arc<Collectors>>,
+    passes: Mutex<HashMap<Key, Passes>>,
+}
+
+/// What one pass leaves for the next.
+#[derive(Clone, Default)]
+struct Passes {
+    memory: Memory,
+    /// It holds only within one term as leader, and for one object and target.
+    scope: (u64, Option<String>, String),
+    /// When the status was last written, and the version of the object that this replaced.
+    written: Option<(Instant, Option<String>)>,
+}
+
+impl Reconciler for WorkloadReconciler {
+    fn resource(&self) -> &ApiResource {
+        &self.resource
+    }
+
+    fn queue(&self) -> &Queue {
+        &self.workloads.queue
+    }
+
+    fn observe(&self, object: &DynamicObject) {
+        self.workloads.observe(object);
+    }
+
+    fn forget(&self, key: &Key) {
+        self.workloads.forget(key);
+        self.passes.lock().remove(key);
+    }
+
+    fn listed(&self, result: Result<(), &HubError>) {
+        self.workloads.listed(result.map_err(ToString::to_string));
+    }
+
+    async fn reconcile(&self, object: &DynamicObject) -> anyhow::Result<Next> {
+        let (key, generation) = (Key::of(object), object.metadata.generation);
+        let (about, current) = (
+            self.writer.about(&self.resource, object),
+            Status::deserialize(&object.data["status"]).unwrap_or_default(),
+        );
+        if let Some(flaw) = self.workloads.flaw(&key) {
+            let status =
+                current.clone().judged(&key.name, generation, None, &Verdict::not_ready("InvalidSpec", flaw));
+            return Ok(if status == current {
+                Next::Done
+            } else {
+                about.write_status(&status).await?.break_value().unwrap_or(Next::Done)
+            });
+        }
+        let Ok(Some(view)) = self.workloads.view(&key) else { return Ok(Next::Done) };
+        let target = format!("{}/{}", view.wanted.target.kind, view.wanted.target.name);
+        let scope = (self.writes.leadership.term(), object.uid(), target.clone());
+        let known = self.passes.lock().get(&key).filter(|passes| passes.scope == scope).cloned();
+        let mut passes = known.unwrap_or(Passes { scope, ..Passes::default() });
+        // The watch has yet to bring our own last write, or has brought a later object than this one.
+        if passes.written.as_ref().is_some_and(|(_, version)| *version == object.resource_version())
+            || view.version != object.resource_version()
+        {
+            return Ok(Next::After(LOADING_PAUSE));
+        }
+        let before = if current.target.as_ref() == Some(&target) {
+            Status::clone(&view.status)
+        } else {
+            Status { target: Some(target), conditions: current.conditions.clone(), ..Status::default() }
+        };
+        let Some(situation) = self.situation(&key, &view, &before) else {
+            return Ok(Next::After(LOADING_PAUSE));
+        };
+        let decision = plan::plan(&situation, &mut passes.memory);
+        if let Some(total) = decision.seed {
+            return about.write_scale(total).await.map(|()| Next::After(LOADING_PAUSE));
+        }
+
+        let status = before.clone().decided(&decision).judged(
+            &key.name,
+            generation,
+            view.wanted.total,
+            &decision.verdict,
+        );
+        let too_soon = passes.written.as_ref().and_then(|(at, _)| DETAILS_INTERVAL.checked_sub(at.elapsed()));
+        let put_off = too_soon.filter(|_| status != current && status.is_alike(&current));
+        let is_written = status != current && put_off.is_none();
+        if is_written {
+            if let ControlFlow::Break(next) = about.write_status(&status).await? {
+                return Ok(next);
+            }
+            passes.written = Some((Instant::now(), object.resource_version()));
+        }
+        self.carry_out(&decision, &situation, &view);
+        self.passes.lock().insert(key, passes);
+        if is_written {
+            announce(&about, &status, &before).await;
+        }
+        let due = decision.due.map(|at| at.since(Moment::now()) + Duration::from_millis(1));
+        Ok(Next::After(due.into_iter().chain(put_off).fold(RESYNC_INTERVAL, Duration::min)))
+    }
+}
+
+impl WorkloadReconciler {
+    pub fn new(
+        workloads: Arc<Workloads>,
+        writer: Writer,
+        writes: Writes,
+        allows_scale: bool,
+        fleet_metrics: Option<Arc<Collectors>>,
+    ) -> Self {
+        let resource = ApiResource::erase::<FleetWorkload>(&());
+        Self { resource, workloads, writer, writes, allows_scale, fleet_metrics, passes: Mutex::default() }
+    }
+
+    /// `None` while the fleet or a member's lists are on their way, which takes a bounded time.
+    fn situation<'a>(
+        &self,
+        key: &Key,
+        View { wanted, roster, selected, .. }: &View,
+        before: &'a Status,
+    ) -> Option<Situation<'a>> {
+        let (weights, loads) = self.loads(key, wanted.weights_from.as_deref());
+        let (id, workload) = (&self.workloads.fleet.settings.id, format!("{}/{}", key.namespace, key.name));
+        let is_hub = |cluster: &Cluster| {
+            Some(id.is_on(cluster.entries.iter().find_map(|entry| entry.facts.uid.as_deref())?))
+        };
+        let member = |name: &Arc<str>, rule, observed| Member {
+            name: Arc::clone(name),
+            claim: Claim::new(&workload, name, rule),
+            observed,
+            is_hub: None,
+            older_workload: None,
+            load: loads.get(name).copied(),
+        };
+        let members = selected.iter().map(|one| {
+            let cluster = &roster.clusters[one.place];
+            let rule = wanted
+                .placement
+                .iter()
+                .find(|(members, _)| roster.selects(cluster, members))
+                .map(|(_, rule)| *rule);
+            let member = member(&one.name, rule.unwrap_or_default(), one.observed.clone()?);
+            Some(Member { is_hub: is_hub(cluster), older_workload: one.older_workload.clone(), ..member })
+        });
+        let mut members = members.collect::<Option<Vec<_>>>().filter(|_| roster.is_ready)?;
+        let are_sources_loaded = roster.unloaded.is_empty();
+        if !are_sources_loaded {
+            // They have not left. We only cannot tell where they are.
+            let lost = before
+                .members
+                .iter()
+                .filter(|known| roster.entries().all(|entry| *entry.spec.name != *known.name));
+            let failure =
+                Observed::Failed(Failure::new(Cause::Unreachable, "a source of members has not loaded"));
+            members.extend(
+                lost.map(|known| member(&known.name.as_str().into(), plan::Rule::default(), failure.clone())),
+            );
+        }
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut others = roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &wanted.members));
+        Some(Situation {
+            total: wanted.total,
+            failover_after: wanted.failover_after,
+            mode: match (self.allows_scale, wanted.is_dry_run) {
+                (false, _) => Mode::NotAllowed,
+                (true, true) => Mode::DryRun,
+                (true, false) => Mode::Write,
+            },
+            weights,
+            members,
+            are_sources_loaded,
+            do_others_answer: others.any(|cluster| {
+                is_hub(cluster) == Some(false) && cluster.entries.iter().any(crate::fleet::Entry::is_up)
+            }),
+            before,
+            now: Moment::now(),
+        })
+    }
+
+    fn loads(&self, key: &Key, fleet_metric: Option<&str>) -> (Weights, HashMap<Arc<str>, f64>) {
+        let Some(name) = fleet_metric else { return (Weights::Plain, HashMap::new()) };
+        let collectors = self
+            .fleet_metrics
+            .as_ref()
+            .ok_or_else(|| "the server's --controllers leaves out fleet-metric".to_owned());
+        match collectors.and_then(|all| {
+            all.stable_by_member(&Key { namespace: key.namespace.clone(), name: name.into() })
+        }) {
+            Ok(Some(loads)) => (Weights::Measured, loads),
+            Ok(None) => (Weights::Awaited, HashMap::new()),
+            Err(why) => {
+                (Weights::Unavailable(format!("cannot use the FleetMetric {name}: {why}")), HashMap::new())
+            }
+        }
+    }
+
+    fn carry_out(&self, decision: &Decision, situation: &Situation<'_>, view: &View) {
+        let subscription = |place: usize| {
+            let name = &situation.members[place].name;
+            Some((name, view.selected.iter().find(|one| one.name == *name)?.subscription.as_ref()?))
+        };
+        for (place, count) in &decision.writes {
+            if let Some((member, subscription)) = subscription(*place) {
+                subscription.write(*count, member, &self.writes);
+            }
+        }
+        for (place, count) in &decision.aims {
+            if let Some((_, subscription)) = subscription(*place) {
+                subscription.aim(*count);
+            }
+        }
+    }
+}
+
+async fn announce(about: &About<'_>, status: &Status, before: &Status) {
+    for (state, note) in status.changes_since(before) {
+        let kind = if matches!(state, State::Active | State::Absent) {
+            EventType::Normal
+        } else {
+            EventType::Warning
+        };
+        // Events with one reason and action fold into the first one's note.
+        about
+            .publish(kind, &format!("{state:?}"), &format!("Place-{}", Digest::of(&note).short(4)), &note)
+            .await;
+    }
+    // Every change of the total passes through these two.
+    let is_routine = |reason: &str| matches!(reason, "Moving" | "Placed");
+    for condition in
+        status.conditions.iter().filter(|new| new.is_news(&before.conditions) && !is_routine(&new.reason))
+    {
+        about.announce(condition).await;
+    }
+}

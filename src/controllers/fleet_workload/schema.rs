@@ -1,0 +1,205 @@
+//! FleetWorkload as it is stored. Its CRD is generated from these types, doc comments included.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::timestamp::Timestamp;
+use crate::controllers::common::condition::Condition;
+use crate::controllers::common::selector::LabelSelector;
+
+const FAILOVER: &str = r"^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$";
+const API_VERSION: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[a-z0-9]+$";
+const NAME: &str = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
+
+/// One replica count for a workload that runs in many members.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "fleetmetrics.dev",
+    version = "v1alpha1",
+    kind = "FleetWorkload",
+    namespaced,
+    status = "Status"
+)]
+#[kube(
+    shortname = "fw",
+    doc = "The scale of a workload across the fleet. Its total is divided among the members that run it."
+)]
+#[kube(scale(
+    spec_replicas_path = ".spec.replicas",
+    status_replicas_path = ".status.replicas",
+    label_selector_path = ".status.selector"
+))]
+#[kube(printcolumn = r#"{"name": "Target", "type": "string", "jsonPath": ".status.target"}"#)]
+#[kube(printcolumn = r#"{"name": "Total", "type": "integer", "jsonPath": ".spec.replicas"}"#)]
+#[kube(printcolumn = r#"{"name": "Ready Pods", "type": "integer", "jsonPath": ".status.readyReplicas"}"#)]
+#[kube(printcolumn = r#"{"name": "Shares", "type": "string", "jsonPath": ".status.shares"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
+#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    /// What is scaled, in this namespace of each member. By default, the Deployment of this object's name.
+    pub target_ref: Option<TargetRef>,
+    /// The fleet's total. Leave it out if an autoscaler sets it: it is then seeded from what the members run.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub replicas: Option<i32>,
+    /// Selects members by their labels; by default, all. One that is deselected is left as it is.
+    pub member_selector: Option<LabelSelector>,
+    /// The first entry that selects a member applies to it. One that none selects has the defaults.
+    #[schemars(length(max = 64))]
+    pub placement: Option<Vec<Placement>>,
+    /// Makes replicas go where the load is.
+    pub weights_from: Option<WeightsFrom>,
+    /// How long a member may be unreachable, or its pods unschedulable, before others get those replicas. From 1s to
+    /// 24h, or never for pods that must not run twice. By default 60s.
+    #[schemars(pattern(FAILOVER), length(max = 32), extend("x-kubernetes-validations" = [
+        {"rule": "self == 'never' || duration(self) >= duration('1s') && duration(self) <= duration('24h')",
+         "message": "failoverAfter must be from 1s to 24h, or never"},
+    ]))]
+    pub failover_after: Option<String>,
+    /// Plan and report, and write nothing to members.
+    pub dry_run: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetRef {
+    /// By default apps/v1.
+    #[schemars(pattern(API_VERSION), length(max = 317))]
+    pub api_version: Option<String>,
+    /// Any kind that has a scale subresource. By default Deployment.
+    #[schemars(pattern(r"^[A-Za-z][A-Za-z0-9]*$"), length(max = 63))]
+    pub kind: Option<String>,
+    /// By default this object's own.
+    #[schemars(pattern(NAME), length(max = 253))]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas",
+     "message": "minReplicas cannot be above maxReplicas"},
+]))]
+pub struct Placement {
+    /// Selects members by their labels, where fleetmetrics.dev/member is the name. By default, all.
+    pub members: Option<LabelSelector>,
+    /// Each member's claim on the total, by default 1. With 0 it is drained down to minReplicas.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub weight: Option<i32>,
+    /// What each member gets first, as far as the total goes. By default 0.
+    #[schemars(range(min = 0))]
+    pub min_replicas: Option<i32>,
+    /// The most that each member gets. By default there is no limit.
+    #[schemars(range(min = 0))]
+    pub max_replicas: Option<i32>,
+    /// A higher tier gets only what the lower ones cannot take. By default 0.
+    #[schemars(range(min = 0))]
+    pub tier: Option<i32>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WeightsFrom {
+    /// A FleetMetric in this namespace. Each member's part of its stable window replaces a weight that is not 0.
+    #[schemars(pattern(NAME), length(max = 253))]
+    pub fleet_metric: String,
+}
+
+/// Written by the leader.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this is about.
+    pub observed_generation: Option<i64>,
+    /// What is scaled, as KIND/NAME.
+    pub target: Option<String>,
+    /// The total that was accepted, whether or not it all runs.
+    #[schemars(with = "Option<i32>")]
+    pub replicas: Option<u32>,
+    /// The ready pods in the members that answer and have a share.
+    #[schemars(with = "Option<i32>")]
+    pub ready_replicas: Option<u32>,
+    /// The part of the total that no member can take.
+    #[schemars(with = "Option<i32>")]
+    pub unplaced_replicas: Option<u32>,
+    /// For autoscalers, which need one. It matches no pod.
+    pub selector: Option<String>,
+    /// The first members' shares, in a line.
+    pub shares: Option<String>,
+    /// Each selected member, by name.
+    #[serde(default)]
+    pub members: Vec<MemberStatus>,
+    /// Ready is True when every share is written, and nothing is failed over, refused, full, in conflict or unplaced.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberStatus {
+    /// As in kubectl get fleetmembers.
+    pub name: String,
+    /// Active, Absent, Unreachable, Refused, FailedOver, Full or Conflict.
+    #[schemars(with = "String")]
+    pub state: State,
+    /// Its share of the total.
+    #[schemars(with = "i32")]
+    pub assigned: u32,
+    /// The target's count there, as last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub replicas: Option<u32>,
+    /// Its ready pods, as last seen.
+    #[schemars(with = "i32")]
+    pub ready_replicas: u32,
+    /// With weightsFrom: its part of the load that is in force, in millionths.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub load_part: Option<u32>,
+    /// When it was scaled to zero, while it stays so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub emptied_at: Option<Timestamp>,
+    /// Why it is not Active, or why its share is not the one that its weight gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum State {
+    Active,
+    Absent,
+    Unreachable,
+    Refused,
+    FailedOver,
+    Full,
+    Conflict,
+}
+
+impl State {
+    /// Its count is ours to set.
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::Active | Self::Full)
+    }
+
+    /// We cannot set its count, and go on counting on it.
+    pub fn keeps_count(self) -> bool {
+        matches!(self, Self::Unreachable | Self::Refused)
+    }
+}
+
+impl Status {
+    pub fn member(&self, name: &str) -> Option<&MemberStatus> {
+        self.members
+            .binary_search_by(|member| member.name.as_str().cmp(name))
+            .ok()
+            .map(|place| &self.members[place])
+    }
+}
