@@ -15,7 +15,7 @@ use crate::base::pattern::choose;
 use crate::fleet::inventory::MemberSpec;
 use crate::model::answer::Failure;
 use crate::model::merge::{Outcome, Report, Seen, Tally};
-use crate::model::query::{Api, MergeRule, OnFailure, Query, Question, Via};
+use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Via};
 
 /// What the members said, ready to merge.
 pub struct Gathered {
@@ -70,7 +70,14 @@ impl Fleet {
         let policy = options.on_failure.unwrap_or_else(|| choose(&settings.on_failure, &subject));
         // Resource metrics are not merged, whatever the rule.
         let applied = if api == Api::Resource { MergeRule::None } else { rule };
-        let terms = settings.terms(options.expect.or(options.inherited_expect), &subject, applied);
+        // A hub above sends its default too, which must not weaken a flag that expects all.
+        let weakens_flag =
+            |above: &Expect| *above == Expect::default() && choose(&settings.expect, &subject) == Expect::All;
+        let terms = settings.terms(
+            options.expect.or(options.inherited_expect.filter(|above| !weakens_flag(above))),
+            &subject,
+            applied,
+        );
         let forms = [
             Question::for_adapter(query, via.clone()),
             Question::for_nested_hub(query, via, rule, policy, terms.expect),

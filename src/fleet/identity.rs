@@ -16,6 +16,13 @@ pub struct ClusterKey {
     pub address: ClusterId,
 }
 
+impl ClusterKey {
+    /// It is the same too if one of the two is from before its UID was known.
+    pub fn is_same(self, other: Self) -> bool {
+        self.id == other.id || self.id == other.address || self.address == other.id
+    }
+}
+
 impl ClusterId {
     pub fn of_uid(uid: &str) -> Self {
         Self::of(&format!("uid\n{uid}"))

@@ -30,6 +30,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub use fanout::{Gathered, Round};
+pub use identity::ClusterKey;
 pub use member::Member;
 pub use recall::{Recall, Recalled};
 pub use registry::Registry;

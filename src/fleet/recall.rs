@@ -105,11 +105,11 @@ impl Recall {
                     warn!(member = %name, query = %query(), "a member lacks a value that is expected of it");
                 }
             }
-            (_, Change::Returned | Change::GivenUp | Change::Released) => {
+            (_, Change::Gained | Change::GivenUp | Change::Released) => {
                 let was_missed = member.apply(|locked, _| locked.state.on_no_longer_absent(question));
                 if change == Change::GivenUp && (was_missed || self.terms.expect == Expect::Recent) {
                     warn!(member = %name, query = %query(), "a member's value is no longer expected");
-                } else if was_missed && change == Change::Returned {
+                } else if was_missed && change == Change::Gained {
                     info!(member = %name, query = %query(), "a member has its value again");
                 }
             }

@@ -65,14 +65,14 @@ impl<D: Dialer> Refresher<D> {
         self.fleet.settings.discovery_interval.max(INTERVAL_PER_MEMBER * members)
     }
 
-    async fn identify(&self, began: Instant) {
+    async fn identify(&self, began: Instant, has_discovered: bool) {
         let member = &self.connection.member;
         let interval = self.interval();
         if !member.read(|state| state.wants_uid(began, interval, Instant::now())) {
             return;
         }
         let read = within(self.fleet.settings.member_timeout, self.read_uid()).await;
-        let after = member.apply(|locked, now| locked.state.on_uid(read, now));
+        let after = member.apply(|locked, now| locked.state.on_uid(read, has_discovered, now));
         if after.facts_changed {
             self.changes.notify_one();
         }
@@ -112,7 +112,7 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
         };
         if member.apply(|locked, now| locked.state.on_discovery(api, found.as_ref(), took, now)) {
             let _turn = self.reading_uid.lock().await;
-            Box::pin(of.identify(began)).await;
+            Box::pin(of.identify(began, found.is_ok())).await;
         }
         let interval = of.interval();
         let pace = Pace {

@@ -27,7 +27,7 @@ pub struct Roster {
 pub struct Cluster {
     /// Its first entry's.
     pub name: Arc<str>,
-    pub(super) key: ClusterKey,
+    pub key: ClusterKey,
     /// In name order.
     pub entries: Vec<Entry>,
 }

@@ -192,6 +192,18 @@ async fn a_nested_hub_is_told_what_to_expect_in_a_way_that_an_older_one_ignores(
 }
 
 #[tokio::test]
+async fn the_default_of_a_hub_above_does_not_weaken_a_nested_hub_that_expects_all() {
+    let lab = Lab::new();
+    let (east, idle, file) = (lab.member(queue("30")), lab.member(Adapter::default()), lab.pki.path("outer"));
+    let inner = lab.serve(&[lab.context("east", &east), lab.context("idle", &idle)], &["--expect=all"]).await;
+    replace(&file, kubeconfig(&[lab.pki.admin_context("inner", &inner.url())]));
+    let outer =
+        Subject::start(&lab.pki, &["--member-kubeconfig", file.to_str().unwrap()]).await.ready().await;
+    outer.get(JOBS).await.assert_warned("30", &["member inner reports: member idle is left out"]);
+    outer.get(&with(&["expect=none"])).await.assert_whole("30");
+}
+
+#[tokio::test]
 async fn query_tells_an_absent_value_from_other_causes() {
     let Pair { lab, server, west, .. } = &Pair::start(&[]).await;
     replace(&lab.pki.path("hub"), kubeconfig(&[lab.pki.admin_context("hub", &server.url())]));

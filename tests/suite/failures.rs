@@ -43,6 +43,7 @@ async fn each_fault_is_held_skipped_or_fails_the_query_with_its_cause() {
         (Fault::Body(nan.to_string()), "NaN"),
         (Fault::Body(nan.to_string().replace("-9223372036854775808m", "9223372036854775807m")), "infinity"),
         (Fault::Redirect(east.url() + "/elsewhere"), "answered 302"),
+        (Fault::Status(StatusCode::LOOP_DETECTED, "a proxy loops".into()), "answered 508"),
         (Fault::Reset, "the connection broke"),
         (Fault::Endless, "--max-member-reply-size"),
         (Fault::Drip, "timed out after 1s"),

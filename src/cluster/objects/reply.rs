@@ -12,6 +12,7 @@ use serde::Deserialize;
 use crate::cluster::budget::{Budget, Reservation};
 use crate::cluster::http::{Body, Client, ClientError};
 use crate::model::answer::{Cause, Failure, status_message};
+use crate::model::query::ViaError;
 
 const MAX_ERROR_BODY: usize = 16 * 1024;
 /// A larger body is parsed off the runtime's threads, where it cannot delay discovery.
@@ -120,7 +121,7 @@ impl Reply {
             StatusCode::FORBIDDEN if said.as_ref().is_some_and(|said| said.contains("cannot get path")) => {
                 true
             }
-            StatusCode::LOOP_DETECTED => true,
+            _ if self.is_loop_of_ours() => true,
             StatusCode::NOT_FOUND => false,
             _ => return Err(self.refusal(client)),
         };
@@ -128,6 +129,12 @@ impl Reply {
         let message =
             format!("answered 404, and its /apis is no API server's, so a gateway may have lost it{said}");
         if is_kubernetes { Ok(()) } else { Err(Failure::new(Cause::Status, &message)) }
+    }
+
+    /// A proxy's own 508 is a plain failure.
+    pub fn is_loop_of_ours(&self) -> bool {
+        self.status == StatusCode::LOOP_DETECTED
+            && status_message(&self.body) == Some(ViaError::Loop.to_string())
     }
 
     /// Only an API server says which object it lacks.

@@ -114,7 +114,7 @@ impl Dialer for HttpDialer {
             StatusCode::INTERNAL_SERVER_ERROR if is_absent_despite_500(question, &reply.body) => {
                 no_value(reply, Form::Plain)
             }
-            StatusCode::LOOP_DETECTED => no_value(reply, Form::Loop),
+            _ if reply.is_loop_of_ours() => no_value(reply, Form::Loop),
             StatusCode::NOT_FOUND if !is_nested && (question.nested_rule.is_none() || denies_api(&reply)) => {
                 let not_found =
                     NotFound { wording: Wording::of(&reply.body), denies_known_api: denies_api(&reply) };
@@ -142,7 +142,7 @@ impl Dialer for HttpDialer {
                     wording = Some(Wording::of(&reply.body));
                     continue;
                 }
-                StatusCode::LOOP_DETECTED => return Ok((Service::Looping, None)),
+                _ if reply.is_loop_of_ours() => return Ok((Service::Looping, None)),
                 _ => Err(reply.refusal(&self.client)),
             };
             match found {

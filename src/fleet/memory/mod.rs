@@ -55,6 +55,8 @@ pub struct Memory {
     pub(super) is_unshared: AtomicBool,
     /// Told when a member fails, since they may soon need it.
     pub(super) urgent: Notify,
+    /// Told when a value is newly expected. If another replica is the one to see it go, we never know to hurry.
+    pub(super) novel: Notify,
     /// Those pushed out for want of room.
     pub dropped_answers: Counter,
     pub dropped_histories: Counter,
@@ -88,6 +90,7 @@ impl Memory {
             swept: Mutex::new(Moment::EARLIEST),
             is_unshared: AtomicBool::new(false),
             urgent: Notify::new(),
+            novel: Notify::new(),
             dropped_answers: Counter::default(),
             dropped_histories: Counter::default(),
         }
@@ -179,6 +182,8 @@ impl Memory {
         self.is_unshared.store(true, Ordering::Relaxed);
         if noted.iter().any(|(_, change)| *change == Change::Worsened) {
             self.hurry();
+        } else if noted.iter().any(|(_, change)| *change == Change::Gained) {
+            self.novel.notify_one();
         }
         noted
     }

@@ -33,6 +33,8 @@ pub const SECRET_NAME: &str = "fleet-metrics-held";
 /// With the time that a write takes, what is a minute old has been shared.
 const USUAL_INTERVAL: Duration = Duration::from_secs(55);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
+/// On top of that, when only what is expected has grown.
+const NOVELTY_PAUSE: Duration = Duration::from_secs(10);
 const AFTER_ERROR: Duration = Duration::from_secs(15);
 /// Rights change seldom, and each refusal is a line in the hub's audit log.
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
@@ -102,7 +104,7 @@ impl Sharer {
             written: None,
             passed_over: None,
             write_trouble: None,
-            window: now..now + USUAL_INTERVAL,
+            window: now.checked_sub(NOVELTY_PAUSE).unwrap_or(now)..now + USUAL_INTERVAL,
             is_urgent: false,
             last_words,
         };
@@ -131,6 +133,10 @@ impl Sharer {
                     self.read().await?;
                 }
                 () = fleet.memory.urgent.notified(), if !self.is_urgent => self.is_urgent = true,
+                () = fleet.memory.novel.notified() => {
+                    let soon = (self.window.start + NOVELTY_PAUSE).max(Instant::now() + SHORTEST_INTERVAL);
+                    self.window.end = self.window.end.min(soon);
+                }
                 () = sleep_until(due), if self.known.is_ok() => { self.write().await?; }
                 Some(done) = self.last_words.recv() => {
                     while self.write().await? && !done.is_closed() {}

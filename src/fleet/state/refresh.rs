@@ -121,10 +121,17 @@ impl MemberState {
         }
     }
 
-    /// `Ok(None)` if the member withholds it.
-    pub fn on_uid(&mut self, read: Result<Option<Arc<str>>, Failure>, now: Instant) -> AfterUid {
+    /// `Ok(None)` if the member withholds it. `has_discovered` is whether this refresh's discovery has worked.
+    pub fn on_uid(
+        &mut self,
+        read: Result<Option<Arc<str>>, Failure>,
+        has_discovered: bool,
+        now: Instant,
+    ) -> AfterUid {
         let mut after = AfterUid::default();
         self.identity = match read {
+            // A gateway that has lost the cluster refuses everything alike, as does one that refuses our credentials.
+            Ok(None) if !has_discovered && !self.facts.withholds_uid => Identity::Unanswered(now),
             Ok(Some(uid)) => {
                 let before = self.facts.uid.replace(uid);
                 after.facts_changed = before != self.facts.uid;

@@ -106,7 +106,7 @@ impl Machine {
                 Some("fails") => Err(failure("status")),
                 uid => Ok(Some(uid.unwrap_or("A").into())),
             };
-            state.on_uid(read, now);
+            state.on_uid(read, found.is_ok(), now);
             words.push("read-uid".into());
         }
         let after = state.on_refresh_end(Api::Custom, found, PACE);
@@ -117,7 +117,11 @@ impl Machine {
 }
 
 /// Each step is `EVENT > DECISION`. News follows a `!`. The member has had one good refresh, unless it is `new`.
-const TRANSITIONS: [(&str, &str); 20] = [
+const TRANSITIONS: [(&str, &str); 21] = [
+    (
+        "a UID is not withheld by a gateway that refuses discovery too",
+        "new; refresh status withheld > read-uid changed 2s !Failed; wait 2; refresh serving > read-uid changed 7s !Recovered",
+    ),
     (
         "each wording of a 404 is confirmed, until a check fails",
         "believe? x > false; apis ok x; believe? x > true; believe? y > false; apis fails y; believe? x > false",

@@ -61,8 +61,8 @@ pub struct History {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     None,
-    /// It has a value after answering without one.
-    Returned,
+    /// It has a value for the first time, or after answering without one.
+    Gained,
     /// It has stopped having a value, or stopped answering.
     Worsened,
     GivenUp,
@@ -110,7 +110,11 @@ impl History {
         match seen {
             Seen::Value(_) => {
                 *self = Self { value_at: Some(now), asked_at: now, ..Self::default() };
-                if before.empty_at.is_some() { Change::Returned } else { Change::None }
+                if before.empty_at.is_some() || before.value_at.is_none() {
+                    Change::Gained
+                } else {
+                    Change::None
+                }
             }
             _ if seen.failure().is_some() => {
                 if had_value || was_empty {

@@ -43,6 +43,7 @@ pub struct Via(Option<HeaderValue>);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ViaError {
+    /// Hubs of every release know each other's refusal by these words.
     #[error("this request has already passed through this installation of fleet-metrics")]
     Loop,
     #[error("Fleetmetrics-Via must list fewer than {MAX_HUBS} ids of at most {MAX_ID_LENGTH} characters")]

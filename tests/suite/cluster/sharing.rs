@@ -1,6 +1,6 @@
 //! Held answers and expectations that outlive a replica, under the rights that we ship.
 
-use fleet_metrics::sim::{Adapter, Fault, SimulatedMember};
+use fleet_metrics::sim::{Adapter, Fault, Refusal, SimulatedMember};
 use serde_json::{Value, json};
 
 use super::control_plane::Cluster;
@@ -53,6 +53,8 @@ async fn a_standby_and_a_new_replica_hold_and_expect_what_another_saw() {
     drop(serving);
     standby.get(JOBS).await.assert_warned("70", &["west is held"]);
     installation.replica().await.get(JOBS).await.assert_warned("70", &["west is held"]);
+    west.fail("", Fault::Refuse(Refusal::TeleportNoCluster));
+    installation.replica().await.get(JOBS).await.assert_warned("70", &["west is held", "gateway"]);
     standby.get(&JOBS.replace("default", "bank")).await.assert_warned("30", &["west is left out"]);
 
     west.heal();
@@ -71,6 +73,13 @@ async fn a_standby_and_a_new_replica_hold_and_expect_what_another_saw() {
         .await
         .assert_whole("30");
     assert_eq!(restarted.metric(UP).await, Some(1.0));
+
+    // Another cluster that takes west's name does not get its window.
+    west.heal();
+    let (lab, idle) = (&installation.lab, installation.lab.member(Adapter::default()));
+    restarted.until_whole(&served("jobs", "stable"), "90").await;
+    lab.set_members(&[lab.context("old-west", west), lab.context("west", &idle)]);
+    restarted.until_whole(&served("jobs", "stable"), "60").await;
 
     // Applying the manifests again must not wipe what is shared.
     hub.kubectl("apply -k apiservice").await;

@@ -13,8 +13,9 @@ use crate::base::moment::Moment;
 use crate::base::quantity::Quantity;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
+use crate::fleet::ClusterKey;
 use crate::model::answer::custom::{About, List};
-use crate::model::answer::{Answer, Coverage, Items, Sample};
+use crate::model::answer::{Answer, Cause, Coverage, Failure, Items, Sample};
 use crate::model::merge::{self, Held, History, Report, Seen, Stake, Tally, Terms};
 
 const NAME_LIST_SIZE: usize = 512;
@@ -46,7 +47,10 @@ impl From<Seen<Sampled>> for Observation {
 
 struct MemberRecord {
     window: Window,
-    last: Option<(Timestamp, Sampled)>,
+    sampled: Option<Timestamp>,
+    /// A nested hub's latest `held` sample and its latest `short` one. A mean is no better than the samples in it.
+    lacking: BTreeMap<Coverage, (Instant, Vec<String>)>,
+    cluster: Option<ClusterKey>,
     seen: Seen<()>,
     /// The first tick in a row that gave no value. It is held from then, as its last sample may be long before.
     lacking_since: Option<Instant>,
@@ -60,7 +64,9 @@ impl MemberRecord {
         let (window, history) = (Window::default(), History::default());
         Self {
             window,
-            last: None,
+            sampled: None,
+            lacking: BTreeMap::new(),
+            cluster: None,
             seen: Seen::NotServing(None),
             lacking_since: None,
             history,
@@ -70,13 +76,26 @@ impl MemberRecord {
 
     fn push(&mut self, at: Instant, sampled: Sampled, age: Duration, plan: &Plan) {
         self.window.push(at, sampled.values, plan.interval, plan.stable_window);
-        self.last = Some((Timestamp::ago(age), sampled));
+        self.sampled = Some(Timestamp::ago(age));
+        if sampled.coverage != Coverage::Whole {
+            self.lacking.insert(sampled.coverage, (at, sampled.warnings));
+        }
+    }
+
+    /// That of the samples in a window of this length.
+    fn coverage(&self, length: Duration) -> (Coverage, Vec<String>) {
+        let Some(end) = self.window.last_sampled() else { return Default::default() };
+        let worst = self.lacking.iter().rev().find(|(_, (at, _))| end - *at < length);
+        worst.map_or_else(Default::default, |(coverage, (at, warnings))| {
+            let when = if *at < end { "earlier in the window, " } else { "" };
+            (*coverage, warnings.iter().map(|warning| format!("{when}{warning}")).collect())
+        })
     }
 
     /// All but its values.
     fn state(&self) -> impl PartialEq + use<> {
         let failure = self.seen.failure().map(|failure| (failure.cause, failure.allows_holding()));
-        (self.last.as_ref().map(|(_, last)| last.coverage), self.lacking_since.is_some(), failure)
+        (self.sampled.is_some(), self.lacking.len(), self.lacking_since.is_some(), failure)
     }
 }
 
@@ -129,8 +148,9 @@ impl Collection {
             || seen.failure().is_some_and(|why| !why.allows_holding() && stake != Stake::Share)
         {
             // Its load is counted elsewhere, and must not go on counting here when it is back.
-            (record.window, record.last, record.lacking_since) = (Window::default(), None, Some(at));
-        } else if let Some((sampled, age)) = last_value.filter(|_| record.last.is_none()) {
+            (record.window, record.sampled, record.lacking_since) = (Window::default(), None, Some(at));
+            record.lacking.clear();
+        } else if let Some((sampled, age)) = last_value.filter(|_| record.sampled.is_none()) {
             let then = at.checked_sub(age).unwrap_or(at);
             record.push(then, sampled, age, &self.plan);
             record.lacking_since = Some(then);
@@ -144,6 +164,21 @@ impl Collection {
             record.seen = seen;
         }
         record.state() != before
+    }
+
+    /// Says which cluster a member now is. One that was another has no sample yet, like one that is new.
+    pub fn identify(&mut self, member: &str, cluster: ClusterKey) {
+        if !self.is(member, cluster) {
+            let seen = Seen::Failed(Failure::new(Cause::Stale, "it has no sample yet"));
+            self.members.insert(member.into(), MemberRecord { seen, ..MemberRecord::new() });
+        }
+        if let Some(record) = self.members.get_mut(member) {
+            record.cluster = Some(cluster);
+        }
+    }
+
+    pub fn is(&self, member: &str, cluster: ClusterKey) -> bool {
+        self.members.get(member).and_then(|record| record.cluster).is_some_and(|known| known.is_same(cluster))
     }
 
     pub fn is_failing(&self, member: &str) -> bool {
@@ -162,9 +197,10 @@ impl Collection {
     pub fn reports(&self, view: View, name: &str, about: About<'_>, terms: Terms) -> Vec<Report> {
         let now = Moment::now();
         let report = |(member, record): (&Arc<str>, &MemberRecord)| {
-            let answer = self.sample(record, view).zip(record.last.as_ref()).map(|(sample, (_, last))| {
+            let answer = self.sample(record, view).map(|sample| {
+                let (coverage, warnings) = record.coverage(self.plan.window(view.span));
                 let items = List::of_one(about, name, sample).map_or(Items::NotFound, Items::Custom);
-                Arc::new(Answer { items, coverage: last.coverage, warnings: last.warnings.clone() })
+                Arc::new(Answer { items, coverage, warnings })
             });
             let seen = record.seen.clone().and_then(|()| Seen::Value(answer.clone().unwrap_or_default()));
             let terms = terms.with(record.stake);
@@ -193,11 +229,7 @@ impl Collection {
         let length = self.plan.window(view.span);
         let mean = record.window.mean(view.series, length, self.plan.average)?;
         let window_seconds = i64::try_from(mean.span.as_secs().max(1)).ok();
-        Some(Sample {
-            value: Quantity::from_nanos(mean.nanos),
-            timestamp: record.last.as_ref().map(|(at, _)| *at),
-            window_seconds,
-        })
+        Some(Sample { value: Quantity::from_nanos(mean.nanos), timestamp: record.sampled, window_seconds })
     }
 
     fn tally(&self, span: Span) -> Tally {

@@ -14,8 +14,7 @@ use super::method::{Method, Querying, Scraping};
 use super::{Plan, Progress, SampleSource};
 use crate::cluster::objects::Key;
 use crate::fleet::stakes::MetricId;
-use crate::fleet::{Fleet, Roster};
-use crate::model::answer::{Cause, Failure};
+use crate::fleet::{ClusterKey, Fleet, Roster};
 use crate::model::merge::Seen;
 use crate::model::query::MemberFilter;
 use crate::runtime::Queue;
@@ -87,7 +86,7 @@ impl Sampler {
                 at = ticks.next() => (at, true),
                 _ = rosters.changed(), if first_round.is_some() => (Instant::now(), false),
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => (Instant::now(), false),
-                Some((name, at, observation, memory)) = running.next() => {
+                Some((name, cluster, at, observation, memory)) = running.next() => {
                     let observation: Observation = observation;
                     busy.remove(&name);
                     if matches!(observation.seen, Seen::Failed(_)) && self.plan.interval > 2 * RETRY_INTERVAL {
@@ -96,7 +95,7 @@ impl Sampler {
                     let first_round = first_round.get_or_insert_default();
                     first_round.remove(&name);
                     idle.insert(Arc::clone(&name), memory);
-                    self.record(name, at, observation, first_round.is_empty());
+                    self.record(name, cluster, at, observation, first_round.is_empty());
                     continue;
                 }
             };
@@ -110,7 +109,8 @@ impl Sampler {
                 let (roster, name) = (Arc::clone(&roster), Arc::clone(&roster.clusters[place].name));
                 let mut memory = idle.remove(&name).unwrap_or_else(|| method.memory());
                 running.push(async move {
-                    (name, at, method.observe(&roster.clusters[place], &mut memory).await, memory)
+                    let cluster = &roster.clusters[place];
+                    (name, cluster.key, at, method.observe(cluster, &mut memory).await, memory)
                 });
             }
             self.collection.lock().has_begun |= first_round.get_or_insert_with(|| busy.clone()).is_empty();
@@ -142,19 +142,23 @@ impl Sampler {
         asked.retain(|name, place| {
             let entries = &roster.clusters[*place].entries;
             let is_barred = entries.iter().any(|entry| entry.spec.endpoint.is_err());
-            if !collection.knows(name) {
-                let failure = Failure::new(Cause::Stale, "it has no sample yet");
-                collection.record((*name).into(), at, Seen::Failed(failure).into());
-            }
+            collection.identify(name, roster.clusters[*place].key);
             is_tick || is_barred || collection.is_failing(name)
         });
         asked.into_values().collect()
     }
 
-    fn record(&mut self, member: Arc<str>, at: Instant, observation: Observation, has_tried_all: bool) {
+    fn record(
+        &mut self,
+        member: Arc<str>,
+        cluster: ClusterKey,
+        at: Instant,
+        observation: Observation,
+        has_tried_all: bool,
+    ) {
         let mut collection = self.collection.lock();
-        // It may have left meanwhile.
-        let is_news = collection.knows(&member) && collection.record(member, at, observation);
+        // It may have left meanwhile, or another cluster may have taken its name.
+        let is_news = collection.is(&member, cluster) && collection.record(member, at, observation);
         let has_just_begun = has_tried_all && !std::mem::replace(&mut collection.has_begun, true);
         drop(collection);
         if is_news || has_just_begun {

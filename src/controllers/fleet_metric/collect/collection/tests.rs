@@ -1,6 +1,5 @@
 use super::*;
 use crate::controllers::fleet_metric::collect::{Average, SampleSource};
-use crate::model::answer::{Cause, Failure};
 use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -136,4 +135,21 @@ async fn a_new_replica_holds_and_expects_what_another_saw_for_the_time_that_is_l
     assert!(
         matches!(rig.collection.progress(), Progress::Collecting(why) if why.contains("west is left out"))
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_hubs_short_samples_make_the_mean_short_while_they_are_in_its_window() {
+    let mut rig = Rig::usual();
+    let short = Seen::Value(Sampled {
+        coverage: Coverage::Short,
+        warnings: vec!["a is left out".into()],
+        ..sampled(0)
+    });
+    rig.run(3, [value(30), short]).await;
+    rig.run(59, [value(30), value(40)]).await;
+    let [stable, panic] = [Span::Stable, Span::Panic].map(|span| rig.collection.tally(span));
+    assert_eq!([stable.coverage(), panic.coverage()], [Coverage::Short, Coverage::Whole]);
+    assert_eq!(stable.details().remarks, ["member west reports: earlier in the window, a is left out"]);
+    assert_eq!(rig.run(1, [value(30), value(40)]).await, both("70"));
+    assert_eq!(rig.collection.tally(Span::Stable).coverage(), Coverage::Whole);
 }
