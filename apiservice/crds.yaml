@@ -921,3 +921,402 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetworkloads.fleetmetrics.dev
+spec:
+  group: fleetmetrics.dev
+  names:
+    kind: FleetWorkload
+    plural: fleetworkloads
+    shortNames:
+    - fw
+    singular: fleetworkload
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.target
+      name: Target
+      type: string
+    - jsonPath: .spec.replicas
+      name: Total
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Ready Pods
+      type: integer
+    - jsonPath: .status.shares
+      name: Shares
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The scale of a workload across the fleet. Its total is divided among the
+          members that run it.
+        properties:
+          spec:
+            default: {}
+            description: One replica count for a workload that runs in many members.
+            properties:
+              dryRun:
+                description: Plan and report, and write nothing to members.
+                nullable: true
+                type: boolean
+              failoverAfter:
+                description: |-
+                  How long a member may be unreachable, or its pods unschedulable, before others get those replicas. From 1s to
+                  24h, or never for pods that must not run twice. By default 60s.
+                maxLength: 32
+                nullable: true
+                pattern: ^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                type: string
+                x-kubernetes-validations:
+                - message: failoverAfter must be from 1s to 24h, or never
+                  rule: >-
+                    self == 'never' || duration(self) >= duration('1s') && duration(self) <=
+                    duration('24h')
+              memberSelector:
+                description: >-
+                  Selects members by their labels; by default, all. One that is deselected is
+                  left as it is.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          pattern: >-
+                            ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          maxLength: 12
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 64
+                          nullable: true
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn take values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 32
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a key is no valid label key
+                      rule: >-
+                        self.all(key,
+                        key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              placement:
+                description: >-
+                  The first entry that selects a member applies to it. One that none selects has
+                  the defaults.
+                items:
+                  properties:
+                    maxReplicas:
+                      description: The most that each member gets. By default there is no limit.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    members:
+                      description: >-
+                        Selects members by their labels, where fleetmetrics.dev/member is the name. By
+                        default, all.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                maxLength: 317
+                                pattern: >-
+                                  ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                maxLength: 12
+                                type: string
+                              values:
+                                items:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                                  type: string
+                                maxItems: 64
+                                nullable: true
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn take values; Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                                0)
+                          maxItems: 32
+                          nullable: true
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxProperties: 32
+                          nullable: true
+                          type: object
+                          x-kubernetes-validations:
+                          - message: a key is no valid label key
+                            rule: >-
+                              self.all(key,
+                              key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                      type: object
+                    minReplicas:
+                      description: What each member gets first, as far as the total goes. By default 0.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    tier:
+                      description: A higher tier gets only what the lower ones cannot take. By default 0.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    weight:
+                      description: >-
+                        Each member's claim on the total, by default 1. With 0 it is drained down to
+                        minReplicas.
+                      format: int32
+                      maximum: 1000000.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                  type: object
+                  x-kubernetes-validations:
+                  - message: minReplicas cannot be above maxReplicas
+                    rule: "!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas"
+                maxItems: 64
+                nullable: true
+                type: array
+              replicas:
+                description: "The fleet's total. Leave it out if an autoscaler sets it: it is then seeded from what the members run."
+                format: int32
+                maximum: 1000000.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              targetRef:
+                description: >-
+                  What is scaled, in this namespace of each member. By default, the Deployment of
+                  this object's name.
+                nullable: true
+                properties:
+                  apiVersion:
+                    description: By default apps/v1.
+                    maxLength: 317
+                    nullable: true
+                    pattern: ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[a-z0-9]+$
+                    type: string
+                  kind:
+                    description: Any kind that has a scale subresource. By default Deployment.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[A-Za-z][A-Za-z0-9]*$
+                    type: string
+                  name:
+                    description: By default this object's own.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                type: object
+              weightsFrom:
+                description: Makes replicas go where the load is.
+                nullable: true
+                properties:
+                  fleetMetric:
+                    description: >-
+                      A FleetMetric in this namespace. Each member's part of its stable window
+                      replaces a weight that is not 0.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                required:
+                - fleetMetric
+                type: object
+            type: object
+          status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: ""
+                reason: Starting
+                status: Unknown
+                type: Ready
+            description: Written by the leader.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: >-
+                  Ready is True when every share is written, and nothing is failed over, refused,
+                  full, in conflict or unplaced.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              members:
+                default: []
+                description: Each selected member, by name.
+                items:
+                  properties:
+                    assigned:
+                      description: Its share of the total.
+                      format: int32
+                      type: integer
+                    emptiedAt:
+                      description: When it was scaled to zero, while it stays so.
+                      nullable: true
+                      type: string
+                    loadPart:
+                      description: "With weightsFrom: its part of the load that is in force, in millionths."
+                      format: int32
+                      nullable: true
+                      type: integer
+                    message:
+                      description: Why it is not Active, or why its share is not the one that its weight gives.
+                      nullable: true
+                      type: string
+                    name:
+                      description: As in kubectl get fleetmembers.
+                      type: string
+                    readyReplicas:
+                      description: Its ready pods, as last seen.
+                      format: int32
+                      type: integer
+                    replicas:
+                      description: The target's count there, as last seen.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    state:
+                      description: Active, Absent, Unreachable, Refused, FailedOver, Full or Conflict.
+                      type: string
+                  required:
+                  - assigned
+                  - name
+                  - readyReplicas
+                  - state
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this is about.
+                format: int64
+                nullable: true
+                type: integer
+              readyReplicas:
+                description: The ready pods in the members that answer and have a share.
+                format: int32
+                nullable: true
+                type: integer
+              replicas:
+                description: The total that was accepted, whether or not it all runs.
+                format: int32
+                nullable: true
+                type: integer
+              selector:
+                description: For autoscalers, which need one. It matches no pod.
+                nullable: true
+                type: string
+              shares:
+                description: The first members' shares, in a line.
+                nullable: true
+                type: string
+              target:
+                description: What is scaled, as KIND/NAME.
+                nullable: true
+                type: string
+              unplacedReplicas:
+                description: The part of the total that no member can take.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required: []
+        title: FleetWorkload
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

@@ -51,8 +51,9 @@ members:
   clusterProfileProviders: []
 
 # --controllers: also knative-metric and stage-pod-autoscaler, or [none].
-controllers: [fleet-metric, fleet-pod-autoscaler]
-# --allow-scrape and --allow-vpa. Members need roles for them: apiservice/join --grant.
+controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload]
+# --allow-scale, --allow-scrape and --allow-vpa. Members need roles for them: apiservice/join --grant.
+allowScale: false
 allowScrape: false
 allowVpa: false
 # --merge, --on-failure and --expect, such as ["*/latency_*=max"].

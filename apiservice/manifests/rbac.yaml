@@ -28,10 +28,18 @@ rules:
   verbs: [get]
 # To reconcile our own kinds.
 - apiGroups: [fleetmetrics.dev]
-  resources: [fleetmetrics, fleetpodautoscalers]
+  resources: [fleetmetrics, fleetpodautoscalers, fleetworkloads]
   verbs: [list, watch]
 - apiGroups: [fleetmetrics.dev]
-  resources: [fleetmetrics/status, fleetpodautoscalers/status]
+  resources: [fleetmetrics/status, fleetpodautoscalers/status, fleetworkloads/status]
+  verbs: [patch]
+# To know which metrics scale a FleetWorkload, and the target of its cpu or memory.
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+# To seed its total.
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetworkloads/scale]
   verbs: [patch]
 - apiGroups: [events.k8s.io]
   resources: [events]

@@ -95,6 +95,44 @@ tests:
       exp_annotations:
         summary: Not all expectations fit in the shared Secret, so a new replica may not miss a lost value.
 
+- name: workloads in trouble, but not a member that lacks one
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_workload_members{state="Absent"}', values: 1+0x10}
+  - {series: 'fleet_metrics_workload_members{state="FailedOver"}', values: 1+0x10}
+  - {series: 'fleet_metrics_workload_members{state="Conflict"}', values: 1+0x10}
+  - {series: 'fleet_metrics_workloads_contested', values: 1+0x10}
+  - {series: 'fleet_metrics_workload_unplaced_replicas', values: 1+0x10}
+  alert_rule_test:
+  - {alertname: FleetWorkloadFailedOver, eval_time: 4m, exp_alerts: []}
+  - alertname: FleetWorkloadFailedOver
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: Replicas have been failed over from a member. kubectl get fleetworkloads -A says whose.
+  - {alertname: FleetWorkloadBlocked, eval_time: 9m, exp_alerts: []}
+  - alertname: FleetWorkloadBlocked
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning, state: Conflict}
+      exp_annotations:
+        summary: A FleetWorkload has a member that is Conflict. kubectl get fleetworkloads -A says which.
+  - {alertname: FleetWorkloadContested, eval_time: 9m, exp_alerts: []}
+  - alertname: FleetWorkloadContested
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: Something else keeps changing the replicas that a FleetWorkload sets.
+  - {alertname: FleetWorkloadUnplaced, eval_time: 4m, exp_alerts: []}
+  - alertname: FleetWorkloadUnplaced
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: A FleetWorkload has replicas that no member can take.
+
 - name: no leader, but not a follower
   interval: 1m
   input_series:

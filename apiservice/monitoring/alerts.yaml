@@ -40,6 +40,30 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: Answers for {{ $labels.api }} metrics leave members out, so autoscalers may scale down wrongly.
+  - alert: FleetWorkloadFailedOver
+    expr: max by (namespace, job) (fleet_metrics_workload_members{state="FailedOver"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Replicas have been failed over from a member. kubectl get fleetworkloads -A says whose.
+  - alert: FleetWorkloadBlocked
+    expr: max by (namespace, job, state) (fleet_metrics_workload_members{state=~"Conflict|Refused|Full"}) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A FleetWorkload has a member that is {{ $labels.state }}. kubectl get fleetworkloads -A says which.
+  - alert: FleetWorkloadContested
+    expr: max by (namespace, job) (fleet_metrics_workloads_contested) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Something else keeps changing the replicas that a FleetWorkload sets.
+  - alert: FleetWorkloadUnplaced
+    expr: max by (namespace, job) (fleet_metrics_workload_unplaced_replicas) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A FleetWorkload has replicas that no member can take.
   - alert: FleetMetricsCertificateExpiring
     expr: min by (namespace, job, certificate) (fleet_metrics_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
     for: 10m

@@ -80,8 +80,11 @@ spec:
         - --clusterprofile-provider-file=/etc/fleet-metrics/config/providers.json
         {{- end }}
         {{- $controllers := deepCopy .Values.controllers | sortAlpha | join "," }}
-        {{- if ne $controllers "fleet-metric,fleet-pod-autoscaler" }}
+        {{- if ne $controllers "fleet-metric,fleet-pod-autoscaler,fleet-workload" }}
         - --controllers={{ $controllers }}
+        {{- end }}
+        {{- if .Values.allowScale }}
+        - --allow-scale
         {{- end }}
         {{- if .Values.allowScrape }}
         - --allow-scrape

@@ -1,7 +1,8 @@
 {{- if include "fleet-metrics.registers" . }}
 {{- $reconciles := not (has "none" .Values.controllers) }}
 {{- $kinds := list }}
-{{- range $controller, $kind := dict "fleet-metric" "fleetmetrics" "fleet-pod-autoscaler" "fleetpodautoscalers" }}
+{{- range $controller, $kind := dict "fleet-metric" "fleetmetrics" "fleet-pod-autoscaler" "fleetpodautoscalers"
+  "fleet-workload" "fleetworkloads" }}
   {{- if has $controller $.Values.controllers }}{{ $kinds = append $kinds $kind }}{{ end }}
 {{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,6 +29,16 @@ rules:
   verbs: [list, watch]
 - apiGroups: [fleetmetrics.dev]
   resources: [{{ join "/status, " . }}/status]
+  verbs: [patch]
+{{- end }}
+{{- if has "fleet-workload" .Values.controllers }}
+# To know which metrics scale a FleetWorkload, and the target of its cpu or memory.
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+# To seed its total.
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetworkloads/scale]
   verbs: [patch]
 {{- end }}
 {{- if $reconciles }}

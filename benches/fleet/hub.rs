@@ -22,7 +22,7 @@ const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
 const LONGEST_START: Duration = Duration::from_mins(7);
 
 pub struct Hub<'a> {
-    cluster: Cluster,
+    pub cluster: Cluster,
     pki: &'a LocalPki,
 }
 
@@ -73,6 +73,10 @@ impl<'a> Hub<'a> {
 
     pub fn ours(&self) -> Server {
         self.serve(Path::new(OURS), &["serve", "--member-source=karmada"])
+    }
+
+    pub fn scaling(&self) -> Server {
+        self.serve(Path::new(OURS), &["serve", "--member-source=karmada", "--allow-scale"])
     }
 
     /// With its rate limits lifted.

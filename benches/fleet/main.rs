@@ -14,6 +14,7 @@ mod scenario;
 #[allow(dead_code, unused_imports, reason = "shared with the tests")]
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
+mod workloads;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -73,6 +74,9 @@ async fn main() {
 }
 
 async fn run(scenario: Scenario, flags: &Flags) {
+    if scenario == Scenario::Workloads {
+        return workloads::run().await;
+    }
     let pki = LocalPki::new().unwrap();
     let (hub, members) = (Hub::start(&pki).await, Members::start(scenario, &pki.path("")).await);
     // It makes few queries, and the system counts CPU time in steps of 10 ms.

@@ -20,6 +20,8 @@ pub enum Scenario {
     TwoTier,
     Idle,
     Discovery,
+    /// It has members and a load of its own.
+    Workloads,
 }
 
 /// Each worker takes turns among this many queries of its own, as that many HPAs would, so no two share a call.
@@ -34,7 +36,7 @@ impl Scenario {
     pub fn members(self) -> usize {
         match self {
             Self::List | Self::Varied | Self::Wan | Self::BigList => 10,
-            Self::Total | Self::Discovery => 100,
+            Self::Total | Self::Discovery | Self::Workloads => 100,
             Self::BigFleet | Self::TwoTier | Self::Idle => 1000,
         }
     }
@@ -55,7 +57,7 @@ impl Scenario {
     /// Queries in flight.
     pub fn workers(self) -> usize {
         match self {
-            Self::Wan | Self::Discovery | Self::Idle => 1,
+            Self::Wan | Self::Discovery | Self::Idle | Self::Workloads => 1,
             Self::BigFleet | Self::TwoTier => 2,
             Self::List | Self::Varied | Self::Total | Self::BigList => 8,
         }

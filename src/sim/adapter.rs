@@ -32,6 +32,8 @@ pub struct Adapter {
     pub external_provider: ExternalProvider,
     /// CPU by `pods/NAME` or `nodes/NAME`. Pods are in whichever namespace is asked for, else `default`.
     pub cpu: BTreeMap<String, String>,
+    /// Lists of pods then keep to the selector `app=APP`, which those named `APP-…` match.
+    pub selects_pods: bool,
     pub resource_versions: Vec<&'static str>,
     /// That of `kube-system`. Without one, the member has no such namespace.
     pub uid: Option<String>,
@@ -53,6 +55,7 @@ impl Default for Adapter {
             external: BTreeMap::new(),
             external_provider: ExternalProvider::PrometheusAdapter,
             cpu: BTreeMap::new(),
+            selects_pods: false,
             resource_versions: Vec::new(),
             uid: Some(format!("uid-{:x}", fastrand::u64(..))),
             timestamp: None,
@@ -119,7 +122,7 @@ impl Adapter {
                 match *group {
                     CUSTOM => self.custom(version, route),
                     EXTERNAL => self.external(version, route, request.uri.query().unwrap_or_default()),
-                    _ => self.resource(version, route),
+                    _ => self.resource(version, route, request.uri.query().unwrap_or_default()),
                 }
             }
             _ => Err(Refusal::NoApi),
@@ -182,16 +185,11 @@ impl Adapter {
         let lacking = match self.external_provider {
             ExternalProvider::PrometheusAdapter => Refusal::no_metric(metric, ""),
             ExternalProvider::Datadog => Refusal::DatadogNoMetric(metric.into()),
-            ExternalProvider::Keda(own) => {
-                let selector =
-                    form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "labelSelector");
-                let selector = selector.map(|(_, selector)| selector).unwrap_or_default();
-                match selector.split(',').find_map(|term| term.strip_prefix("scaledobject.keda.sh/name=")) {
-                    None => return Err(Refusal::KedaUnnamed),
-                    Some(name) if name != own => return Err(Refusal::KedaNoScaledObject(name.into())),
-                    Some(_) => Refusal::KedaNoMetric(metric.into()),
-                }
-            }
+            ExternalProvider::Keda(own) => match selected(query, "scaledobject.keda.sh/name") {
+                None => return Err(Refusal::KedaUnnamed),
+                Some(name) if name != own => return Err(Refusal::KedaNoScaledObject(name)),
+                Some(_) => Refusal::KedaNoMetric(metric.into()),
+            },
         };
         let series = self.external.get(metric).ok_or(lacking)?;
         let name = if is_keda { "" } else { metric };
@@ -199,7 +197,7 @@ impl Adapter {
         Ok(list(kind, EXTERNAL, version, &series.iter().map(item).collect::<Vec<_>>()))
     }
 
-    fn resource(&self, version: &str, route: &[&str]) -> Result<Value, Refusal> {
+    fn resource(&self, version: &str, route: &[&str], query: &str) -> Result<Value, Refusal> {
         let (namespace, resource, name) = match *route {
             [] => {
                 return Ok(resource_list(
@@ -217,6 +215,9 @@ impl Adapter {
             .cpu
             .iter()
             .filter_map(|(key, cpu)| Some((key.strip_prefix(resource)?.strip_prefix('/')?, cpu)));
+        let prefix =
+            selected(query, "app").filter(|_| self.selects_pods).map(|app| app + "-").unwrap_or_default();
+        let objects = objects.filter(|(object, _)| object.starts_with(&prefix));
         let mut items =
             objects.filter(|(object, _)| name.is_none_or(|name| name == object)).map(|(object, cpu)| {
                 let usage = json!({"cpu": cpu, "memory": "65536Ki"});
@@ -242,6 +243,12 @@ impl Adapter {
     fn now(&self) -> Timestamp {
         self.timestamp.unwrap_or_else(Timestamp::now)
     }
+}
+
+/// The value that a request's `labelSelector` asks of a label.
+fn selected(query: &str, label: &str) -> Option<String> {
+    let (_, selector) = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "labelSelector")?;
+    selector.split(',').find_map(|term| term.strip_prefix(label)?.strip_prefix('=')).map(str::to_owned)
 }
 
 fn kind_of(resource: &str) -> &str {

@@ -4,6 +4,7 @@ mod adapter;
 mod fault;
 mod pki;
 mod refusal;
+pub mod scaling;
 mod steady;
 
 use std::collections::VecDeque;
@@ -96,7 +97,8 @@ impl SimulatedMember {
     }
 }
 
-fn serve(
+/// On a free loopback port, until the handle is dropped.
+pub fn serve(
     serving: &crate::cluster::pki::Pair,
     tls: &TlsOptions,
     router: Router,

@@ -12,7 +12,9 @@ use tokio::sync::OnceCell;
 use super::hub::api_path;
 use super::traps::{self, Situation};
 use super::{Ask, Backend, Hub, Reading};
+use crate::base::quantity::Quantity;
 use crate::base::selector::Selector;
+use crate::controllers::fleet_workload::{self, schema::Status};
 use crate::model::query::{Api, encode_path};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -32,6 +34,9 @@ pub struct Explanation {
     /// `KIND/NAME`.
     pub scale_target: String,
     pub metrics: Vec<Explained>,
+    /// The status of a FleetWorkload that it scales.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<Status>,
 }
 
 #[derive(Serialize)]
@@ -40,6 +45,8 @@ pub struct Explained {
     pub r#type: String,
     pub metric: String,
     pub target: Target,
+    /// For an `AverageValue` target of one value: that value divided by it, rounded up.
+    pub replicas: Option<i128>,
     #[serde(flatten)]
     pub reading: Reading,
 }
@@ -95,10 +102,32 @@ pub async fn explain(
         let situation =
             Situation { kind, metric_type: &metric.type_, target_type: &target.r#type, ready_pods };
         reading.warnings.extend(traps::find(&situation, &reading));
-        metrics.push(Explained { r#type: metric.type_.clone(), metric: name, target, reading });
+        let replicas = replicas(&metric.type_, &target, &reading);
+        metrics.push(Explained { r#type: metric.type_.clone(), metric: name, target, replicas, reading });
     }
+    let status = workload.fleet_status().await.unwrap_or_else(|error| {
+        metrics.iter_mut().take(1).for_each(|first| first.reading.warnings.push(format!("{error:#}")));
+        None
+    });
     let scale_target = format!("{}/{}", spec.scale_target_ref.kind, spec.scale_target_ref.name);
-    Ok(Explanation { kind, namespace: namespace.into(), name: name.into(), scale_target, metrics })
+    Ok(Explanation {
+        kind,
+        namespace: namespace.into(),
+        name: name.into(),
+        scale_target,
+        metrics,
+        workload: status,
+    })
+}
+
+fn replicas(metric_type: &str, target: &Target, reading: &Reading) -> Option<i128> {
+    let each = target.value.parse::<Quantity>().ok()?.nanos();
+    let ([only], "Object" | "External", "AverageValue", 1..) =
+        (&reading.merged[..], metric_type, &*target.r#type, each)
+    else {
+        return None;
+    };
+    Some((only.value.nanos().max(0).saturating_add(each - 1)) / each)
 }
 
 fn describe(metric: &MetricSpec) -> (String, Target) {
@@ -162,6 +191,17 @@ impl Workload<'_> {
             MetricSpec { container_resource: Some(of), .. } => usage(&of.name, Some(&of.container)).await,
             _ => bail!("this type of metric is unknown here"),
         }
+    }
+
+    /// `None` unless it is a FleetWorkload.
+    async fn fleet_status(&self) -> anyhow::Result<Option<Status>> {
+        if self.reference.kind != fleet_workload::KIND {
+            return Ok(None);
+        }
+        let path = api_path(fleet_workload::API_VERSION)
+            + &encode_path(&["namespaces", self.namespace, "fleetworkloads", &self.reference.name]);
+        let mut object = self.hub.get(&path).await.context("cannot show the shares")?;
+        serde_json::from_value(object["status"].take()).context("the FleetWorkload's status")
     }
 
     async fn pod_selector(&self) -> anyhow::Result<Selector> {

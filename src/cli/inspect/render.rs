@@ -10,6 +10,8 @@ use super::reading::{Part, State};
 use super::{AutoscalerKind, Reading};
 use crate::base::duration;
 use crate::base::text::escape;
+use crate::controllers::common::condition::Truth;
+use crate::controllers::fleet_workload::schema::{MemberStatus, Status};
 
 /// kubectl's.
 const COLUMN_GAP: usize = 3;
@@ -35,16 +37,63 @@ fn safe(text: &str) -> String {
 
 impl<W: Write> Printer<W> {
     pub fn explanation(&mut self, explanation: &Explanation) -> io::Result<()> {
-        let Explanation { kind, namespace, name, scale_target, metrics } = explanation;
+        let Explanation { kind, namespace, name, scale_target, metrics, workload } = explanation;
         let kind = if *kind == AutoscalerKind::FederatedHpa { "FederatedHPA" } else { "HPA" };
         writeln!(self.out, "{}", safe(&format!("{kind} {namespace}/{name} scales {scale_target}")))?;
-        for Explained { r#type, metric, target, reading } in metrics {
+        for Explained { r#type, metric, target, reading, .. } in metrics {
             let heading = format!("{type} metric {metric}, target {} {}", target.r#type, target.value);
             writeln!(self.out, "\n{}\n", safe(&heading))?;
             self.reading(reading)?;
             self.remarks("Error", Colour::Red, reading.error.as_slice())?;
         }
-        Ok(())
+        workload.as_ref().map_or(Ok(()), |status| self.shares(metrics, status))
+    }
+
+    /// From the metrics' values to a FleetWorkload's total, and on to each member.
+    fn shares(&mut self, metrics: &[Explained], status: &Status) -> io::Result<()> {
+        writeln!(self.out)?;
+        for Explained { metric, target, replicas, reading, .. } in metrics {
+            if let (Some(replicas), Some(merged)) = (replicas, reading.merged.first()) {
+                writeln!(
+                    self.out,
+                    "{}",
+                    safe(&format!(
+                        "{metric} asks for {replicas} replicas: {} at {} each",
+                        merged.value, target.value
+                    ))
+                )?;
+            }
+        }
+        let count = |count: Option<u32>| count.map_or_else(|| NOTHING.into(), |count| count.to_string());
+        let (total, ready) = (count(status.replicas), count(status.ready_replicas));
+        writeln!(
+            self.out,
+            "The total is {total}, after the HPA's tolerance, limits and delays. {ready} pods are ready.\n"
+        )?;
+        let row = |member: &MemberStatus| {
+            let state = format!("{:?}", member.state);
+            let [share, replicas, ready] =
+                [Some(member.assigned), member.replicas, Some(member.ready_replicas)].map(count);
+            [
+                safe(&member.name),
+                state,
+                share,
+                replicas,
+                ready,
+                safe(member.message.as_deref().unwrap_or(NOTHING)),
+            ]
+        };
+        self.table(
+            ["MEMBER", "STATE", "SHARE", "REPLICAS", "READY", "WHY"],
+            &status.members.iter().map(row).collect::<Vec<_>>(),
+        )?;
+        let unmet = status.conditions.iter().filter(|condition| condition.status != Truth::True);
+        let unmet: Vec<_> = unmet
+            .map(|condition| {
+                format!("the FleetWorkload is not ready ({}): {}", condition.reason, condition.message)
+            })
+            .collect();
+        self.remarks("Warning", Colour::Yellow, &unmet)
     }
 
     /// All but its error.

@@ -19,4 +19,4 @@ pub use workloads::Workloads;
 
 pub const KIND: &str = "FleetWorkload";
 pub const RESOURCE: &str = "fleetworkloads.fleetmetrics.dev";
-const API_VERSION: &str = "fleetmetrics.dev/v1alpha1";
+pub const API_VERSION: &str = "fleetmetrics.dev/v1alpha1";

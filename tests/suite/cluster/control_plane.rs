@@ -22,7 +22,7 @@ pub struct Cluster {
     pub address: SocketAddr,
     pub proxy_authority: Authority,
     pub proxy_client: Pair,
-    admin: Client,
+    pub admin: Client,
 }
 
 /// A port below the range that the system hands out, so that nothing takes it before its program does.
@@ -85,12 +85,15 @@ impl Cluster {
 
     /// Each controller runs under its own ServiceAccount, as in a real cluster.
     pub fn run_controllers(&mut self) {
-        self.spawn(
+        self.run_only("horizontal-pod-autoscaler-controller,deployment-controller,replicaset-controller,namespace-controller");
+    }
+
+    pub fn run_only(&mut self, controllers: &str) {
+        self.spawn(&format!(
             "kube-controller-manager --kubeconfig=kubeconfig --secure-port=0 --leader-elect=false \
-             --use-service-account-credentials --horizontal-pod-autoscaler-sync-period=1s \
-             --horizontal-pod-autoscaler-downscale-stabilization=1s --controllers=horizontal-pod-autoscaler-controller,\
-             deployment-controller,replicaset-controller,namespace-controller",
-        );
+             --use-service-account-credentials --horizontal-pod-autoscaler-sync-period=1s --kube-api-qps=200 \
+             --horizontal-pod-autoscaler-downscale-stabilization=1s --controllers={controllers}"
+        ));
     }
 
     fn spawn(&mut self, command_line: &str) {

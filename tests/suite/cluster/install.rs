@@ -13,7 +13,11 @@ pub const OURS: &str = "apiservices -l app.kubernetes.io/name=fleet-metrics";
 impl Cluster {
     /// A cluster with our manifests applied. No pod runs in it, so the server is a local process.
     pub async fn hub(lab: &Lab) -> Self {
-        let hub = Self::start(&lab.pki).await;
+        Self::start(&lab.pki).await.into_hub(lab).await
+    }
+
+    pub async fn into_hub(self, lab: &Lab) -> Self {
+        let hub = self;
         hub.kubectl("apply -k apiservice").await;
         hub.kubectl("wait --for=condition=Established crd --all").await;
         let context = hub.context_as(&lab.pki, "hub", "fleet-metrics", "fleet-metrics").await;

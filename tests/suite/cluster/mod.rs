@@ -7,6 +7,7 @@ pub mod control_plane;
 mod explain;
 mod fleet_metric;
 mod fleet_pod_autoscaler;
+mod fleet_workload;
 mod hubs;
 mod in_namespace;
 mod install;

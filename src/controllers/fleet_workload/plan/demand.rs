@@ -1,6 +1,7 @@
 //! Weights that follow members' load, and not its noise.
 //!
-//! The parts that are in force change only when the measured ones have stayed clearly apart from them.
+//! A window's mean makes noise smooth, so it looks like a real change for a while. The parts that are in force
+//! therefore follow the measured ones quickly only when those are far off or quite still, and otherwise by their trend.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,16 +11,16 @@ use crate::base::moment::Moment;
 /// What parts add up to. If all are zero there is no load, and the plain weights apply.
 pub const WHOLE: f64 = 1_000_000.0;
 pub(super) const LOOK_EVERY: Duration = Duration::from_secs(2);
-/// Of a member's part, or of an equal one if that is more. It is the HPA's own tolerance.
-const BAND: f64 = 0.1;
-/// For a while after a change, it takes this much to undo it.
-const REVERSAL_BAND: f64 = 0.3;
+/// Bands are shares of a member's part, or of an equal one if that is more. This is the HPA's own tolerance.
+const NEAR: f64 = 0.1;
+const FAR: f64 = 0.3;
+/// For this long after a change, it takes twice as much to undo it.
 const REVERSAL_WINDOW: Duration = Duration::from_mins(5);
-/// Looks that agree this closely show a load that has come to rest.
-const REST_BAND: f64 = 0.02;
-const LOOKS_AT_REST: usize = 4;
-/// A load that never rests is followed by the mean of this many.
+/// So many looks that agree so closely show a load that has come to rest: one that is far off, and one that is not.
+const RESTS: [(usize, f64); 2] = [(4, 0.02), (9, 0.001)];
+/// A load that is far off and never rests is followed by its mean, once that is level over this many.
 const MOST_LOOKS: usize = 30;
+const TREND_TIME: Duration = Duration::from_mins(3);
 const LEAST_OF_EQUAL_PART: f64 = 0.1;
 
 /// One member that may be given replicas.
@@ -32,8 +33,10 @@ pub(super) struct Demand {
 
 #[derive(Clone, Default)]
 pub(super) struct Damper {
-    /// The looks in a row that were apart from the parts in force.
-    looks: VecDeque<(Moment, Vec<f64>)>,
+    /// The latest first. They, and the trend, begin anew with each change.
+    looks: VecDeque<Vec<f64>>,
+    /// An exponential mean, as of the last look.
+    trend: Option<(Moment, Vec<f64>)>,
     /// The last change: when, and by how much for each member.
     last_change: Option<(Moment, Vec<f64>)>,
 }
@@ -81,41 +84,56 @@ impl Damper {
     }
 
     fn damp(&mut self, old: &[f64], new: Vec<f64>, now: Moment) -> Option<Vec<f64>> {
-        self.looks.retain(|(_, look)| look.len() == old.len());
+        if self.trend.as_ref().is_some_and(|(_, trend)| trend.len() != old.len()) {
+            *self = Self::default();
+        }
         self.last_change
             .take_if(|(at, change)| now.since(*at) >= REVERSAL_WINDOW || change.len() != old.len());
-        let last_change = self.last_change.as_ref().map(|(_, change)| change);
-        let band = |place: usize, by: f64| {
-            if last_change.is_some_and(|last| last[place] * by < 0.0) { REVERSAL_BAND } else { BAND }
-        };
-        if !are_apart(old, &new, band) {
-            self.looks.clear();
-            return None;
-        } else if self.looks.back().is_some_and(|(at, _)| now.since(*at) < LOOK_EVERY) {
+        let (looked_at, trend) = self.trend.get_or_insert_with(|| (now, old.to_vec()));
+        if now.since(*looked_at) < LOOK_EVERY {
             return None;
         }
-        let is_at_rest = self.looks.len() + 1 >= LOOKS_AT_REST
-            && self
-                .looks
-                .iter()
-                .rev()
-                .take(LOOKS_AT_REST - 1)
-                .all(|(_, look)| !are_apart(look, &new, |_, _| REST_BAND));
-        let accepted = if is_at_rest {
-            new
-        } else {
-            self.looks.push_back((now, new));
-            let mean = |place| {
-                self.looks.iter().map(|(_, look): &(_, Vec<f64>)| look[place]).sum::<f64>()
-                    / MOST_LOOKS as f64
-            };
-            (self.looks.len() >= MOST_LOOKS).then(|| (0..old.len()).map(mean).collect())?
+        let weight = now.since(std::mem::replace(looked_at, now)).div_duration_f64(TREND_TIME).min(NEAR);
+        for (trend, new) in trend.iter_mut().zip(&new) {
+            *trend += weight * (new - *trend);
+        }
+        self.looks.push_front(new);
+        self.looks.truncate(MOST_LOOKS);
+
+        let (looks, last_change) = (&self.looks, self.last_change.as_ref().map(|(_, change)| change));
+        let is_off = |parts: &[f64], band: f64| {
+            are_apart(old, parts, |place, by| {
+                if last_change.is_some_and(|last| last[place] * by < 0.0) { 2.0 * band } else { band }
+            })
         };
-        self.looks.clear();
-        are_apart(old, &accepted, band).then(|| {
-            self.last_change = Some((now, accepted.iter().zip(old).map(|(new, old)| new - old).collect()));
-            accepted
-        })
+        let rests = |(count, band): (usize, f64)| {
+            looks.len() >= count
+                && looks.iter().take(count).all(|look| !are_apart(look, &looks[0], |_, _| band))
+        };
+        let mean = |from: usize| {
+            let half = || looks.iter().skip(from).take(MOST_LOOKS / 2);
+            (0..old.len())
+                .map(|place| half().map(|look| look[place]).sum::<f64>() / half().count() as f64)
+                .collect::<Vec<_>>()
+        };
+        // A window that is still filling, as after a failover, passes through parts that were never true.
+        let has_level_mean =
+            || looks.len() == MOST_LOOKS && !are_apart(&mean(0), &mean(MOST_LOOKS / 2), |_, _| NEAR);
+        let accepted = if is_off(&looks[0], FAR) && rests(RESTS[0])
+            || is_off(&looks[0], NEAR) && rests(RESTS[1])
+        {
+            looks[0].clone()
+        } else if looks.iter().all(|look| is_off(look, FAR)) && has_level_mean() && is_off(&mean(0), FAR) {
+            mean(0)
+        } else {
+            Some(trend.clone()).filter(|trend| {
+                is_off(trend, NEAR) && is_off(&looks[0], NEAR) && !is_off(&looks[0], FAR)
+                    || is_off(trend, FAR)
+            })?
+        };
+        let change = accepted.iter().zip(old).map(|(new, old)| new - old).collect();
+        *self = Self { last_change: Some((now, change)), ..Self::default() };
+        Some(accepted)
     }
 }
 

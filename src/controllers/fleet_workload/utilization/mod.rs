@@ -8,7 +8,8 @@ pub use load::{Group, Load};
 pub use propose::Goal;
 pub use serve::Utilization;
 
-use super::schema::Status;
+use super::plan::Observed;
+use super::schema::{MemberStatus, State, Status};
 use crate::base::quantity::Quantity;
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Items, Sample};
@@ -20,6 +21,23 @@ use crate::model::query::OnFailure;
 pub struct Described<'a> {
     pub about: About<'a>,
     pub name: &'a str,
+}
+
+/// Members in conflict are left out, and so are those that had no part, even while they cannot say so again.
+pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> bool {
+    match observed {
+        Some(Observed::Found(found)) => found.rival.is_none(),
+        Some(Observed::NoKind | Observed::NoTarget) => false,
+        _ => member.is_none_or(|member| {
+            member.assigned > 0 || member.state == State::FailedOver || member.replicas.is_none()
+        }),
+    }
+}
+
+/// How many replicas run twice over, because a full member cannot schedule them.
+pub fn added_elsewhere(status: &Status) -> u32 {
+    let assigned = status.members.iter().fold(0, |sum: u32, member| sum.saturating_add(member.assigned));
+    assigned.saturating_sub(status.replicas.unwrap_or(u32::MAX))
 }
 
 /// From members' [`Load`]s to a tally whose values add up to the metric.

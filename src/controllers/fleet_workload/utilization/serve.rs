@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::{Described, Load, pool};
+use super::{Described, Load, added_elsewhere, counts, pool};
 use crate::base::selector::Selector;
 use crate::base::text::{list_within, printable};
 use crate::base::timestamp::Timestamp;
 use crate::cluster::objects::Key;
 use crate::controllers::common::pod::{Phase, Resource};
 use crate::controllers::fleet_workload::plan::Observed;
-use crate::controllers::fleet_workload::schema::{State, Status};
+use crate::controllers::fleet_workload::schema::State;
 use crate::controllers::fleet_workload::workloads::{Selected, View};
 use crate::controllers::fleet_workload::{API_VERSION, KIND, RESOURCE, Workloads};
 use crate::fleet::stakes::MetricId;
@@ -84,18 +84,24 @@ impl Workloads {
 
         let is_wanted = |one: &&Selected| roster.selects(&roster.clusters[one.place], &options.members);
         let mut added_elsewhere = added_elsewhere(&status);
-        let asked = selected.iter().filter(is_wanted).filter(|one| counts(one, &status)).map(|one| {
-            let cluster = &roster.clusters[one.place];
-            let is_full = status.member(&cluster.name).is_some_and(|member| member.state == State::Full);
-            let unscheduled = if let Some(Observed::Found(found)) = &one.observed {
-                found.pods - found.scheduled
-            } else {
-                0
-            };
-            let left_out = if is_full { unscheduled.min(added_elsewhere) } else { 0 };
-            added_elsewhere -= left_out;
-            (cluster, asking.member(cluster, one, left_out))
-        });
+        let asked = selected
+            .iter()
+            .filter(is_wanted)
+            .filter(|one| {
+                one.older_workload.is_none() && counts(one.observed.as_ref(), status.member(&one.name))
+            })
+            .map(|one| {
+                let cluster = &roster.clusters[one.place];
+                let is_full = status.member(&cluster.name).is_some_and(|member| member.state == State::Full);
+                let unscheduled = if let Some(Observed::Found(found)) = &one.observed {
+                    found.pods - found.scheduled
+                } else {
+                    0
+                };
+                let left_out = if is_full { unscheduled.min(added_elsewhere) } else { 0 };
+                added_elsewhere -= left_out;
+                (cluster, asking.member(cluster, one, left_out))
+            });
         let (clusters, seen): (Vec<_>, Vec<_>) = asked.unzip();
         let seen = join_all(seen).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let lacks_samples =
@@ -157,23 +163,6 @@ impl Workloads {
             }),
         })
     }
-}
-
-/// Members in conflict are left out, and so are those that lack the target, even while they cannot say so again.
-fn counts(one: &Selected, status: &Status) -> bool {
-    match &one.observed {
-        Some(Observed::Found(found)) => found.rival.is_none() && one.older_workload.is_none(),
-        Some(Observed::NoKind | Observed::NoTarget) => false,
-        _ => status.member(&one.name).is_none_or(|member| {
-            member.assigned > 0 || member.state == State::FailedOver || member.replicas.is_none()
-        }),
-    }
-}
-
-/// How many replicas run twice over, because a full member cannot schedule them.
-fn added_elsewhere(status: &Status) -> u32 {
-    let assigned = status.members.iter().fold(0, |sum: u32, member| sum.saturating_add(member.assigned));
-    assigned.saturating_sub(status.replicas.unwrap_or(u32::MAX))
 }
 
 /// What members' loads are remembered under. It has no `Via`, so no caller's query is equal to it.

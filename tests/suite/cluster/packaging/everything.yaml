@@ -10,7 +10,7 @@ members:
   clusterProfileProviders:
   - name: demo
     execConfig: {apiVersion: client.authentication.k8s.io/v1, command: /plugins/demo}
-controllers: [fleet-metric, fleet-pod-autoscaler, knative-metric, stage-pod-autoscaler]
+controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload, knative-metric, stage-pod-autoscaler]
 allowScrape: true
 allowVpa: true
 merge: ["*/latency_*=max"]
@@ -32,3 +32,5 @@ dashboard: {enabled: true}
 networkPolicy:
   enabled: true
   apiFrom: [{ipBlock: {cidr: 192.0.2.0/24}}]
+allowScale: true
+expect: ["external/*=none"]

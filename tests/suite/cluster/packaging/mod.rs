@@ -18,12 +18,13 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const ACCOUNT: &str = "system:serviceaccount:fleet-metrics:fleet-metrics";
 
 /// Other projects' kinds that the chart or an example has, as CRD name, version and kind.
-const FOREIGN_KINDS: [(&str, &str, &str); 6] = [
+const FOREIGN_KINDS: [(&str, &str, &str); 7] = [
     ("certificates.cert-manager.io", "v1", "Certificate"),
     ("federatedhpas.autoscaling.karmada.io", "v1alpha1", "FederatedHPA"),
     ("issuers.cert-manager.io", "v1", "Issuer"),
     ("prometheusrules.monitoring.coreos.com", "v1", "PrometheusRule"),
     ("propagationpolicies.policy.karmada.io", "v1alpha1", "PropagationPolicy"),
+    ("scaledobjects.keda.sh", "v1alpha1", "ScaledObject"),
     ("servicemonitors.monitoring.coreos.com", "v1", "ServiceMonitor"),
 ];
 

@@ -1,4 +1,6 @@
-//! `fleet-metrics demo`: the real server over real TLS. Only the members are simulated.
+//! `fleet-metrics demo`: a simulated fleet being scaled, and then the real server over real TLS.
+
+mod scaling;
 
 use std::io::{Write, stdout};
 use std::time::Duration;
@@ -31,6 +33,7 @@ pub(super) struct Flags {
 
 pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let terminated = super::termination()?;
+    scaling::show(stdout())?;
     let pki = LocalPki::new()?;
     let (mut members, mut contexts) = (Vec::new(), Vec::new());
     for (name, value, version) in MEMBERS {
@@ -72,7 +75,7 @@ async fn tour(client: &Client, url: &str, west: &SimulatedMember) -> anyhow::Res
         sleep(Duration::from_millis(10)).await;
     }
     let with = |option: &str| format!("{QUERY}?metricLabelSelector=fleetmetrics.dev/{option}");
-    writeln!(stdout(), "fleet-metrics is serving on {url}, in front of three simulated members.")?;
+    writeln!(stdout(), "\nNow the real server is serving on {url}, in front of three simulated members.")?;
     writeln!(stdout(), "\nEach member has a queue_depth for the Service jobs:")?;
     print_answer(client, &with("merge=none"), None).await?;
     writeln!(stdout(), "\nAn HPA gets one exact number:")?;

@@ -1,0 +1,25 @@
+# On the hub: one worker for every ten jobs, in the members where those jobs wait.
+apiVersion: fleetmetrics.dev/v1alpha1
+kind: FleetMetric
+metadata: {name: jobs}
+spec:
+  object: {resource: services, name: jobs, metric: queue_depth}
+---
+apiVersion: fleetmetrics.dev/v1alpha1
+kind: FleetWorkload
+metadata: {name: worker}
+spec:
+  weightsFrom: {fleetMetric: jobs}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: worker}
+spec:
+  scaleTargetRef: {apiVersion: fleetmetrics.dev/v1alpha1, kind: FleetWorkload, name: worker}
+  maxReplicas: 200
+  metrics:
+  - type: Object
+    object:
+      describedObject: {apiVersion: v1, kind: Service, name: jobs}
+      metric: {name: queue_depth}
+      target: {type: AverageValue, averageValue: "10"}

@@ -1,0 +1,100 @@
+//! `cpu` beside the real HPA's own `Utilization`, for the same pods.
+
+use fleet_metrics::sim::Adapter;
+use serde_json::{Value, json};
+
+use super::site::{deployment, make_ready, pod_spec};
+use super::workload;
+use crate::cluster::control_plane::Cluster;
+use crate::support::{Lab, V2};
+
+/// Pods that request 200m: how many use how many millicores, how many are unready, and how many have no sample. Then
+/// what a target of 50% makes of a total of 10.
+const ROWS: [(usize, u32, usize, usize, u64); 10] = [
+    (10, 150, 0, 0, 15),
+    (10, 107, 0, 0, 10),
+    (10, 40, 0, 0, 4),
+    (8, 180, 2, 0, 15),
+    (8, 40, 2, 0, 4),
+    (5, 160, 5, 0, 10),
+    (8, 40, 0, 2, 8),
+    (5, 100, 0, 5, 10),
+    (12, 100, 0, 0, 10),
+    (25, 56, 0, 0, 15),
+];
+
+fn hpa(name: &str, target: &Value, metric: &Value) -> Value {
+    json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name},
+           "spec": {"scaleTargetRef": target, "maxReplicas": 40, "metrics": [metric]}})
+}
+
+#[tokio::test]
+#[ignore = "needs a Kubernetes control plane: run tests/run"]
+async fn an_average_value_of_cpu_proposes_what_utilization_does() {
+    let lab = Lab::new();
+    let adapter = Adapter {
+        custom_versions: Vec::new(),
+        resource_versions: vec!["v1beta1"],
+        selects_pods: true,
+        ..Adapter::default()
+    };
+    // The hub is its own only member, so both kinds of HPA see the very same pods.
+    let (cluster, adapter) = Cluster::with_adapter(&lab, adapter).await;
+    let mut hub = cluster.into_hub(&lab).await;
+    let members = lab.set_members(&[hub.join(&lab, "hub", &["scale"]).await]);
+    let (mut objects, mut ready, mut hpas) = (Vec::new(), Vec::new(), Vec::new());
+    for (row, (counted, millicores, unready, missing, _)) in ROWS.into_iter().enumerate() {
+        let (app, native) = (format!("row{row}"), format!("native{row}"));
+        for place in 0..counted + missing + unready {
+            let name = format!("{app}-{place}");
+            objects.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": app}}, "spec": pod_spec()}));
+            adapter.edit(|adapter| {
+                adapter
+                    .cpu
+                    .extend((place < counted).then(|| (format!("pods/{name}"), format!("{millicores}m"))))
+            });
+            ready.extend((place < counted + missing).then_some(name));
+        }
+        objects.extend([deployment(&app, &app, Some(10)), deployment(&native, &app, Some(10))]);
+        objects.push(workload(&app, &json!({"replicas": 10, "dryRun": true})));
+        let ours = json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload", "name": app});
+        let object = json!({"describedObject": ours, "metric": {"name": "cpu"}, "target": {"type": "AverageValue", "averageValue": "50"}});
+        let resource = json!({"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}});
+        hpas.push(hpa(&app, &ours, &json!({"type": "Object", "object": object})));
+        let theirs = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": native});
+        hpas.push(hpa(&native, &theirs, &json!({"type": "Resource", "resource": resource})));
+    }
+    hub.apply(&objects).await;
+    for pod in ready {
+        make_ready(&hub.admin, &pod).await;
+    }
+    let server = hub.serve(&lab, &[&members]).await;
+    hub.register(&lab, &server).await;
+    let served = |name: &str, metric: &str| {
+        format!("{V2}/namespaces/default/fleetworkloads.fleetmetrics.dev/{name}/{metric}")
+    };
+    server.until_whole(&served("row5", "cpu"), "400").await;
+    server.get(&served("row5", "memory")).await.assert_status(503, "no memory request in container main");
+    server.get(&served("nobody", "cpu")).await.assert_status(404, "could not find");
+
+    hub.apply(&hpas).await;
+    hub.until_workload("row9", "DryRun Active:25").await;
+    server.until_whole(&served("row9", "cpu"), "750").await;
+    hub.run_only("horizontal-pod-autoscaler-controller");
+    for (row, (.., want)) in ROWS.into_iter().enumerate() {
+        for name in [format!("native{row}"), format!("row{row}")] {
+            let has_settled = |status: &Value| {
+                status["currentMetrics"][0]["type"].as_str().is_some_and(|kind| !kind.is_empty())
+                    && (&status["desiredReplicas"], &status["currentReplicas"])
+                        == (&want.into(), &want.into())
+            };
+            let path = format!("/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/{name}");
+            hub.until(&path, |reply| has_settled(&reply.json()["status"])).await;
+        }
+    }
+
+    hub.kubectl("apply -f docs/examples/fleet-cpu.yaml").await;
+    hub.apply(&[deployment("web", "row0", Some(10))]).await;
+    hub.edit_workload("web", json!({"replicas": 10})).await;
+    hub.until(&format!("{}/web", super::OBJECTS), |reply| reply.json()["spec"]["replicas"] == 13).await;
+}
