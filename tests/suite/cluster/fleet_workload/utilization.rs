@@ -51,12 +51,12 @@ async fn an_average_value_of_cpu_proposes_what_utilization_does() {
             adapter.edit(|adapter| {
                 adapter
                     .cpu
-                    .extend((place < counted).then(|| (format!("pods/{name}"), format!("{millicores}m"))))
+                    .extend((place < counted).then(|| (format!("pods/{name}"), format!("{millicores}m"))));
             });
             ready.extend((place < counted + missing).then_some(name));
         }
         objects.extend([deployment(&app, &app, Some(10)), deployment(&native, &app, Some(10))]);
-        objects.push(workload(&app, &json!({"replicas": 10, "dryRun": true})));
+        objects.push(workload(&app, &json!({"replicas": 10})));
         let ours = json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload", "name": app});
         let object = json!({"describedObject": ours, "metric": {"name": "cpu"}, "target": {"type": "AverageValue", "averageValue": "50"}});
         let resource = json!({"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}});
@@ -78,7 +78,7 @@ async fn an_average_value_of_cpu_proposes_what_utilization_does() {
     server.get(&served("nobody", "cpu")).await.assert_status(404, "could not find");
 
     hub.apply(&hpas).await;
-    hub.until_workload("row9", "DryRun Active:25").await;
+    hub.until_workload("row9", "NotAllowed Active:25").await;
     server.until_whole(&served("row9", "cpu"), "750").await;
     hub.run_only("horizontal-pod-autoscaler-controller");
     for (row, (.., want)) in ROWS.into_iter().enumerate() {
