@@ -6,9 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use serde_json::value::RawValue;
-
-use super::format::{Data, Document, MAX_JSON_SIZE, Uids, encode_answer};
+use super::format::{Data, Document, MAX_JSON_SIZE, Uids};
 use crate::base::moment::Moment;
 use crate::fleet::memory::Remembered;
 
@@ -17,6 +15,8 @@ const IDLE_AFTER: Duration = Duration::from_mins(2);
 /// Roughly, as JSON.
 const HISTORY_SIZE: usize = 100;
 const QUESTION_SIZE: usize = 128;
+/// On top of what each takes in memory.
+const ITEM_SIZE: usize = 150;
 /// When a try turns out too large, the next aims this far below the limit.
 const MARGIN: f64 = 0.9;
 
@@ -41,8 +41,6 @@ struct Part {
     question: usize,
     piece: Piece,
     size: usize,
-    /// For an answer that has been chosen.
-    json: Option<Box<RawValue>>,
 }
 
 /// Every part, from the last that should go to the first.
@@ -65,11 +63,11 @@ fn ranked(all: &[Remembered], now: Moment, expect_for: Duration) -> Vec<Part> {
             .answers
             .iter()
             .enumerate()
-            .map(|(place, (_, kept))| (Piece::Answer(place), kept.answer.weight()));
+            .map(|(place, (_, kept))| (Piece::Answer(place), kept.answer.weight() + ITEM_SIZE * kept.answer.items.count()));
         parts.extend(
             histories
                 .chain(answers)
-                .map(|(piece, size)| (is_idle, Part { question, piece, size, json: None })),
+                .map(|(piece, size)| (is_idle, Part { question, piece, size })),
         );
     }
     parts.sort_by_key(|(is_idle, part)| {
@@ -93,14 +91,9 @@ fn ranked(all: &[Remembered], now: Moment, expect_for: Duration) -> Vec<Part> {
 }
 
 /// Keeps each part that still fits in `room`, and returns the room that they take.
-fn trim(parts: &mut Vec<Part>, all: &[Remembered], room: usize) -> usize {
+fn trim(parts: &mut Vec<Part>, room: usize) -> usize {
     let mut used = 0;
-    parts.retain_mut(|part| {
-        let one = &all[part.question];
-        if let (Piece::Answer(place), None, true) = (part.piece, &part.json, used + part.size <= room) {
-            part.json = encode_answer(&one.question, &one.answers[place].1);
-            part.size = part.json.as_ref().map_or(usize::MAX, |json| json.get().len());
-        }
+    parts.retain(|part| {
         let fits = part.size <= room - used;
         used += if fits { part.size } else { 0 };
         fits
@@ -118,13 +111,13 @@ pub(super) fn pack(
     let expectations =
         |one: &Remembered| one.histories.iter().filter(|(_, history)| history.is_recent(expect_for)).count();
     loop {
-        let used = trim(&mut parts, all, room);
+        let used = trim(&mut parts, room);
         let mut chosen = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         let (mut kept_answers, mut kept_expectations) = (0, 0);
-        for Part { question, piece, json, .. } in &parts {
+        for Part { question, piece, .. } in &parts {
             let (one, (histories, answers)) = (&all[*question], chosen.entry(*question).or_default());
-            if let (Piece::Answer(place), Some(json)) = (piece, json) {
-                answers.push((one.answers[*place].0, &**json));
+            if let Piece::Answer(place) = piece {
+                answers.push(&one.answers[*place]);
                 kept_answers += 1;
             } else {
                 let is_expected = *piece == Piece::Expectations;

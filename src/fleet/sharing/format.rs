@@ -1,7 +1,7 @@
 //! What the Secret holds: the key `format`, and under `memory.json.gz` a [`Document`].
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Read;
+use std::io::{BufWriter, Read};
 use std::sync::Arc;
 
 use base64::Engine;
@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
 use crate::base::moment::Moment;
@@ -33,24 +33,24 @@ pub type Uids = BTreeMap<ClusterId, Arc<str>>;
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Document {
+pub(super) struct Document<A = Box<RawValue>> {
     written_at: Moment,
     uids: Uids,
     /// The rest refers to clusters by their place in here.
     clusters: Vec<ClusterId>,
-    questions: Vec<StoredQuestion>,
+    questions: Vec<StoredQuestion<A>>,
     #[serde(skip)]
     places: HashMap<ClusterId, usize>,
 }
 
 #[derive(Deserialize, Serialize)]
-struct StoredQuestion {
+struct StoredQuestion<A> {
     group: String,
     /// Below the API's version, with its query string.
     path: String,
     via: String,
     histories: Vec<(usize, History)>,
-    answers: Vec<(usize, Box<RawValue>)>,
+    answers: Vec<(usize, A)>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -78,18 +78,22 @@ pub(super) enum Unusable {
     Future,
 }
 
-pub(super) fn encode_answer(
-    question: &Question,
-    Kept { answer, at, used_at }: &Kept,
-) -> Option<Box<RawValue>> {
-    let stored = StoredAnswer {
-        at: *at,
-        used_at: (used_at != at).then_some(*used_at),
-        coverage: answer.coverage.name().into(),
-        warnings: answer.warnings.clone(),
-        reply: answer.items.to_reply(question),
-    };
-    serde_json::value::to_raw_value(&stored).ok()
+/// It is encoded only as the document is written, so that the whole JSON is never in memory.
+#[derive(Clone, Copy)]
+pub(super) struct Unwritten<'a>(pub &'a Question, pub &'a Kept);
+
+impl Serialize for Unwritten<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(question, Kept { answer, at, used_at }) = self;
+        let stored = StoredAnswer {
+            at: *at,
+            used_at: (used_at != at).then_some(*used_at),
+            coverage: answer.coverage.name().into(),
+            warnings: answer.warnings.clone(),
+            reply: answer.items.to_reply(question).map_err(ser::Error::custom)?,
+        };
+        stored.serialize(serializer)
+    }
 }
 
 /// It is checked against its question as any reply is, so it cannot hold another namespace's objects.
@@ -103,16 +107,16 @@ fn decode_answer(question: &Question, json: &RawValue) -> Option<Kept> {
     Some(Kept { answer, at, used_at: used_at.unwrap_or(at) })
 }
 
-impl Document {
+impl<'a> Document<Unwritten<'a>> {
     pub fn new(written_at: Moment, uids: Uids) -> Self {
         Self { written_at, uids, clusters: Vec::new(), questions: Vec::new(), places: HashMap::new() }
     }
 
     pub fn add(
         &mut self,
-        question: &Question,
+        question: &'a Question,
         histories: &[(ClusterId, History)],
-        answers: &[(ClusterId, &RawValue)],
+        answers: &[&'a (ClusterId, Kept)],
     ) {
         let mut place = |id| {
             *self.places.entry(id).or_insert_with(|| {
@@ -125,23 +129,26 @@ impl Document {
             path: question.tail().into(),
             via: question.via.text().into(),
             histories: histories.iter().map(|(id, history)| (place(*id), *history)).collect(),
-            answers: answers.iter().map(|(id, json)| (place(*id), (*json).to_owned())).collect(),
+            answers: answers.iter().map(|(id, kept)| (place(*id), Unwritten(question, kept))).collect(),
         });
     }
 
     /// With its size as a share of the most that is allowed, and in bytes.
     pub fn pack(&self) -> std::io::Result<(Data, f64, usize)> {
-        let (json, mut encoder) =
-            (serde_json::to_vec(self)?, GzEncoder::new(Vec::new(), Compression::new(3)));
-        std::io::Write::write_all(&mut encoder, &json)?;
-        let packed = encoder.finish()?;
-        let share =
-            f64::max(json.len() as f64 / MAX_JSON_SIZE as f64, packed.len() as f64 / MAX_PACKED_SIZE as f64);
+        let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(3)));
+        serde_json::to_writer(&mut writer, self)?;
+        let packed = writer.into_inner()?.finish()?;
+        // A gzip stream ends with its unpacked size.
+        let json_size = packed.last_chunk().copied().map_or(u32::MAX, u32::from_le_bytes);
+        let share = f64::max(f64::from(json_size) / MAX_JSON_SIZE as f64, packed.len() as f64 / MAX_PACKED_SIZE as f64);
         let entries = [(FORMAT_KEY, FORMAT.to_string().into_bytes()), (DOCUMENT_KEY, packed)];
         let size = entries.iter().map(|(_, bytes)| bytes.len()).sum();
         Ok((entries.map(|(key, bytes)| (key.into(), BASE64_STANDARD.encode(bytes))).into(), share, size))
     }
 
+}
+
+impl Document {
     /// `None` for a Secret that nobody has written yet.
     pub fn unpack(data: &Data, now: Moment) -> Result<Option<Self>, Unusable> {
         if data.is_empty() {
@@ -166,7 +173,7 @@ impl Document {
     /// A question or answer that cannot be read costs only itself, since one tenant's must not cost the others'.
     pub fn into_parts(self) -> (Uids, impl Iterator<Item = Remembered>) {
         let Self { uids, clusters, questions, .. } = self;
-        let restore = move |StoredQuestion { group, path, via, histories, answers }| {
+        let restore = move |StoredQuestion::<Box<RawValue>> { group, path, via, histories, answers }| {
             let question = Arc::new(Question::restore(Api::of_group(&group)?, &path, Via::from_text(&via)?)?);
             let histories =
                 histories.into_iter().filter_map(|(place, history)| Some((*clusters.get(place)?, history)));

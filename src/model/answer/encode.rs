@@ -1,51 +1,43 @@
 //! Writing items as a member might have sent them, so that they can be stored and then read like any reply.
 
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::{Items, custom, external, resource};
+use super::custom::ItemWriter;
+use super::{Items, external, resource};
 use crate::model::query::{Question, Target};
 
 impl Items {
     /// The inverse of [`Self::parse`], for items that are not [`Self::NotFound`].
-    pub fn to_reply(&self, question: &Question) -> Value {
-        let (kind, mut items): (_, Vec<_>) = match &question.target {
-            Target::Custom(_) => ("MetricValueList", self.custom().map(custom_item).collect()),
-            Target::External(_) => {
-                ("ExternalMetricValueList", self.external().iter().map(external_item).collect())
-            }
-            Target::Resource(target) => {
-                (target.measured.list_kind(), self.resource().iter().map(resource_item).collect())
-            }
-        };
-        let (mut reply, kind) = match &question.target {
-            Target::Resource(target) if target.name.is_some() => {
-                (items.pop().unwrap_or_default(), target.measured.kind())
-            }
-            _ => (json!({"items": items}), kind),
-        };
+    pub fn to_reply(&self, question: &Question) -> serde_json::Result<Box<RawValue>> {
         let api = question.target.api();
-        reply["kind"] = kind.into();
-        reply["apiVersion"] = format!("{}/{}", api.group(), api.versions().first().unwrap_or(&"")).into();
-        reply
+        let version = api.versions().first().unwrap_or(&"");
+        let api_version = format!("{}/{version}", api.group());
+        let (kind, items) = match &question.target {
+            Target::Custom(_) => ("MetricValueList", self.custom_items(version)?),
+            Target::External(_) => ("ExternalMetricValueList", joined(self.external().iter().map(external_item))),
+            Target::Resource(target) if target.name.is_some() => {
+                let mut item = self.resource().last().map(resource_item).unwrap_or_default();
+                (item["kind"], item["apiVersion"]) = (target.measured.kind().into(), api_version.into());
+                return to_raw_value(&item);
+            }
+            Target::Resource(target) => (target.measured.list_kind(), joined(self.resource().iter().map(resource_item))),
+        };
+        RawValue::from_string(format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","items":[{items}]}}"#))
+    }
+
+    fn custom_items(&self, version: &str) -> serde_json::Result<String> {
+        let (mut writer, mut json) = (ItemWriter::new(version), Vec::new());
+        for item in self.custom() {
+            json.extend((!json.is_empty()).then_some(b','));
+            writer.write(&mut json, item, item.sample(), |_| Ok(None))?;
+        }
+        String::from_utf8(json).map_err(serde::ser::Error::custom)
     }
 }
 
-fn custom_item(item: custom::Item<'_>) -> Value {
-    let (about, sample) = (item.about(), item.sample());
-    let fields = [
-        ("kind", about.kind),
-        ("apiVersion", about.api_version),
-        ("namespace", about.namespace),
-        ("name", item.name),
-        ("uid", about.uid),
-        ("resourceVersion", about.resource_version),
-        ("fieldPath", about.field_path),
-    ];
-    json!({
-        "describedObject": fields.into_iter().filter(|(_, text)| !text.is_empty()).collect::<Value>(),
-        "metric": {"name": about.metric, "selector": serde_json::from_str::<Value>(about.selector).ok()},
-        "timestamp": sample.timestamp, "windowSeconds": sample.window_seconds, "value": sample.value,
-    })
+fn joined(items: impl Iterator<Item = Value>) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
 }
 
 fn external_item(external::Item { metric, labels, sample }: &external::Item) -> Value {
@@ -88,7 +80,7 @@ mod tests {
         ] {
             let question = Question::for_adapter(&Query::from_url(api, url).unwrap(), Via::default());
             let items = Items::parse(&question, reply.to_string().as_bytes(), usize::MAX).unwrap();
-            assert_eq!(items.to_reply(&question), reply);
+            assert_eq!(serde_json::from_str::<Value>(items.to_reply(&question).unwrap().get()).unwrap(), reply);
         }
     }
 }

@@ -31,18 +31,19 @@ impl Deref for Text<'_> {
 }
 
 /// A member's value is a string or a bare number, with `null` for zero.
-pub(super) fn quantity_text(raw: &RawValue) -> &str {
-    match raw.get() {
+pub(super) fn quantity_text(json: &str) -> &str {
+    match json {
         "null" => "0",
         json => json.trim_matches('"').trim(),
     }
 }
 
 pub(super) fn quantity(raw: &RawValue) -> Result<Quantity, String> {
-    parse_quantity(quantity_text(raw))
+    quantity_of(raw.get())
 }
 
-pub(super) fn parse_quantity(text: &str) -> Result<Quantity, String> {
+pub(super) fn quantity_of(json: &str) -> Result<Quantity, String> {
+    let text = quantity_text(json);
     match text.parse::<Quantity>() {
         Ok(value) if let Some(meant) = value.disguises() => {
             Err(format!("the value {text} is {meant} in disguise"))

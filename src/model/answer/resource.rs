@@ -84,7 +84,7 @@ fn quantities<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::E
     let usage = Option::<BTreeMap<Box<str>, &RawValue>>::deserialize(deserializer)?.unwrap_or_default();
     let checked = usage
         .into_iter()
-        .map(|(name, raw)| json::quantity(raw).map(|_| (name, json::quantity_text(raw).into())));
+        .map(|(name, raw)| json::quantity(raw).map(|_| (name, json::quantity_text(raw.get()).into())));
     checked.collect::<Result<BTreeMap<_, _>, _>>().map(Labels::from).map_err(de::Error::custom)
 }
 

@@ -6,8 +6,8 @@ use crate::model::answer::Sample;
 pub struct List {
     /// Every name and every part of an [`About`], end to end.
     text: String,
-    /// Where each part begins, and where the last ends.
-    abouts: Vec<[u32; 9]>,
+    /// Where each part begins and ends. One that is as in the last [`About`] is stored once.
+    abouts: Vec<[[u32; 2]; 8]>,
     rows: Vec<Row>,
 }
 
@@ -105,48 +105,46 @@ impl List {
         self.text.len() + size_of_val(&*self.abouts) + size_of_val(&*self.rows)
     }
 
-    fn slice(&self, start: u32, end: u32) -> &str {
+    fn slice(&self, [start, end]: [u32; 2]) -> &str {
         &self.text[start as usize..end as usize]
     }
 
     fn key(&self, row: &Row) -> (&str, &str) {
-        let about = &self.abouts[row.about as usize];
-        (self.slice(about[0], about[1]), self.slice(row.name[0], row.name[1]))
+        (self.slice(self.abouts[row.about as usize][0]), self.slice(row.name))
     }
 
     fn about(&self, place: usize) -> About<'_> {
-        let bounds = &self.abouts[place];
         let [namespace, kind, api_version, uid, resource_version, field_path, metric, selector] =
-            std::array::from_fn(|part| self.slice(bounds[part], bounds[part + 1]));
+            self.abouts[place].map(|bounds| self.slice(bounds));
         About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector }
     }
 
-    pub(super) fn last_about(&self) -> Option<About<'_>> {
-        self.abouts.len().checked_sub(1).map(|last| self.about(last))
-    }
-
-    /// Returns where the text now ends.
-    fn append(&mut self, text: &str) -> Result<u32, String> {
+    fn append(&mut self, text: &str) -> Result<[u32; 2], String> {
+        let start = u32::try_from(self.text.len());
         self.text.push_str(text);
-        self.text.len().try_into().map_err(|_| "its items take more than 4 GiB of memory".into())
+        let bounds = start.and_then(|start| Ok([start, self.text.len().try_into()?]));
+        bounds.map_err(|_| "its items take more than 4 GiB of memory".into())
     }
 
     /// Says what the items that are pushed from now on are about.
     pub(super) fn describe(&mut self, about: About<'_>) -> Result<(), String> {
         let About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector } =
             about;
-        let parts = ["", namespace, kind, api_version, uid, resource_version, field_path, metric, selector];
-        let mut bounds = [0; 9];
-        if self.abouts.is_empty() {
+        let parts = [namespace, kind, api_version, uid, resource_version, field_path, metric, selector];
+        let (mut bounds, mut is_new) = (self.abouts.last().copied().unwrap_or_default(), self.abouts.is_empty());
+        if is_new {
             // Most lists have one item, and then this is all that they allocate.
             self.text.reserve_exact(parts.iter().map(|part| part.len()).sum::<usize>() + 32);
             self.abouts.reserve_exact(1);
             self.rows.reserve_exact(1);
         }
-        for (bound, part) in bounds.iter_mut().zip(parts) {
-            *bound = self.append(part)?;
+        for (bounds, part) in bounds.iter_mut().zip(parts) {
+            let last = &self.text.as_bytes()[bounds[0] as usize..bounds[1] as usize];
+            if last.len() != part.len() || !last.is_empty() && last != part.as_bytes() {
+                (*bounds, is_new) = (self.append(part)?, true);
+            }
         }
-        self.abouts.push(bounds);
+        self.abouts.extend(is_new.then_some(bounds));
         Ok(())
     }
 
@@ -157,7 +155,7 @@ impl List {
             .checked_sub(1)
             .and_then(|last| last.try_into().ok())
             .ok_or("an item is about nothing")?;
-        let name = [self.append("")?, self.append(name)?];
+        let name = self.append(name)?;
         self.rows.push(Row { name, about, sample });
         Ok(())
     }

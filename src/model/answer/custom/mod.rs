@@ -3,63 +3,21 @@
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod differential;
 mod list;
-mod pattern;
+mod wire;
+mod write;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use std::borrow::Cow;
 
 pub use list::{About, Item, List, in_order};
+pub use write::ItemWriter;
 
-use super::json::{self, Expected, Text};
-use super::{Failure, Sample};
+use super::{Failure, Sample, json};
 use crate::base::text::quoted;
 use crate::base::timestamp::Timestamp;
-use crate::model::query::{Api, CustomTarget, MergeRule};
+use crate::model::query::{CustomTarget, MergeRule};
+use wire::{Malformed, WireItem};
 
 const MAX_SELECTOR_LENGTH: usize = 64 * 1024;
-const EXPECTED: Expected<'_> =
-    Expected { kind: "MetricValueList", api_version: &|version| Api::Custom.owns(version), entries: "items" };
-
-/// The fields of v1beta1 and v1beta2 together. They differ only in where they keep the same things.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WireItem<'a> {
-    #[serde(borrow)]
-    described_object: WireObject<'a>,
-    #[serde(borrow)]
-    metric: Option<WireMetric<'a>>,
-    #[serde(borrow, default)]
-    metric_name: Text<'a>,
-    #[serde(borrow)]
-    selector: Option<&'a RawValue>,
-    #[serde(borrow)]
-    timestamp: Option<Text<'a>>,
-    #[serde(alias = "window")]
-    window_seconds: Option<i64>,
-    #[serde(borrow)]
-    value: &'a RawValue,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct WireObject<'a> {
-    kind: Text<'a>,
-    api_version: Text<'a>,
-    namespace: Text<'a>,
-    name: Text<'a>,
-    uid: Text<'a>,
-    resource_version: Text<'a>,
-    field_path: Text<'a>,
-}
-
-#[derive(Deserialize)]
-struct WireMetric<'a> {
-    #[serde(borrow, default)]
-    name: Text<'a>,
-    #[serde(borrow)]
-    selector: Option<&'a RawValue>,
-}
 
 /// The items come out sorted, one for each object, unless the member is a hub that was told not to merge.
 pub(super) fn parse(
@@ -68,9 +26,9 @@ pub(super) fn parse(
     body: &[u8],
     max_weight: usize,
 ) -> Result<List, Failure> {
-    let reader = || Reader { target, list: List::default(), max_weight };
-    let text = json::text(body)?;
-    let mut list = pattern::read(text, reader()).map_or_else(|| reader().read(text), Ok)?;
+    let mut reader = Reader { target, list: List::default(), max_weight, last_time: None };
+    wire::read(json::text(body)?, |item| reader.add(item)).map_err(|Malformed(why)| Failure::invalid(why))?;
+    let mut list = reader.list;
     if target.name.is_some() && list.len() > 1 && nested_rule != Some(MergeRule::None) {
         return Err(Failure::invalid(format_args!("{} items for one object", list.len())));
     }
@@ -82,32 +40,29 @@ struct Reader<'a> {
     target: &'a CustomTarget,
     list: List,
     max_weight: usize,
+    /// Most items repeat the last one's timestamp.
+    last_time: Option<(Cow<'a, str>, Timestamp)>,
 }
 
-impl Reader<'_> {
-    fn read(mut self, text: &str) -> Result<List, Failure> {
-        json::read_list(text, &EXPECTED, |item| self.add(&item).map(drop)).map(|()| self.list)
-    }
-
-    fn add(&mut self, wire: &WireItem<'_>) -> Result<Sample, String> {
-        let about = Self::about(self.target, wire)?;
-        if self.list.last_about() != Some(about) {
-            check_selector(about.selector)?;
-            self.list.describe(about)?;
-        }
-        let timestamp = wire.timestamp.as_deref().map(timestamp).transpose()?;
-        let sample =
-            Sample { value: json::quantity(wire.value)?, timestamp, window_seconds: wire.window_seconds };
-        self.add_alike(&wire.described_object.name, sample).map(|()| sample)
-    }
-
-    /// Adds an item that is about the same as the last.
-    fn add_alike(&mut self, name: &str, sample: Sample) -> Result<(), String> {
-        self.list.push(Self::name(self.target, name)?, sample)?;
+impl<'a> Reader<'a> {
+    fn add(&mut self, wire: &WireItem<'a>) -> Result<(), String> {
+        self.list.describe(Self::about(self.target, wire)?)?;
+        let timestamp = wire.timestamp.clone().map(|text| self.timestamp(text)).transpose()?;
+        let sample = Sample { value: json::quantity_of(wire.value)?, timestamp, window_seconds: wire.window_seconds };
+        self.list.push(Self::name(self.target, &wire.name)?, sample)?;
         json::check_weight(self.list.weight(), self.max_weight)
     }
 
-    fn name<'a>(target: &'a CustomTarget, given: &'a str) -> Result<&'a str, String> {
+    fn timestamp(&mut self, text: Cow<'a, str>) -> Result<Timestamp, String> {
+        if let Some((_, known)) = self.last_time.as_ref().filter(|(last, _)| *last == text) {
+            return Ok(*known);
+        }
+        let parsed = text.parse::<Timestamp>().map_err(|error| error.to_string())?;
+        self.last_time = Some((text, parsed));
+        Ok(parsed)
+    }
+
+    fn name<'b>(target: &'b CustomTarget, given: &'b str) -> Result<&'b str, String> {
         match target.name.as_deref() {
             Some(asked) if given == asked || given.is_empty() => Ok(asked),
             Some(_) => Err("an item describes another object".into()),
@@ -117,35 +72,19 @@ impl Reader<'_> {
     }
 
     /// Fills in what the member left out, so that items from different adapters merge.
-    fn about<'a>(target: &'a CustomTarget, wire: &'a WireItem<'_>) -> Result<About<'a>, String> {
-        let WireObject { kind, api_version, namespace, uid, resource_version, field_path, .. } =
-            &wire.described_object;
+    fn about<'b>(target: &'b CustomTarget, wire: &'b WireItem<'_>) -> Result<About<'b>, String> {
+        let WireItem { kind, api_version, namespace, uid, resource_version, field_path, metric, selector, .. } = wire;
         let namespace = match target.sole_namespace() {
-            Some(asked) if asked.is_empty() || namespace.is_empty() || asked == &**namespace => asked,
+            Some(asked) if asked.is_empty() || namespace.is_empty() || asked == namespace => asked,
             Some(asked) => return Err(format!("an item is not in the namespace {}", quoted(asked))),
             None => namespace,
         };
-        let (metric, selector) = wire
-            .metric
-            .as_ref()
-            .map_or((&wire.metric_name, wire.selector), |metric| (&metric.name, metric.selector));
+        if selector.len() > MAX_SELECTOR_LENGTH {
+            return Err(format!("a selector is longer than {MAX_SELECTOR_LENGTH} bytes"));
+        }
         let metric: &str = if metric.is_empty() { &target.metric } else { metric };
-        let selector = selector.map_or("", RawValue::get);
         Ok(About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector })
     }
-}
-
-fn timestamp(text: &str) -> Result<Timestamp, String> {
-    text.parse::<Timestamp>().map_err(|error| error.to_string())
-}
-
-/// A selector that a client cannot decode would cost it every member's items.
-fn check_selector(json: &str) -> Result<(), String> {
-    if json.len() > MAX_SELECTOR_LENGTH {
-        return Err(format!("a selector is longer than {MAX_SELECTOR_LENGTH} bytes"));
-    }
-    let is_sound = json.is_empty() || serde_json::from_str::<LabelSelector>(json).is_ok();
-    if is_sound { Ok(()) } else { Err("a selector is malformed".into()) }
 }
 
 #[cfg(test)]
