@@ -13,11 +13,13 @@ use fleet_metrics::model::query::{Api, MergeRule, OnFailure, Query, Question, Vi
 const MEMBERS: usize = 10;
 const PODS: usize = 100;
 
-/// In the order of fields that Go's adapters write.
+/// In the order of fields that Go's adapters write. Each item has a UID.
 fn reply(suffix: usize) -> String {
     let item = |pod: usize| {
         let name = format!("web-7d9f8c6b5-{:05x}-{suffix}", pod * 2_654_435_761 % 0xf_ffff);
-        let object = format!(r#"{{"kind":"Pod","namespace":"shop","name":"{name}","apiVersion":"/v1"}}"#);
+        let object = format!(
+            r#"{{"kind":"Pod","namespace":"shop","name":"{name}","uid":"{pod:036}","apiVersion":"/v1"}}"#
+        );
         let rest = r#""metric":{"name":"rps","selector":null},"timestamp":"2026-01-01T00:00:00Z""#;
         format!(r#"{{"describedObject":{object},{rest},"value":"{}m"}}"#, 1500 + 7 * pod)
     };

@@ -1,5 +1,6 @@
 //! A real hub that lists the members as Karmada's Clusters, and servers on it. Ours and the peer get the same flags.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -30,6 +31,7 @@ pub struct Server {
     _child: Child,
     pub process: Process,
     pub url: String,
+    address: SocketAddr,
     /// As the hub's front proxy.
     client: Client,
     started: Instant,
@@ -79,6 +81,20 @@ impl<'a> Hub<'a> {
         self.serve(Path::new(OURS), &["serve", "--member-source=karmada", "--allow-scale"])
     }
 
+    /// It waits long for members, as they share its cores.
+    pub fn patient(&self) -> Server {
+        self.serve(
+            Path::new(OURS),
+            &["serve", "--member-source=karmada", "--allow-scale", "--member-timeout=10s"],
+        )
+    }
+
+    /// Asks on a connection of its own, and reads no more than the head of the reply.
+    pub async fn leave_unread(&self, server: &Server, path: String) -> impl Sized + use<> {
+        let client = self.pki.client(server.address, Some(&self.pki.admin)).unwrap();
+        (client.send(&Request::get(path).body(Bytes::new()).unwrap()).await.unwrap(), client)
+    }
+
     /// With its rate limits lifted.
     pub fn peer(&self, program: &Path) -> Server {
         let limits = ["cluster-api-qps", "cluster-api-burst", "kube-api-qps", "kube-api-burst"]
@@ -123,6 +139,7 @@ impl<'a> Hub<'a> {
         Server {
             process: Process(child.id().unwrap()),
             _child: child,
+            address,
             url: format!("https://{address}"),
             client: self.pki.client(address, Some(&self.cluster.proxy_client)).unwrap(),
             started: Instant::now(),
@@ -157,6 +174,14 @@ impl Server {
                 )
             })
         }
+    }
+
+    pub async fn metrics(&self) -> String {
+        let request = Request::get("/metrics")
+            .header("x-remote-user", "admin")
+            .header("x-remote-group", "system:masters");
+        let reply = self.client.send(&request.body(Bytes::new()).unwrap()).await.unwrap();
+        String::from_utf8_lossy(&reply.collect().await.unwrap().to_bytes()).into()
     }
 
     pub async fn until_ready(&self) {

@@ -8,6 +8,7 @@
 mod control_plane;
 mod hub;
 mod load;
+mod overload;
 mod process;
 mod reply;
 mod scenario;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
+use fleet_metrics::base::quantity::Quantity;
 use fleet_metrics::sim::LocalPki;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -76,6 +78,11 @@ async fn main() {
 async fn run(scenario: Scenario, flags: &Flags) {
     if scenario == Scenario::Workloads {
         return workloads::run().await;
+    } else if scenario == Scenario::Overload {
+        let values: serde_json::Value =
+            serde_saphyr::from_str(include_str!("../../apiservice/values.yaml")).unwrap();
+        let limit: Quantity = values["resources"]["limits"]["memory"].as_str().unwrap().parse().unwrap();
+        return overload::run(limit.to_count().unwrap() as f64 / f64::from(1 << 20)).await;
     }
     let pki = LocalPki::new().unwrap();
     let (hub, members) = (Hub::start(&pki).await, Members::start(scenario, &pki.path("")).await);

@@ -77,7 +77,10 @@ impl Members {
 pub fn be_members(scenario: Scenario, pki: &Path) {
     let read = |name| std::fs::read_to_string(pki.join(name)).unwrap();
     let serving = Pair { certificate: read("server.crt"), key: read("server.key") };
-    let start = |member| SteadyMember::start(&serving, scenario.adapter(member), scenario.delay()).unwrap();
+    let start = |member| {
+        SteadyMember::start(&serving, scenario.adapter(member), scenario.delay(), scenario.encoding())
+            .unwrap()
+    };
     let members: Vec<_> = (0..scenario.members()).map(start).collect();
     let mut lines = std::io::stdin().lines();
     lines.next();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use fleet_metrics::sim::Adapter;
+use serde_json::{Value, json};
 
 use crate::reply;
 use crate::support::V2;
@@ -11,8 +12,10 @@ use crate::support::V2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Scenario {
     List,
-    /// Like `list`, but no two items are alike enough for the quick parser.
+    /// Like `list`, but each item has a UID.
     Varied,
+    /// Each also has its own selector, timestamp and order of keys, and escapes.
+    Mixed,
     Total,
     Wan,
     BigList,
@@ -20,8 +23,9 @@ pub enum Scenario {
     TwoTier,
     Idle,
     Discovery,
-    /// It has members and a load of its own.
+    /// These two have members and a load of their own.
     Workloads,
+    Overload,
 }
 
 /// Each worker takes turns among this many queries of its own, as that many HPAs would, so no two share a call.
@@ -35,8 +39,8 @@ impl Scenario {
 
     pub fn members(self) -> usize {
         match self {
-            Self::List | Self::Varied | Self::Wan | Self::BigList => 10,
-            Self::Total | Self::Discovery | Self::Workloads => 100,
+            Self::List | Self::Varied | Self::Mixed | Self::Wan | Self::BigList => 10,
+            Self::Total | Self::Discovery | Self::Workloads | Self::Overload => 100,
             Self::BigFleet | Self::TwoTier | Self::Idle => 1000,
         }
     }
@@ -44,7 +48,7 @@ impl Scenario {
     /// In each member. With none, the query is for one Service.
     fn pods(self) -> usize {
         match self {
-            Self::List | Self::Varied | Self::Wan => 100,
+            Self::List | Self::Varied | Self::Mixed | Self::Wan => 100,
             Self::BigList => 1000,
             _ => 0,
         }
@@ -57,16 +61,16 @@ impl Scenario {
     /// Queries in flight.
     pub fn workers(self) -> usize {
         match self {
-            Self::Wan | Self::Discovery | Self::Idle | Self::Workloads => 1,
+            Self::Wan | Self::Discovery | Self::Idle | Self::Workloads | Self::Overload => 1,
             Self::BigFleet | Self::TwoTier => 2,
-            Self::List | Self::Varied | Self::Total | Self::BigList => 8,
+            Self::List | Self::Varied | Self::Mixed | Self::Total | Self::BigList => 8,
         }
     }
 
     pub fn adapter(self, member: usize) -> Adapter {
         let adapter = Adapter {
             custom_versions: vec!["v1beta2"],
-            has_object_uids: self == Self::Varied,
+            has_object_uids: matches!(self, Self::Varied | Self::Mixed),
             ..Adapter::default()
         };
         let mut adapter = adapter.with("services/depth", "jobs", &(member + 1).to_string());
@@ -85,6 +89,11 @@ impl Scenario {
                 .extend((1..METRICS_LISTED).map(|n| (format!("pods/http_requests_{n}"), [].into())));
         }
         adapter
+    }
+
+    /// How members write a reply.
+    pub fn encoding(self) -> fn(&Value) -> String {
+        if self == Self::Mixed { mixed } else { Value::to_string }
     }
 
     pub fn path(self, worker: usize, turn: usize) -> String {
@@ -108,4 +117,31 @@ impl Scenario {
             _ => matches!(items, [(_, value)] if *value == (members * (members + 1) / 2).to_string()),
         })
     }
+}
+
+fn mixed(reply: &Value) -> String {
+    fn shuffled(json: &Value, rng: &mut fastrand::Rng) -> String {
+        match json {
+            Value::Object(fields) => {
+                let mut fields: Vec<_> =
+                    fields.iter().map(|(key, value)| format!("{key:?}:{}", shuffled(value, rng))).collect();
+                rng.shuffle(&mut fields);
+                format!("{{{}}}", fields.join(","))
+            }
+            Value::Array(items) => {
+                format!("[{}]", items.iter().map(|item| shuffled(item, rng)).collect::<Vec<_>>().join(","))
+            }
+            other => other.to_string().replace('/', "\\/").replace('&', "\\u0026"),
+        }
+    }
+    let (mut reply, mut rng) = (reply.clone(), fastrand::Rng::with_seed(1));
+    let Some(items) = reply.get_mut("items").and_then(Value::as_array_mut).filter(|items| !items.is_empty())
+    else {
+        return reply.to_string();
+    };
+    for (place, item) in items.iter_mut().enumerate() {
+        item["metric"]["selector"] = json!({"matchLabels": {"route": format!("a&{place}"), "verb": "GET"}});
+        item["timestamp"] = format!("2026-01-01T00:00:{:02}Z", rng.u8(..60)).into();
+    }
+    shuffled(&reply, &mut rng)
 }

@@ -16,8 +16,10 @@ use futures::StreamExt;
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::hub::Hub;
+use crate::overload;
 
 const MEMBERS: usize = 100;
 const NAMESPACES: usize = 20;
@@ -65,6 +67,12 @@ async fn handle(State(member): State<Arc<Member>>, request: Request) -> Response
     let placed = |json: &[u8], namespace| String::from_utf8_lossy(json).replace("NAMESPACE", namespace);
     match head.uri.path().split('/').collect::<Vec<_>>()[..] {
         ["", "apis"] => json!({"kind": "APIGroupList", "groups": []}).to_string().into_response(),
+        ["", "apis", "custom.metrics.k8s.io", "v1beta2"] => {
+            json!({"kind": "APIResourceList", "resources": []}).to_string().into_response()
+        }
+        ["", "apis", "custom.metrics.k8s.io", "v1beta2", .., metric] => {
+            overload::answer(&member.uid, metric).await
+        }
         [.., "namespaces", "kube-system"] => {
             json!({"metadata": {"uid": member.uid}}).to_string().into_response()
         }
@@ -104,37 +112,51 @@ async fn wait_for(what: &str, is_done: impl AsyncFn() -> bool, pause: Duration) 
     start.elapsed()
 }
 
-pub async fn run() {
-    let (pki, lists, writes) = (LocalPki::new().unwrap(), Arc::new(lists()), Arc::new(AtomicUsize::new(0)));
-    let start = |n| {
-        let member = Member {
-            uid: format!("uid-{n}"),
-            lists: Arc::clone(&lists),
-            events: broadcast::channel(64).0,
-            writes: Arc::clone(&writes),
-        };
-        sim::serve(
-            &pki.serving,
-            &TlsOptions::default(),
-            Router::new().fallback(handle).with_state(Arc::new(member)),
-        )
-        .unwrap()
-    };
-    let members: Vec<_> = (0..MEMBERS).map(start).collect();
-    let hub = Hub::start(&pki).await;
-    hub.list(&members.iter().map(|(address, _)| format!("https://{address}")).collect::<Vec<_>>()).await;
-    let cluster = &hub.cluster;
-    cluster.kubectl("apply -f apiservice/crds.yaml").await;
-    cluster.kubectl("wait --for=condition=Established crd --all").await;
-    for namespace in (0..NAMESPACES).map(|n| format!("team-{n}")) {
-        let workload = |n| {
-            json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload",
-                   "metadata": {"name": format!("web-{n}"), "namespace": namespace}, "spec": {"replicas": MEMBERS}})
-        };
-        cluster.kubectl(&format!("create namespace {namespace}")).await;
-        cluster.apply(&(0..WORKLOADS_EACH).map(workload).collect::<Vec<_>>()).await;
-    }
+pub struct Members {
+    /// Of any count, in any of them.
+    writes: Arc<AtomicUsize>,
+    _servers: Vec<AbortOnDropHandle<()>>,
+}
 
+impl Members {
+    /// The hub gets them as its members, and a FleetWorkload for each of their workloads in so many namespaces.
+    pub async fn start(pki: &LocalPki, hub: &Hub<'_>, namespaces: usize) -> Self {
+        let (lists, writes) = (Arc::new(lists()), Arc::new(AtomicUsize::new(0)));
+        let start = |n| {
+            let member = Member {
+                uid: format!("uid-{n}"),
+                lists: Arc::clone(&lists),
+                events: broadcast::channel(64).0,
+                writes: Arc::clone(&writes),
+            };
+            sim::serve(
+                &pki.serving,
+                &TlsOptions::default(),
+                Router::new().fallback(handle).with_state(Arc::new(member)),
+            )
+            .unwrap()
+        };
+        let members: Vec<_> = (0..MEMBERS).map(start).collect();
+        hub.list(&members.iter().map(|(address, _)| format!("https://{address}")).collect::<Vec<_>>()).await;
+        let cluster = &hub.cluster;
+        cluster.kubectl("apply -f apiservice/crds.yaml").await;
+        cluster.kubectl("wait --for=condition=Established crd --all").await;
+        for namespace in (0..namespaces).map(|n| format!("team-{n}")) {
+            let workload = |n| {
+                json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload",
+                   "metadata": {"name": format!("web-{n}"), "namespace": namespace}, "spec": {"replicas": MEMBERS}})
+            };
+            cluster.kubectl(&format!("create namespace {namespace}")).await;
+            cluster.apply(&(0..WORKLOADS_EACH).map(workload).collect::<Vec<_>>()).await;
+        }
+        Self { writes, _servers: members.into_iter().map(|(_, server)| server).collect() }
+    }
+}
+
+pub async fn run() {
+    let pki = LocalPki::new().unwrap();
+    let hub = Hub::start(&pki).await;
+    let (Members { writes, .. }, cluster) = (&Members::start(&pki, &hub, NAMESPACES).await, &hub.cluster);
     let server = hub.scaling();
     let are_placed = async || {
         cluster.kubectl("get fleetworkloads -A").await.matches("Placed").count()

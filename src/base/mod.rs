@@ -1,7 +1,9 @@
-//! What knows nothing of fleets: the small languages of Kubernetes and of our flags, digests, and small files.
+//! What knows nothing of fleets: the small languages of Kubernetes and of our flags, digests, small files and
+//! fair shares.
 
 pub(crate) mod digest;
 pub mod duration;
+pub mod fair;
 pub(crate) mod file;
 pub mod label;
 pub mod moment;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::Uri;
 
+use crate::base::fair::id_of;
 use crate::cluster::budget::Reservation;
 use crate::cluster::objects;
 use crate::model::answer::absence::Wording;
@@ -18,7 +19,7 @@ pub(super) type Called = Result<Arc<Delivery>, Failure>;
 pub(super) struct Delivery {
     pub answer: Arc<Answer>,
     pub form: Form,
-    pub _reservation: Reservation,
+    pub reservation: Reservation,
 }
 
 /// How an answer came.
@@ -42,6 +43,8 @@ pub(super) struct NotFound {
 #[derive(PartialEq, Eq)]
 pub struct Call {
     pub question: Arc<Question>,
+    /// The same for all calls about one namespace in one API.
+    pub lane: u64,
     pub version: &'static str,
     /// Sent to a nested hub, so that it gives up on its members before we give up on it.
     nested_timeout: Option<Duration>,
@@ -61,7 +64,7 @@ impl Call {
         let timeout =
             nested_timeout.map(|timeout| format!("{separator}timeout={}ms", timeout.as_millis().max(1)));
         let path = objects::uri(format!("/apis/{group}/{version}{tail}{}", timeout.unwrap_or_default()));
-        Self { question, version, nested_timeout, path }
+        Self { lane: id_of((group, question.target.namespace())), question, version, nested_timeout, path }
     }
 
     pub fn in_version(&self, version: &'static str) -> Self {

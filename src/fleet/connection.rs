@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Member;
 use super::call::NotFound;
 use super::dialer::Dialer;
+use super::{Member, Strike};
 use crate::cluster::objects::within;
 use crate::model::answer::Failure;
-use crate::model::query::PerApi;
+use crate::model::query::{Api, PerApi};
 
 pub(super) struct Connection<D> {
     pub member: Arc<Member>,
@@ -43,6 +44,18 @@ impl<D: Dialer> Connection<D> {
         let checked = Box::pin(self.dialer.check_api_server()).await;
         self.member.apply(|locked, _| locked.state.on_api_server_check(checked.is_ok(), Some(wording)));
         checked
+    }
+
+    /// Finds out whether the strain that a call met is on the whole member.
+    pub async fn check_strain(self: Arc<Self>, api: Api, timeout: Duration) {
+        let began = Instant::now();
+        let checked = self.retired.run_until_cancelled(within(timeout, self.dialer.check_api_server())).await;
+        let strain = checked.and_then(Result::err).filter(Failure::is_strain);
+        let strike = strain.as_ref().map(|failure| Strike { failure, began, jitter: fastrand::f64() });
+        self.member.apply(|locked, now| locked.state.on_strain_check(strike, now));
+        if strain.is_some_and(|failure| failure.is_timeout()) {
+            self.reprobe[api].notify_one();
+        }
     }
 
     /// It takes at most a fifth of `timeout`, which fits in the time that a query waits on top of that.

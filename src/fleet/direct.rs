@@ -1,7 +1,5 @@
 //! The way to a member's own API server, for work that needs no metrics adapter.
 
-use std::sync::Arc;
-
 use super::{Cluster, Fleet, Service};
 use crate::cluster::objects::ApiServer;
 use crate::fleet::inventory::MemberSpec;
@@ -32,7 +30,7 @@ impl Fleet {
         let (connection, _) = routes.min_by_key(|(connection, is_up)| (connection.is_err(), !is_up))?;
         Some(connection.map(|connection| ApiServer {
             client: connection.dialer.client.clone(),
-            budget: Arc::clone(&self.budget),
+            budget: connection.dialer.own_budget(),
             max_size: self.settings.max_reply_size,
             timeout: self.settings.member_timeout,
             via: Via::origin(&self.settings.id),

@@ -8,9 +8,11 @@ use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
 use super::call::{Call, Delivery, Form};
+use super::permit::Permit;
 use super::stakes::MetricId;
 use super::state::Serving;
 use super::{Cluster, Entry, Fleet, Recall, Service, single_flight};
+use crate::base::fair::{Limit, Tenant};
 use crate::base::pattern::choose;
 use crate::fleet::inventory::MemberSpec;
 use crate::model::answer::Failure;
@@ -42,14 +44,35 @@ pub struct Round {
 /// With the delivery that keeps its part of the budget.
 type Asked = (Seen, Option<Arc<Delivery>>);
 
+/// A permit for so many calls. When its query ends, only those that go on still count.
+struct Shrinking(Arc<Permit>, usize);
+
+impl Drop for Shrinking {
+    fn drop(&mut self) {
+        self.0.shrink(self.1);
+    }
+}
+
 impl Fleet {
-    /// Returns within `patience`. Calls that take longer carry on, and count against no member for it.
-    pub async fn gather(self: &Arc<Self>, query: &Query, via: Via, patience: Duration) -> Gathered {
-        let (round, roster, filter) =
+    /// Returns within `patience`. Calls that take longer carry on, and count against no member for it. A query
+    /// that meets a limit of ours ends there, since no member has failed.
+    pub async fn gather(
+        self: &Arc<Self>,
+        query: &Query,
+        via: Via,
+        patience: Duration,
+        tenant: &Tenant,
+    ) -> Result<Gathered, Limit> {
+        let (mut round, roster, filter) =
             (self.round(query, via, patience), self.roster(), &query.options.members);
+        round.recall.tenant = tenant.clone();
         let is_asked = |cluster: &&Cluster| round.concerns(cluster) && roster.selects(cluster, filter);
         let clusters: Vec<&Cluster> = roster.clusters.iter().filter(is_asked).collect();
-        let (seen, deliveries) = round.ask_all(&clusters).await;
+        let calls = clusters.iter().map(|cluster| cluster.call_weight()).sum();
+        let permit = Shrinking(self.permit(tenant, calls)?, calls);
+        let (seen, deliveries) =
+            permit.0.claim.guard(round.ask_all(&clusters, &permit.0)).await.ok_or(Limit::Calls)??;
+        drop(permit);
 
         let outcomes = round.recall.outcomes(&clusters, seen).zip(&clusters);
         let asked = outcomes.map(|(outcome, cluster)| {
@@ -60,7 +83,7 @@ impl Fleet {
         let missing =
             missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) });
         let tally = Tally::new(round.policy, asked.chain(missing).collect());
-        Gathered { tally, rule: round.rule, _deliveries: deliveries }
+        Ok(Gathered { tally, rule: round.rule, _deliveries: deliveries })
     }
 
     pub fn round(self: &Arc<Self>, query: &Query, via: Via, patience: Duration) -> Round {
@@ -110,7 +133,18 @@ impl Round {
 
     /// For a caller that paces each cluster itself.
     pub async fn ask_one(&self, cluster: &Cluster) -> Seen {
-        timeout(self.wait, self.ask(cluster)).await.map_or_else(|_| self.timed_out(cluster), |(seen, _)| seen)
+        let asked = async {
+            let permit = self.fleet.permit(&self.recall.tenant, cluster.call_weight())?;
+            permit.claim.guard(timeout(self.wait, self.ask(cluster, &permit))).await.ok_or(Limit::Calls)
+        };
+        let seen = match asked.await {
+            Ok(asked) => asked.map_or_else(|_| self.timed_out(cluster), |(seen, _)| seen),
+            Err(limit) => Seen::Failed(Failure::crowded(limit)),
+        };
+        if let Some(limit) = seen.failure().and_then(|failure| failure.crowded_at) {
+            self.fleet.limits.refusals.count(limit, &self.recall.tenant);
+        }
+        seen
     }
 
     fn timed_out(&self, cluster: &Cluster) -> Seen {
@@ -118,24 +152,41 @@ impl Round {
     }
 
     /// What was seen is in the clusters' order.
-    async fn ask_all(&self, clusters: &[&Cluster]) -> (Vec<Seen>, Vec<Arc<Delivery>>) {
+    async fn ask_all(
+        &self,
+        clusters: &[&Cluster],
+        permit: &Arc<Permit>,
+    ) -> Result<(Vec<Seen>, Vec<Arc<Delivery>>), Limit> {
         let (mut results, mut deliveries) = (vec![None; clusters.len()], Vec::with_capacity(clusters.len()));
-        let mut pending = FuturesUnordered::new();
+        let (mut pending, mut revocations) = (FuturesUnordered::new(), FuturesUnordered::new());
         for (index, cluster) in clusters.iter().enumerate() {
-            pending.push(async move { (index, self.ask(cluster).await) });
+            pending.push(async move { (index, self.ask(cluster, permit).await) });
         }
         let collect = async {
-            while let Some((index, (seen, delivery))) = pending.next().await {
+            loop {
+                let (index, (seen, delivery)) = tokio::select! {
+                    biased;
+                    next = pending.next() => match next {
+                        Some(next) => next,
+                        None => return Ok(()),
+                    },
+                    Some(()) = revocations.next() => return Err(Limit::Replies),
+                };
+                if let Some(limit) = seen.failure().and_then(|failure| failure.crowded_at) {
+                    return Err(limit);
+                }
                 results[index] = Some(seen);
+                revocations
+                    .extend(delivery.as_ref().and_then(|kept| Some(kept.reservation.claim()?.revoked())));
                 deliveries.extend(delivery);
             }
         };
-        _ = timeout(self.wait, collect).await;
+        timeout(self.wait, collect).await.unwrap_or(Ok(()))?;
         let seen = results
             .into_iter()
             .zip(clusters)
             .map(|(seen, cluster)| seen.unwrap_or_else(|| self.timed_out(cluster)));
-        (seen.collect(), deliveries)
+        Ok((seen.collect(), deliveries))
     }
 
     /// The entries of a cluster that this query concerns.
@@ -146,7 +197,7 @@ impl Round {
     }
 
     /// Asks through one entry after another, those that worked last time first, until one answers.
-    async fn ask(&self, cluster: &Cluster) -> Asked {
+    async fn ask(&self, cluster: &Cluster, permit: &Arc<Permit>) -> Asked {
         let mut entries: Vec<&Entry> = self.entries(cluster).collect();
         entries.sort_by_cached_key(|entry| !entry.member.read(|state| state.works(self.api)));
         let (mut first_failure, mut trouble) = (None, None);
@@ -158,7 +209,8 @@ impl Round {
                     continue;
                 }
                 (Ok(connection), Service::Serving(serving)) => {
-                    single_flight::ask(&self.fleet, cluster.key.id, connection, self.call(serving)).await
+                    single_flight::ask(&self.fleet, cluster.key.id, connection, self.call(serving), permit)
+                        .await
                 }
                 (Err(failure), _) | (_, Service::Unknown(failure)) => Err(failure.clone()),
                 (Ok(_), Service::Untried) => Err(Failure::not_reached()),

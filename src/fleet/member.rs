@@ -41,6 +41,8 @@ pub struct Counters {
     /// Queries in which it was held, and in which it was missing.
     pub held: Counter,
     pub missing: Counter,
+    /// Queries that made no call, because of a back-off.
+    pub spared: Counter,
 }
 
 impl Member {
@@ -87,6 +89,7 @@ impl Default for Counters {
             failures: Default::default(),
             held: Counter::default(),
             missing: Counter::default(),
+            spared: Counter::default(),
         }
     }
 }

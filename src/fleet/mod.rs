@@ -9,11 +9,11 @@ mod connection;
 mod dialer;
 mod direct;
 mod fanout;
-mod hang;
 mod identity;
 pub mod inventory;
 mod member;
 mod memory;
+mod permit;
 mod recall;
 mod refresh;
 mod registry;
@@ -35,10 +35,10 @@ pub use member::Member;
 pub use recall::{Recall, Recalled};
 pub use registry::Registry;
 pub use roster::{Cluster, Entry, Refusal, Roster};
-pub use state::{Condition, Facts, Service};
+pub use state::{Condition, Facts, Service, Strike};
 
+use crate::base::fair::{Limit, Pool, Refusals};
 use crate::base::pattern::{Choice, choose};
-use crate::cluster::budget::Budget;
 use crate::model::merge::Terms;
 use crate::model::query::{Api, Expect, InstallationId, MergeRule, OnFailure};
 
@@ -57,6 +57,9 @@ pub struct Settings {
     pub max_reply_size: usize,
     pub max_buffered_size: usize,
     pub max_held_size: usize,
+    pub max_calls: usize,
+    pub max_collected_size: usize,
+    pub max_samples_per_second: usize,
 }
 
 impl Settings {
@@ -79,6 +82,9 @@ impl Settings {
             max_reply_size: Self::MAX_BUFFERED_SIZE / 4,
             max_buffered_size: Self::MAX_BUFFERED_SIZE,
             max_held_size: 0,
+            max_calls: usize::MAX,
+            max_collected_size: usize::MAX,
+            max_samples_per_second: usize::MAX,
         }
     }
 
@@ -94,15 +100,48 @@ impl Settings {
     }
 }
 
+/// What tenants and members share.
+pub struct Limits {
+    calls: Arc<Pool>,
+    replies: Arc<Pool>,
+    /// In bytes.
+    pub collected: Arc<Pool>,
+    /// For each hour, so that a long interval is not rounded away.
+    pub samples: Arc<Pool>,
+    pub refusals: Arc<Refusals>,
+}
+
+impl Limits {
+    fn new(settings: &Settings) -> Self {
+        Self {
+            calls: Pool::new(settings.max_calls),
+            replies: Pool::new(settings.max_buffered_size),
+            collected: Pool::new(settings.max_collected_size),
+            samples: Pool::new(settings.max_samples_per_second.saturating_mul(3600)),
+            refusals: Arc::default(),
+        }
+    }
+
+    pub fn pools(&self) -> [(Limit, &Arc<Pool>); 4] {
+        let Self { calls, replies, collected, samples, .. } = self;
+        [
+            (Limit::Calls, calls),
+            (Limit::Replies, replies),
+            (Limit::Collected, collected),
+            (Limit::Samples, samples),
+        ]
+    }
+}
+
 pub struct Fleet {
     pub settings: Settings,
+    pub limits: Limits,
     roster: watch::Sender<Arc<Roster>>,
     pub memory: memory::Memory,
     pub sharing: sharing::Status,
     pub stakes: stakes::Stakes,
     /// What other replicas know of members that may be down.
     shared_uids: watch::Sender<sharing::Uids>,
-    budget: Arc<Budget>,
     catalogs: Arc<dialer::Catalogs>,
     started: Instant,
 }
@@ -110,13 +149,14 @@ pub struct Fleet {
 impl Fleet {
     /// It has no members until a [`Registry`] runs.
     pub fn new(settings: Settings) -> Arc<Self> {
+        let limits = Limits::new(&settings);
         Arc::new(Self {
             roster: watch::Sender::default(),
-            memory: memory::Memory::new(&settings),
+            memory: memory::Memory::new(&settings, Arc::clone(&limits.refusals)),
             sharing: sharing::Status::default(),
             stakes: stakes::Stakes::default(),
             shared_uids: watch::Sender::default(),
-            budget: Budget::new(settings.max_buffered_size),
+            limits,
             catalogs: Arc::default(),
             started: Instant::now(),
             settings,

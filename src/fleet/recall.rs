@@ -6,6 +6,7 @@ use tracing::{info, warn};
 
 use super::stakes::{MetricId, MetricStakes};
 use super::{Cluster, Entry, Fleet};
+use crate::base::fair::Tenant;
 use crate::base::moment::Moment;
 use crate::base::text::printable;
 use crate::model::answer::Cause;
@@ -18,6 +19,8 @@ pub struct Recall {
     /// The question as an adapter gets it, under which histories are kept, and as a nested hub does.
     forms: [Arc<Question>; 2],
     terms: Terms,
+    /// Whose share it all counts against.
+    pub(super) tenant: Tenant,
     /// What a FleetWorkload's HPA would be reading.
     pub metric: Option<MetricId>,
 }
@@ -37,7 +40,8 @@ impl Recall {
         terms: Terms,
         metric: Option<MetricId>,
     ) -> Self {
-        Self { fleet: Arc::clone(fleet), forms, terms, metric }
+        let tenant = Tenant::objects_in(forms[0].target.namespace().unwrap_or_default());
+        Self { fleet: Arc::clone(fleet), tenant, forms, terms, metric }
     }
 
     /// For values that the caller gets in a way of its own. It must [`Self::hold`] them too.
@@ -52,7 +56,7 @@ impl Recall {
 
     pub fn hold(&self, cluster: &Cluster, seen: &Seen) {
         if let Seen::Value(answer) = seen {
-            self.fleet.memory.hold(cluster.key.id, &self.forms[0], answer, Moment::now());
+            self.fleet.memory.hold(cluster.key.id, &self.forms[0], answer, Some(&self.tenant), Moment::now());
         }
     }
 
@@ -61,7 +65,7 @@ impl Recall {
         let (now, stakes) = (Moment::now(), self.stakes());
         let keys =
             clusters.iter().zip(&seen).map(|(cluster, seen)| (cluster.key, seen, stakes.of(&cluster.name)));
-        let noted = self.fleet.memory.note(&self.forms[0], keys, now);
+        let noted = self.fleet.memory.note(&self.forms[0], keys, Some(&self.tenant), now);
         let all = clusters.iter().zip(seen).zip(noted);
         all.map(move |((cluster, seen), noted)| {
             self.judge(cluster, seen, noted, stakes.of(&cluster.name), now)
@@ -70,8 +74,11 @@ impl Recall {
 
     pub fn note(&self, cluster: &Cluster, seen: &Seen, now: Moment) -> Option<Recalled> {
         let stake = self.stakes().of(&cluster.name);
-        let noted =
-            self.fleet.memory.note(&self.forms[0], [(cluster.key, seen, stake)].into_iter(), now).pop()?;
+        let noted = self
+            .fleet
+            .memory
+            .note(&self.forms[0], [(cluster.key, seen, stake)].into_iter(), Some(&self.tenant), now)
+            .pop()?;
         let has_failed = matches!(self.judge(cluster, seen.clone(), noted, stake, now), Outcome::Failed(..));
         let last_value = has_failed.then(|| self.last_value(cluster, stake, now)).flatten();
         Some(Recalled { history: noted.0, last_value, stake })

@@ -10,8 +10,8 @@ use tracing::info;
 use super::call::NotFound;
 use super::connection::Connection;
 use super::dialer::Dialer;
-use super::state::{Pace, RefreshSlot};
-use super::{Fleet, Service, hang};
+use super::state::{Pace, RefreshSlot, is_about_list};
+use super::{Fleet, Service};
 use crate::cluster::objects::within;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::Api;
@@ -21,6 +21,9 @@ use crate::runtime::{Leadership, Meter, Next, Singleton, run_singleton};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 /// A large fleet stretches the interval, so that refreshing it stays cheap.
 const INTERVAL_PER_MEMBER: Duration = Duration::from_millis(30);
+/// So do long lists, for each metric that each member lists, up to a point.
+const INTERVAL_PER_METRIC: Duration = Duration::from_micros(30);
+const LONGEST_STRETCH: Duration = Duration::from_mins(5);
 const UID_RETRIES: usize = 2;
 const UID_RETRY_PAUSE: Duration = Duration::from_millis(200);
 
@@ -40,7 +43,7 @@ struct ApiRefresher<'a, D> {
     slot: RefreshSlot,
     /// Makes the APIs take turns at the UID, so that one try serves them all.
     reading_uid: &'a Mutex<()>,
-    is_hanging: bool,
+    is_pause_firm: bool,
 }
 
 impl<D: Dialer> Refresher<D> {
@@ -52,7 +55,7 @@ impl<D: Dialer> Refresher<D> {
             // A plugin's first run would otherwise use up the member's one try before we are ready.
             _ = timeout(self.fleet.settings.member_timeout, self.connection.dialer.log_in()).await;
             let refreshers = self.fleet.settings.apis.iter().map(|&api| {
-                let refresher = ApiRefresher { of: &self, api, slot, reading_uid, is_hanging: false };
+                let refresher = ApiRefresher { of: &self, api, slot, reading_uid, is_pause_firm: false };
                 run_singleton(refresher, &meter, &never_leads)
             });
             futures::future::join_all(refreshers).await
@@ -60,19 +63,21 @@ impl<D: Dialer> Refresher<D> {
         self.connection.retired.run_until_cancelled(refresh_all).await;
     }
 
-    fn interval(&self) -> Duration {
-        let members = u32::try_from(self.fleet.roster().clusters.len()).unwrap_or(u32::MAX);
-        self.fleet.settings.discovery_interval.max(INTERVAL_PER_MEMBER * members)
+    fn interval(&self, listed: usize) -> Duration {
+        let count = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+        let members = count(self.fleet.roster().clusters.len());
+        let for_lists = LONGEST_STRETCH.min((INTERVAL_PER_METRIC * count(listed)).saturating_mul(members));
+        self.fleet.settings.discovery_interval.max(INTERVAL_PER_MEMBER * members).max(for_lists)
     }
 
-    async fn identify(&self, began: Instant, has_discovered: bool) {
+    async fn identify(&self, began: Instant, limit: Duration, is_refused: bool) {
         let member = &self.connection.member;
-        let interval = self.interval();
+        let interval = self.interval(0);
         if !member.read(|state| state.wants_uid(began, interval, Instant::now())) {
             return;
         }
-        let read = within(self.fleet.settings.member_timeout, self.read_uid()).await;
-        let after = member.apply(|locked, now| locked.state.on_uid(read, has_discovered, now));
+        let read = within(limit, self.read_uid()).await;
+        let after = member.apply(|locked, now| locked.state.on_uid(read, is_refused, now));
         if after.facts_changed {
             self.changes.notify_one();
         }
@@ -110,11 +115,15 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
                 (Err(failure), began.elapsed())
             }
         };
-        if member.apply(|locked, now| locked.state.on_discovery(api, found.as_ref(), took, now)) {
+        if let Some(limit) =
+            member.apply(|locked, now| locked.state.on_discovery(api, found.as_ref(), took, now))
+        {
             let _turn = self.reading_uid.lock().await;
-            Box::pin(of.identify(began, found.is_ok())).await;
+            Box::pin(of.identify(began, limit, found.as_ref().is_err_and(|why| !is_about_list(why)))).await;
         }
-        let interval = of.interval();
+        let listed =
+            if let Ok(Service::Serving(serving)) = &found { serving.catalog.entries().len() } else { 0 };
+        let interval = of.interval(listed);
         let pace = Pace {
             interval,
             until_slot: slot.wait(of.fleet.started.elapsed(), interval),
@@ -124,11 +133,14 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
         if after.facts_changed {
             of.changes.notify_one();
         }
-        self.is_hanging = after.pause.is_none();
-        Ok(after.pause.map_or(Next::Done, |pause| Next::After(pause.max(SHORTEST_PAUSE))))
+        self.is_pause_firm = after.is_firm;
+        Ok(Next::After(after.pause.max(SHORTEST_PAUSE)))
     }
 
     async fn woken(&self) {
+        if self.is_pause_firm {
+            return std::future::pending().await;
+        }
         sleep(SHORTEST_PAUSE).await;
         self.of.connection.reprobe[self.api].notified().await;
     }
@@ -138,15 +150,12 @@ impl<D: Dialer> ApiRefresher<'_, D> {
     /// With the time that it took.
     async fn discover(&self) -> Result<(Service, Duration), Failure> {
         let Refresher { connection, fleet, .. } = self.of;
-        let timeout = fleet.settings.member_timeout;
-        let attempt = |limit| async move {
-            let found = within(limit, Box::pin(self.discover_once())).await;
-            if let Err(failure) = &found {
-                connection.look_into(failure, timeout).await;
-            }
-            found
-        };
-        if self.is_hanging { Box::pin(hang::outlast(timeout, attempt)).await } else { attempt(timeout).await }
+        let limit = connection.member.read(|state| state.discovery_timeout(self.api));
+        let found = within(limit, Box::pin(self.discover_once())).await;
+        if let Err(failure) = &found {
+            connection.look_into(failure, fleet.settings.member_timeout).await;
+        }
+        found
     }
 
     async fn discover_once(&self) -> Result<(Service, Duration), Failure> {

@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 
+use super::Fleet;
 use super::call::{Call, Called, Delivery, Form};
 use super::connection::Connection;
 use super::dialer::Dialer;
 use super::identity::ClusterId;
 use super::member::Locked;
-use super::state::{Admission, CallEnd};
-use super::{Fleet, hang};
+use super::permit::Permit;
+use super::state::{Admission, CallEnd, Wait};
+use crate::base::fair::{Limit, Owner, Tenant};
 use crate::base::moment::Moment;
 use crate::cluster::objects::within;
 use crate::model::answer::{Cause, Coverage, Failure};
@@ -26,26 +28,38 @@ pub(super) async fn ask<D: Dialer>(
     cluster: ClusterId,
     connection: &Arc<Connection<D>>,
     call: &Arc<Call>,
+    permit: &Arc<Permit>,
 ) -> Called {
-    let (admission, result) = connection.member.apply(|locked, now| {
+    let (admission, joined) = connection.member.apply(|locked, now| {
         let admission = locked.state.on_query(call, now);
-        let result = (admission == Admission::Join).then(|| join(locked, call));
-        (admission, result)
+        let joined = matches!(admission, Admission::Join(_)).then(|| join(locked, call));
+        (admission, joined)
     });
-    let begin = || {
-        let (fleet, connection, call) = (Arc::clone(fleet), Arc::clone(connection), Arc::clone(call));
-        SpawnOnDrop(Some(Box::pin(OpenCall { fleet, cluster, connection, call, is_open: true }.make())))
-    };
-    let called = match (admission, result) {
-        (Admission::Refuse(failure), _) => Some(Err(failure)),
-        (Admission::CallInBackground(failure), _) => {
-            drop(begin());
-            Some(Err(failure))
+    let wait = match admission {
+        Admission::Call(wait) | Admission::Join(wait) => wait,
+        Admission::Refuse(failure) => {
+            connection.member.counters.load().spared.inc_by(failure.is_strain().into());
+            return Err(failure);
         }
-        (_, Some(result)) => result.await.ok(),
-        (_, None) => begin().finish().await,
     };
-    called.unwrap_or_else(|| Err(Failure::new(Cause::Unreachable, "the call was abandoned")))
+    let called = async {
+        if let Some(joined) = joined {
+            // Its sender goes only if the query that began the call had to give way.
+            return joined.await.unwrap_or_else(|_| Err(Failure::crowded(Limit::Calls)));
+        }
+        let (fleet, connection, call) = (Arc::clone(fleet), Arc::clone(connection), Arc::clone(call));
+        let open = OpenCall { fleet, cluster, connection, call, is_open: true };
+        let mut begun = SpawnOnDrop { call: None, permit };
+        let called = begun.call.insert(Box::pin(open.make(permit.tenant.clone(), permit.owner))).await;
+        begun.call = None;
+        called
+    };
+    match wait {
+        Wait::ToTheEnd => called.await,
+        Wait::Until(end) => Box::pin(timeout_at(end, called))
+            .await
+            .unwrap_or_else(|_| Err(Failure::timeout(fleet.settings.member_timeout))),
+    }
 }
 
 fn join(locked: &mut Locked, call: &Arc<Call>) -> oneshot::Receiver<Called> {
@@ -58,24 +72,21 @@ fn join(locked: &mut Locked, call: &Arc<Call>) -> oneshot::Receiver<Called> {
     receiver
 }
 
-/// A call that carries on in the background if it is dropped unfinished.
-struct SpawnOnDrop(Option<BoxFuture<'static, Called>>);
-
-impl SpawnOnDrop {
-    async fn finish(mut self) -> Option<Called> {
-        let called = self.0.as_mut()?.await;
-        self.0 = None;
-        Some(called)
-    }
+/// A call that carries on in the background if it is dropped unfinished, for as long as its permit holds.
+struct SpawnOnDrop<'a> {
+    call: Option<BoxFuture<'static, Called>>,
+    permit: &'a Arc<Permit>,
 }
 
-impl Drop for SpawnOnDrop {
+impl Drop for SpawnOnDrop<'_> {
     fn drop(&mut self) {
-        if let Some(call) = self.0.take()
+        if let Some(call) = self.call.take()
             && !std::thread::panicking()
+            && !self.permit.claim.is_revoked()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(call);
+            let permit = Arc::clone(self.permit);
+            runtime.spawn(async move { drop(permit.claim.guard(call).await) });
         }
     }
 }
@@ -92,42 +103,23 @@ struct OpenCall<D> {
 type Attempt = Result<(Delivery, Duration), Failure>;
 
 impl<D: Dialer> OpenCall<D> {
-    async fn make(mut self) -> Called {
+    async fn make(mut self, tenant: Tenant, payer: Owner) -> Called {
         let (limit, start) = (self.fleet.settings.member_timeout, Instant::now());
-        let attempt = self.attempt(limit).await;
+        let attempt = self.attempt(limit, payer).await;
         let lacks_members = match &attempt {
             Ok((delivery, _)) => delivery.answer.coverage != Coverage::Whole,
             Err(failure) => failure.cause == Cause::Status,
         };
         // A caller's hurry counts against no member, and what it cut short must not be held for others.
-        let is_void = lacks_members && self.call.was_cut_short(limit, start.elapsed());
-        let called = self.end(attempt, is_void);
-        if self.is_open {
-            tokio::spawn(self.retry());
-        }
-        called
+        let is_void = lacks_members && self.call.was_cut_short(limit, start.elapsed())
+            || attempt.as_ref().is_err_and(|failure| failure.crowded_at.is_some());
+        self.end(attempt, is_void, &tenant)
     }
 
-    async fn retry(mut self) {
-        let limit = self.fleet.settings.member_timeout;
-        let interest = async {
-            let member = &self.connection.member;
-            while let Some(end) = member.read(|state| state.retry_until(&self.call, Instant::now())) {
-                sleep_until(end).await;
-            }
-        };
-        let attempt = tokio::select! {
-            attempt = Box::pin(hang::outlast(limit, |limit| self.attempt(limit))) => attempt,
-            () = interest => return,
-            () = self.connection.retired.cancelled() => return,
-        };
-        drop(self.end(attempt, false));
-    }
-
-    async fn attempt(&self, limit: Duration) -> Attempt {
+    async fn attempt(&self, limit: Duration, payer: Owner) -> Attempt {
         let (connection, start) = (&self.connection, Instant::now());
         let exchange = async {
-            let delivery = connection.dialer.call(&self.call, || self.reprobe()).await?;
+            let delivery = connection.dialer.call(&self.call, payer, || self.reprobe()).await?;
             if let Form::NotFound(not_found) = delivery.form {
                 connection.confirm(not_found).await?;
             }
@@ -144,25 +136,34 @@ impl<D: Dialer> OpenCall<D> {
         self.connection.reprobe[self.call.question.target.api()].notify_one();
     }
 
-    /// The call stays open only if it is to be retried.
-    fn end(&mut self, attempt: Attempt, is_void: bool) -> Called {
+    fn end(&mut self, attempt: Attempt, is_void: bool, tenant: &Tenant) -> Called {
         let (member, call) = (&self.connection.member, &self.call);
         let end = match &attempt {
             _ if is_void => CallEnd::Void,
             Ok((delivery, took)) => {
-                self.fleet.memory.hold(self.cluster, &call.question, &delivery.answer, Moment::now());
+                self.fleet.memory.hold(
+                    self.cluster,
+                    &call.question,
+                    &delivery.answer,
+                    Some(tenant),
+                    Moment::now(),
+                );
                 member.counters.load().latency.observe(took.as_secs_f64());
                 CallEnd::Answered { took: *took }
             }
             Err(failure) => {
                 member.counters.load().failures(failure.cause).inc();
-                CallEnd::Failed(failure)
+                CallEnd::Failed { failure, jitter: fastrand::f64() }
             }
         };
         let (after, callers) = member.apply(|Locked { state, joined }, now| {
             (state.on_call_end(call, end, now), if joined.is_empty() { None } else { joined.remove(call) })
         });
-        self.is_open = after.retry;
+        self.is_open = false;
+        if after.check {
+            let (api, timeout) = (call.question.target.api(), self.fleet.settings.member_timeout);
+            tokio::spawn(Arc::clone(&self.connection).check_strain(api, timeout));
+        }
         if after.reprobe {
             self.reprobe();
         }

@@ -14,6 +14,8 @@ use super::identity::ClusterId;
 use super::refresh::Refresher;
 use super::state::Serving;
 use super::*;
+use crate::base::fair::{Owner, Tenant};
+use crate::cluster::budget::Budget;
 use crate::model::answer::absence::Wording;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::{Query, Question, Via};
@@ -21,6 +23,8 @@ use crate::runtime::Meters;
 
 const SECOND: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_secs(32);
+const SLOW_LIST: Duration = Duration::from_secs(30);
 /// The three metrics, and discovery.
 const PARTS: [&str; 4] = ["a", "b", "c", "discovery"];
 
@@ -30,6 +34,7 @@ enum Behaviour {
     Quick,
     Slow,
     Fails,
+    Throttles,
     Hangs,
 }
 
@@ -39,6 +44,7 @@ struct Script {
     /// Calls in progress, for each of [`PARTS`].
     open: [AtomicUsize; 4],
     most_open: AtomicUsize,
+    calls: AtomicUsize,
 }
 
 struct Open<'a>(&'a AtomicUsize);
@@ -54,6 +60,7 @@ impl Script {
         let before = self.open[part].fetch_add(1, Ordering::Relaxed);
         let _open = Open(&self.open[part]);
         if PARTS[part] != "discovery" {
+            self.calls.fetch_add(1, Ordering::Relaxed);
             self.most_open.fetch_max(before + 1, Ordering::Relaxed);
         }
         let behaviour = self.behaviours.lock().get(PARTS[part]).copied().unwrap_or_default();
@@ -61,6 +68,9 @@ impl Script {
             Behaviour::Quick => sleep(SECOND / 100).await,
             Behaviour::Slow => sleep(2 * SECOND).await,
             Behaviour::Fails => return Err(Failure::new(Cause::Status, "answered 503")),
+            Behaviour::Throttles => {
+                return Err(Failure::new(Cause::Status, "answered 429").asking_to_wait(5 * SECOND));
+            }
             Behaviour::Hangs => std::future::pending().await,
         }
         Ok(())
@@ -70,9 +80,9 @@ impl Script {
 impl Dialer for Arc<Script> {
     async fn log_in(&self) {}
 
-    async fn call(&self, call: &Call, _: impl Fn() + Send + Sync) -> Result<Delivery, Failure> {
+    async fn call(&self, call: &Call, _: Owner, _: impl Fn() + Send + Sync) -> Result<Delivery, Failure> {
         self.act(PARTS.iter().position(|metric| call.question.tail().ends_with(metric)).unwrap()).await?;
-        Ok(Delivery { answer: Arc::default(), form: Form::Plain, _reservation: Budget::new(0).reserve() })
+        Ok(Delivery { answer: Arc::default(), form: Form::Plain, reservation: Budget::new(0).reserve() })
     }
 
     async fn discover(&self, _: Api) -> Result<(Service, Option<Wording>), Failure> {
@@ -130,7 +140,8 @@ impl Rig {
         let query = Query::from_url(Api::Custom, &format!("nodes/n/{metric}")).unwrap();
         let call = Arc::new(Call::new(Question::for_adapter(&query, Via::default()).into(), "v1beta2", None));
         let (fleet, connection) = (Arc::clone(&self.fleet), Arc::clone(&self.connection));
-        async move { single_flight::ask(&fleet, ClusterId::of_uid("uid"), &connection, &call).await }
+        let permit = fleet.permit(&Tenant::objects_in(""), 1).unwrap();
+        async move { single_flight::ask(&fleet, ClusterId::of_uid("uid"), &connection, &call, &permit).await }
     }
 }
 
@@ -141,25 +152,49 @@ async fn a_query_that_is_never_answered_counts_against_the_member_for_as_long_as
     for period in 0..40 {
         let start = Instant::now();
         assert!(rig.ask("a").await.is_err_and(|failure| failure.is_timeout()));
-        assert_eq!(start.elapsed(), if period == 0 { TIMEOUT } else { Duration::ZERO });
+        assert!(start.elapsed() <= if period < 2 { TIMEOUT } else { TIMEOUT / 10 }, "in period {period}");
         assert!(rig.ask("b").await.is_ok());
         sleep(15 * SECOND).await;
         assert_eq!(rig.member.summary().condition, Condition::Degraded, "in period {period}");
     }
     rig.set("a", Behaviour::Quick);
-    sleep(TIMEOUT + SECOND).await;
+    sleep(LONGEST_PAUSE).await;
+    assert!(rig.ask("a").await.is_ok());
     assert_eq!(rig.member.summary().condition, Condition::Ready);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_under_strain_gets_few_calls_however_often_it_is_asked() {
+    for behaviour in [Behaviour::Hangs, Behaviour::Throttles] {
+        let rig = Rig::new();
+        rig.set("a", behaviour);
+        for _ in 0..1200 {
+            tokio::spawn(rig.ask("a"));
+            sleep(SECOND / 10).await;
+        }
+        let calls = rig.script.calls.load(Ordering::Relaxed);
+        assert!((5..=12).contains(&calls), "{calls} calls when it {behaviour:?}");
+    }
 }
 
 /// Queries come, some from callers who leave, while behaviours and credentials change.
 async fn run_events(seed: u64) {
     let (mut rig, mut rng, mut callers) = (Rig::new(), Rng::with_seed(seed), tokio::task::JoinSet::new());
     fastrand::seed(seed);
+    let mut queries = 0;
     for _ in 0..150 {
         let metric = PARTS[rng.usize(..3)];
-        match rng.u8(..16) {
+        let event = rng.u8(..16);
+        queries += usize::from(event >= 5);
+        match event {
             0..3 => {
-                let behaviours = [Behaviour::Quick, Behaviour::Slow, Behaviour::Fails, Behaviour::Hangs];
+                let behaviours = [
+                    Behaviour::Quick,
+                    Behaviour::Slow,
+                    Behaviour::Fails,
+                    Behaviour::Throttles,
+                    Behaviour::Hangs,
+                ];
                 rig.set(rng.choice(PARTS).unwrap(), rng.choice(behaviours).unwrap());
             }
             3 => rig.reconnect(),
@@ -175,8 +210,10 @@ async fn run_events(seed: u64) {
     );
     assert_eq!(rig.script.most_open.load(Ordering::Relaxed), 1, "seed {seed}: equal calls overlapped");
 
+    assert!(rig.script.calls.load(Ordering::Relaxed) <= queries, "seed {seed}: more calls than queries");
+
     rig.script.behaviours.lock().clear();
-    sleep(2 * TIMEOUT + SECOND).await;
+    sleep(SLOW_LIST + LONGEST_PAUSE).await;
     for metric in &PARTS[..3] {
         assert!(rig.ask(metric).await.is_ok(), "seed {seed}: {metric} has not recovered");
     }
@@ -184,8 +221,9 @@ async fn run_events(seed: u64) {
 
     rig.set("a", Behaviour::Hangs);
     assert!(rig.ask("a").await.is_err());
-    sleep(61 * SECOND).await;
-    assert_eq!(rig.script.open[0].load(Ordering::Relaxed), 0, "seed {seed}: a retry outlived all interest");
+    sleep(TIMEOUT).await;
+    assert_eq!(rig.script.open[0].load(Ordering::Relaxed), 0, "seed {seed}: a call outlived its time-out");
+    assert_eq!(rig.fleet.limits.calls.used(), 0, "seed {seed}: a permit was kept");
     assert!(rig.member.apply(|locked, _| locked.joined.is_empty()), "seed {seed}: a caller was left behind");
     rig.connection.retired.cancel();
 }

@@ -4,18 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
-use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::admitted::Admitted;
-use super::listener::HangUp;
 use super::merged::Merged;
 use super::table::TableRequest;
 use super::{ApiError, JSON, Server, collected, reply};
-use crate::cluster::budget::Reservation;
 use crate::cluster::objects::Key;
 use crate::controllers::fleet_workload::Workloads;
 use crate::controllers::fleet_workload::utilization::Utilization;
@@ -63,7 +58,7 @@ impl Server {
             merged.details.remarks.extend(remark);
             merged
         } else {
-            self.ask_members(query, via, request.deadline, version, table).await?
+            self.ask_members(query, via, &request, version, table).await?
         };
 
         let wants_details = request.headers.contains_key(DETAILS_HEADER);
@@ -86,11 +81,11 @@ impl Server {
         &self,
         query: Query,
         via: Via,
-        deadline: Instant,
+        request: &Admitted<'_>,
         version: &'static str,
         table: Option<TableRequest>,
     ) -> Result<Merged, ApiError> {
-        let gathered = self.fleet.gather(&query, via, patience(deadline)).await;
+        let gathered = self.fleet.gather(&query, via, patience(request.deadline), request.tenant).await?;
         if gathered.tally.weight() <= INLINE_MERGE_WEIGHT {
             return Ok(encode(&gathered, &query.target, version, table)?);
         }
@@ -98,22 +93,6 @@ impl Server {
         Ok(tokio::task::spawn_blocking(move || (encode(&gathered, &query.target, version, table), turn))
             .await?
             .0?)
-    }
-
-    fn body(&self, json: Vec<u8>, request: Admitted<'_>) -> Result<Bytes, ApiError> {
-        let mut reservation = self.unsent.reserve();
-        if !reservation.resize(json.len()) {
-            let message =
-                format!("there is no room for a reply of {} bytes (--max-buffered-replies-size)", json.len());
-            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message));
-        }
-        let deadline = request.connection.map(HangUp::unless_dropped_soon);
-        Ok(Bytes::from_owner(Unsent {
-            json,
-            _slot: request.slot,
-            _reservation: reservation,
-            _deadline: deadline,
-        }))
     }
 }
 
@@ -138,18 +117,4 @@ fn encode(
         merge::reply(tally, target, *rule, version)?
     };
     Ok(Merged::new(tally, *rule, json))
-}
-
-/// A request is in flight until its reply has been sent, so that slow readers cannot pile up replies.
-struct Unsent {
-    json: Vec<u8>,
-    _slot: Option<OwnedSemaphorePermit>,
-    _reservation: Reservation,
-    _deadline: Option<AbortOnDropHandle<()>>,
-}
-
-impl AsRef<[u8]> for Unsent {
-    fn as_ref(&self) -> &[u8] {
-        &self.json
-    }
 }

@@ -1,22 +1,24 @@
-//! What every request must pass: size limits, authentication, the limit on requests in flight, and authorization.
+//! What every request must pass: size limits, authentication, authorization, and the limit on requests in flight.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use futures::future::OptionFuture;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, header};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 use tracing::trace;
 
 use super::admitted::Admitted;
+use super::listener::Connection;
 use super::routes::Route;
 use super::{ApiError, Server};
+use crate::base::fair::{Claim, Limit};
 use crate::base::text::{printable, quoted};
 use crate::model::query::{Params, Segments};
-use crate::server::auth::{Attributes, Decision, Peer, User};
+use crate::server::auth::{Attributes, Decision, Peer, ReviewError, User};
 
 const MAX_URL_SIZE: usize = 32 * 1024;
 /// The aggregator sends a header for each of a user's groups.
@@ -53,10 +55,10 @@ impl Server {
         let patience = params.timeout()?.map_or(LONGEST_REQUEST, |timeout| timeout.min(LONGEST_REQUEST));
         let deadline = start + patience;
         let attributes = Attributes::of(&request.method, &path, &params);
+        let mut tenant = None;
         let work = async {
             let user = self.authenticate(request).await?;
-            // Probes and discovery are exempt, or a busy server would be taken for a dead one.
-            let slot = matches!(attributes, Attributes::Resource(_)).then(|| self.take_slot()).transpose()?;
+            let tenant = &*tenant.insert(user.tenant(attributes.namespace()));
             self.authorize(&user, &attributes).await?;
             if !matches!(request.method, Method::GET | Method::HEAD) {
                 return Err(ApiError::new(
@@ -64,36 +66,43 @@ impl Server {
                     "this server is read-only: use GET",
                 ));
             }
-            let connection = request.extensions.get().cloned();
-            self.respond(route, Admitted { headers: &request.headers, params, deadline, slot, connection })
-                .await
+            // Probes and discovery are exempt, or a busy server would be taken for a dead one.
+            let take_slot = || self.slots.claim(tenant.owner(), 1).ok_or(Limit::Requests);
+            let slot = matches!(attributes, Attributes::Resource(_)).then(take_slot).transpose()?;
+            let (revoked, connection) =
+                (slot.as_ref().map(Claim::revoked), request.extensions.get().cloned());
+            let admitted = Admitted { headers: &request.headers, params, tenant, deadline, slot, connection };
+            tokio::select! {
+                biased;
+                response = self.respond(route, admitted) => response,
+                Some(()) = OptionFuture::from(revoked) => Err(Limit::Requests.into()),
+            }
         };
         let too_late =
             |_| ApiError::new(StatusCode::GATEWAY_TIMEOUT, format!("no answer within {patience:?}"));
-        timeout_at(deadline, work).await.map_err(too_late)?
+        let response = timeout_at(deadline, work).await.map_err(too_late)?;
+        if let Err(ApiError { limit: Some(limit), .. }) = &response {
+            self.fleet.limits.refusals.count(*limit, &tenant.unwrap_or_else(User::stranger));
+        }
+        response
     }
 
     async fn authenticate(&self, request: &Parts) -> Result<Arc<User>, ApiError> {
         let found = match request.extensions.get::<Arc<Peer>>() {
-            Some(peer) => self.authenticator.authenticate(peer, &request.headers).await,
+            Some(peer) => self.authenticator.authenticate(peer, &request.headers).await?,
             None => None,
         };
         self.metrics.count_authentication(found.as_ref().map_or("refused", |(method, _)| method.name()));
         let (_, user) = found.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?;
+        if let Some(connection) = request.extensions.get::<Connection>().filter(|_| user.is_authenticated()) {
+            connection.vouch();
+        }
         if request.headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
             self.metrics.count_authorization("denied");
             let message = "impersonation is not supported on a direct call: go through the hub's API server";
             return Err(ApiError::new(StatusCode::FORBIDDEN, message));
         }
         Ok(user)
-    }
-
-    fn take_slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
-        Arc::clone(&self.free_slots).try_acquire_owned().map_err(|_| {
-            let message =
-                format!("{} requests are in flight (--max-requests-inflight); try again", self.max_in_flight);
-            ApiError::new(StatusCode::TOO_MANY_REQUESTS, message)
-        })
     }
 
     async fn authorize(&self, user: &User, attributes: &Attributes) -> Result<(), ApiError> {
@@ -108,7 +117,8 @@ impl Server {
                 );
                 ("denied", Err(ApiError::new(StatusCode::FORBIDDEN, message)))
             }
-            Err(error) => {
+            Err(ReviewError::Crowded) => ("error", Err(Limit::Reviews.into())),
+            Err(ReviewError::Hub(error)) => {
                 let message = format!("cannot ask the hub whether this is allowed: {error}");
                 ("error", Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, message)))
             }

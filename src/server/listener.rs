@@ -1,9 +1,11 @@
 //! Accepting connections, and bounding what one can cost before it has asked anything.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -25,7 +27,6 @@ use tracing::{debug, warn};
 
 use crate::server::auth::Peer;
 
-const MAX_CONNECTIONS: usize = 4096;
 const BACKLOG: u32 = 1024;
 /// Above the gate's limits, which refuse with a proper `Status`.
 const MAX_HEAD_SIZE: u32 = 128 * 1024;
@@ -41,6 +42,7 @@ pub struct ListenOptions {
     /// For the TLS handshake, and again for a request's headers.
     pub header_timeout: Duration,
     pub max_streams: u32,
+    pub max_connections: usize,
     pub share_port: bool,
     /// How long requests get to finish once the listener is told to stop.
     pub grace: Duration,
@@ -52,23 +54,36 @@ impl Default for ListenOptions {
             tls: None,
             header_timeout: Duration::from_secs(10),
             max_streams: 1000,
+            max_connections: 4096,
             share_port: false,
             grace: Duration::ZERO,
         }
     }
 }
 
-/// In each request's extensions: a way to cut its connection.
+/// In each request's extensions: its connection.
 #[derive(Clone, Default)]
-pub(super) struct HangUp(CancellationToken);
+pub(super) struct Connection {
+    cut: CancellationToken,
+    is_vouched_for: Arc<AtomicBool>,
+}
 
-impl HangUp {
+impl Connection {
+    /// An authenticated caller has used it, so it is never cut to make room.
+    pub fn vouch(&self) {
+        self.is_vouched_for.store(true, Ordering::Relaxed);
+    }
+
+    fn is_strangers(&self) -> bool {
+        !self.is_vouched_for.load(Ordering::Relaxed) && !self.cut.is_cancelled()
+    }
+
     /// Cuts it unless the guard is dropped in time. That is longer than the hub waits for its own clients, so the
     /// aggregator's connection, which all of them share, is never cut for the sake of one.
-    pub fn unless_dropped_soon(self) -> AbortOnDropHandle<()> {
+    pub fn cut_unless_dropped_soon(self) -> AbortOnDropHandle<()> {
         AbortOnDropHandle::new(tokio::spawn(async move {
             sleep(IDLE_TIMEOUT).await;
-            self.0.cancel();
+            self.cut.cancel();
         }))
     }
 }
@@ -96,14 +111,25 @@ impl Listener {
     /// Serves until `stop`, and then until requests have finished. Dropping the future cuts every connection.
     pub async fn serve(self, router: Router, stop: CancellationToken) {
         let Self { socket, options, .. } = self;
+        let most = options.max_connections;
         let shared = Arc::new(Connections { router, options, stop: stop.clone() });
-        let mut connections = JoinSet::new();
+        let (mut connections, mut by_age) = (JoinSet::new(), VecDeque::<Connection>::new());
         loop {
+            if connections.len() >= most || by_age.len() >= 2 * most {
+                by_age.retain(Connection::is_strangers);
+            }
             tokio::select! {
                 () = stop.cancelled() => break,
                 Some(_) = connections.join_next() => {}
-                accepted = socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, from)) => drop(connections.spawn(Arc::clone(&shared).open(stream, from))),
+                accepted = socket.accept(), if connections.len() < most + usize::from(!by_age.is_empty()) => match accepted {
+                    Ok((stream, from)) => {
+                        // The oldest that has never been authenticated makes room.
+                        if connections.len() >= most && let Some(oldest) = by_age.iter().find(|old| old.is_strangers()) {
+                            oldest.cut.cancel();
+                        }
+                        let connection = by_age.push_back_mut(Connection::default()).clone();
+                        connections.spawn(Arc::clone(&shared).open(stream, from, connection));
+                    }
                     Err(error) => {
                         warn!(%error, "cannot accept a connection");
                         sleep(ACCEPT_ERROR_PAUSE).await;
@@ -134,20 +160,22 @@ struct Connections {
 }
 
 impl Connections {
-    async fn open(self: Arc<Self>, stream: TcpStream, from: SocketAddr) {
+    async fn open(self: Arc<Self>, stream: TcpStream, from: SocketAddr, connection: Connection) {
         let served = async {
             stream.set_nodelay(true)?;
             let Some(tls) = self.options.tls.clone() else {
-                return self.serve(stream, Peer::new(Vec::new()), false).await;
+                return self.serve(stream, Peer::new(Vec::new()), &connection, false).await;
             };
             let handshake = timeout(self.options.header_timeout, TlsAcceptor::from(tls).accept(stream));
             let stream = self.stop.run_until_cancelled(handshake).await.context("stopping")???;
             let session = stream.get_ref().1;
             let peer = Peer::new(session.peer_certificates().unwrap_or_default().to_vec());
             let is_http2 = session.alpn_protocol() == Some(b"h2");
-            self.serve(stream, peer, is_http2).await
+            self.serve(stream, peer, &connection, is_http2).await
         };
-        if let Err(error) = served.await {
+        let ended = connection.cut.run_until_cancelled(served).await;
+        connection.cut.cancel();
+        if let Err(error) = ended.context("it did not read its reply, or had to make room").flatten() {
             debug!(%from, %error, "a connection ended badly");
         }
     }
@@ -156,14 +184,15 @@ impl Connections {
         &self,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         peer: Peer,
+        handle: &Connection,
         is_http2: bool,
     ) -> anyhow::Result<()> {
         let ListenOptions { header_timeout, max_streams, grace, .. } = self.options;
-        let (peer, hang_up, last_request) = (Arc::new(peer), HangUp::default(), Mutex::new(None));
+        let (peer, last_request) = (Arc::new(peer), Mutex::new(None));
         let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             *last_request.lock() = Some(Instant::now());
             request.extensions_mut().insert(Arc::clone(&peer));
-            request.extensions_mut().insert(hang_up.clone());
+            request.extensions_mut().insert(handle.clone());
             self.router.clone().oneshot(request)
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -179,7 +208,6 @@ impl Connections {
         while Instant::now() < close_at() && !self.stop.is_cancelled() {
             tokio::select! {
                 ended = &mut connection => return ended.map_err(anyhow::Error::from_boxed),
-                () = hang_up.0.cancelled() => anyhow::bail!("the client did not read its reply"),
                 () = sleep_until(close_at()) => {}
                 () = self.stop.cancelled() => {}
             }
@@ -189,5 +217,36 @@ impl Connections {
         }
         connection.as_mut().graceful_shutdown();
         timeout(grace, connection).await?.map_err(anyhow::Error::from_boxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::Extension;
+    use axum::routing::get;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    async fn is_answered(stream: &mut TcpStream, path: &str) -> bool {
+        _ = stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: hub\r\n\r\n").as_bytes()).await;
+        timeout(IDLE_TIMEOUT / 2, stream.read(&mut [0; 1024])).await.unwrap().is_ok_and(|length| length > 0)
+    }
+
+    #[tokio::test]
+    async fn strangers_cannot_keep_a_caller_from_connecting() {
+        let options = ListenOptions { max_connections: 3, ..ListenOptions::default() };
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into(), options).unwrap();
+        let address = listener.address;
+        let router =
+            Router::new().route("/known", get(async |Extension(own): Extension<Connection>| own.vouch()));
+        let _server = AbortOnDropHandle::new(tokio::spawn(listener.serve(router, CancellationToken::new())));
+        let mut streams = Vec::new();
+        for path in ["/known", "/", "/", "/", "/known"] {
+            assert!(is_answered(streams.push_mut(TcpStream::connect(address).await.unwrap()), path).await);
+        }
+        for (stream, is_open) in streams.iter_mut().zip([true, false, false, true, true]) {
+            assert_eq!(is_answered(stream, "/").await, is_open);
+        }
     }
 }

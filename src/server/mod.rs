@@ -17,6 +17,7 @@ mod status;
 mod table;
 pub(crate) mod telemetry;
 pub mod tls;
+mod unsent;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -32,14 +33,14 @@ use tokio::time::Instant;
 
 pub use status::ApiError;
 
-use crate::cluster::budget::Budget;
+use crate::base::fair::{Limit, Pool};
 use crate::controllers::common::pod::Resource;
 use crate::controllers::fleet_metric::collect::Collectors;
 use crate::controllers::fleet_workload::{self, Workloads};
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::catalog::Catalog;
 use crate::server::auth::{Authenticator, Authorizer};
-use telemetry::Metrics;
+use telemetry::{LimitState, Metrics};
 
 const JSON: &str = "application/json";
 
@@ -53,12 +54,11 @@ pub struct Server {
     metrics: Metrics,
     discovery: ArcSwap<discovery::Documents>,
     openapi: openapi::Documents,
-    max_in_flight: usize,
-    free_slots: Arc<Semaphore>,
+    slots: Arc<Pool>,
     /// Turns at merging off the runtime: one for each core.
     large_merges: Arc<Semaphore>,
     /// For replies that are on their way to callers.
-    unsent: Arc<Budget>,
+    unsent: Arc<Pool>,
     is_stopping: AtomicBool,
 }
 
@@ -69,16 +69,19 @@ impl Server {
         workloads: Option<Arc<Workloads>>,
         authenticator: Authenticator,
         authorizer: Authorizer,
-        metrics: Metrics,
+        mut metrics: Metrics,
         max_in_flight: usize,
     ) -> Arc<Self> {
+        let (slots, unsent) = (Pool::new(max_in_flight), Pool::new(fleet.settings.max_buffered_size));
+        let pools = [(Limit::Requests, Arc::clone(&slots)), (Limit::Unsent, Arc::clone(&unsent))];
+        metrics.registry().register_collector(Box::new(LimitState { fleet: Arc::clone(&fleet), pools }));
         Arc::new(Self {
             discovery: ArcSwap::from_pointee(discovery::Documents::before_members(&fleet.settings.apis)),
             openapi: openapi::Documents::new(&fleet.settings.apis),
             large_merges: Arc::new(Semaphore::new(
                 std::thread::available_parallelism().map_or(1, usize::from),
             )),
-            unsent: Budget::new(fleet.settings.max_buffered_size),
+            unsent,
             fleet,
             collectors,
             workloads,
@@ -86,8 +89,7 @@ impl Server {
             authenticator,
             authorizer,
             metrics,
-            max_in_flight,
-            free_slots: Arc::new(Semaphore::new(max_in_flight)),
+            slots,
             is_stopping: AtomicBool::new(false),
         })
     }
@@ -125,7 +127,7 @@ impl Server {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.free_slots.available_permits() == self.max_in_flight
+        self.slots.used() == 0
     }
 
     fn ready_roster(&self) -> Result<Arc<Roster>, ApiError> {

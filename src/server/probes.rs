@@ -42,12 +42,11 @@ impl Server {
             checks.push(("members", (!self.is_ready()).then_some("not every member has been tried yet")));
             let has_samples = self.collectors.iter().all(|kind| kind.is_ready());
             checks.push(("samples", (!has_samples).then_some("not every metric has its first sample")));
-            let is_loading = self.started.elapsed() < 2 * self.fleet.settings.member_timeout
-                && self.workloads.as_ref().is_some_and(|workloads| !workloads.has_loaded());
-            checks.push((
-                "workloads",
-                is_loading.then_some("not every FleetWorkload's pods have been read yet"),
-            ));
+            checks.extend(self.workloads.iter().map(|workloads| {
+                let is_loading = self.started.elapsed() < 2 * self.fleet.settings.member_timeout
+                    && !workloads.has_loaded();
+                ("workloads", is_loading.then_some("not every FleetWorkload's pods have been read yet"))
+            }));
             checks.push((
                 "shutdown",
                 self.is_stopping.load(Ordering::Relaxed).then_some("the server is stopping"),

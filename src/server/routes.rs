@@ -80,11 +80,13 @@ impl Server {
         match route {
             Route::Metrics { api, version, rest } => {
                 let via = Via::onward(request.headers, &self.fleet.settings.id)?;
-                let mut response = match rest {
-                    [] => {
-                        self.discovery.load().serve(&[api.group(), version], request.headers).into_response()
-                    }
-                    _ => self.answer(api, version, rest, via, request).await.into_response(),
+                let answered = match rest {
+                    [] => self.discovery.load().serve(&[api.group(), version], request.headers),
+                    _ => self.answer(api, version, rest, via, request).await,
+                };
+                let mut response = match answered {
+                    Err(error) if error.limit.is_some() => return Err(error),
+                    other => other.into_response(),
                 };
                 // Even a 404 has the header, since it is how a hub above tells us from an adapter.
                 if response.status().is_success() || response.status() == http::StatusCode::NOT_FOUND {

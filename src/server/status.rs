@@ -5,6 +5,7 @@ use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
 use super::{JSON, reply};
+use crate::base::fair::Limit;
 use crate::model::merge::MergeError;
 use crate::model::query::{QueryError, ViaError};
 
@@ -12,11 +13,13 @@ use crate::model::query::{QueryError, ViaError};
 pub struct ApiError {
     code: StatusCode,
     message: String,
+    /// What a 429 has met.
+    pub(super) limit: Option<Limit>,
 }
 
 impl ApiError {
     pub fn new(code: StatusCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), limit: None }
     }
 
     pub fn no_such_route() -> Self {
@@ -58,6 +61,12 @@ impl IntoResponse for ApiError {
             _ => None,
         });
         response
+    }
+}
+
+impl From<Limit> for ApiError {
+    fn from(limit: Limit) -> Self {
+        Self { limit: Some(limit), ..Self::new(StatusCode::TOO_MANY_REQUESTS, format!("{limit}; try again")) }
     }
 }
 

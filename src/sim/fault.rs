@@ -1,11 +1,13 @@
 //! The ways in which a simulated member misbehaves.
 
-use std::io;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use futures::{StreamExt, stream};
 use http::{StatusCode, header};
 use serde_json::Value;
@@ -35,6 +37,12 @@ pub enum Fault {
     /// Half of the right reply, and then a reset.
     Reset,
     Endless,
+    /// This many bytes, and then nothing.
+    Stall(usize),
+    /// A 429 as from an API server's priority and fairness, with this `Retry-After`.
+    Throttle(String),
+    /// The right reply after this many spaces, compressed.
+    Gzip(usize),
 }
 
 pub(super) fn respond(reply: Result<Value, Refusal>) -> Response {
@@ -72,6 +80,21 @@ impl Fault {
                 .boxed(),
             Self::Reset => {
                 stream::iter([Ok(json.split_to(json.len() / 2)), Err(io::Error::other("reset"))]).boxed()
+            }
+            Self::Throttle(wait) => {
+                let said = "Too many requests, please try again later.\n";
+                return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, wait)], said).into_response();
+            }
+            Self::Gzip(spaces) => {
+                let (plain, mut packed) = (io::repeat(b' ').take(spaces as u64).chain(&json[..]), Vec::new());
+                let read = GzEncoder::new(plain, Compression::fast()).read_to_end(&mut packed);
+                return read
+                    .map(|_| ([(header::CONTENT_ENCODING, "gzip")], packed))
+                    .map_err(drop)
+                    .into_response();
+            }
+            Self::Stall(length) => {
+                stream::iter([Ok(vec![b' '; length].into())]).chain(stream::pending()).boxed()
             }
             Self::Endless => stream::repeat_with(|| Ok(Bytes::from_static(&SPACES))).boxed(),
         };

@@ -30,14 +30,21 @@ pub struct SteadyMember {
 struct Replies {
     adapter: Adapter,
     delay: Duration,
+    encode: fn(&Value) -> String,
     by_path: Mutex<HashMap<String, Bytes>>,
     queries: AtomicU64,
 }
 
 impl SteadyMember {
     /// Each reply is `delay` late.
-    pub fn start(serving: &Pair, adapter: Adapter, delay: Duration) -> anyhow::Result<Self> {
-        let state = Arc::new(Replies { adapter, delay, by_path: Mutex::default(), queries: 0.into() });
+    pub fn start(
+        serving: &Pair,
+        adapter: Adapter,
+        delay: Duration,
+        encode: fn(&Value) -> String,
+    ) -> anyhow::Result<Self> {
+        let state =
+            Arc::new(Replies { adapter, delay, encode, by_path: Mutex::default(), queries: 0.into() });
         let router = Router::new().fallback(handle).with_state(Arc::clone(&state));
         let (address, server) = super::serve(serving, &TlsOptions::default(), router)?;
         Ok(Self { address, state, _server: server })
@@ -62,7 +69,7 @@ async fn handle(State(replies): State<Arc<Replies>>, request: Request) -> Result
         body
     } else {
         let json = rest_of_cluster(path).map_or_else(|| replies.adapter.answer(&request), Ok)?;
-        replies.by_path.lock().entry(path.into()).or_insert(json.to_string().into()).clone()
+        replies.by_path.lock().entry(path.into()).or_insert((replies.encode)(&json).into()).clone()
     };
     replies
         .queries

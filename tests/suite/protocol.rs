@@ -71,7 +71,7 @@ async fn a_query_is_one_call_on_a_kept_connection_with_none_of_the_callers_heade
         let mut headers: Vec<_> =
             seen[0].headers.keys().map(http::HeaderName::as_str).filter(|n| *n != "host").collect();
         headers.sort_unstable();
-        assert_eq!(headers, ["accept", "authorization", "fleetmetrics-via", "user-agent"]);
+        assert_eq!(headers, ["accept", "accept-encoding", "authorization", "fleetmetrics-via", "user-agent"]);
         let connections = seen.iter().map(|request| Arc::as_ptr(request.connection.as_ref().unwrap()));
         assert!(connections.collect::<std::collections::HashSet<_>>().len() <= most_connections);
     }

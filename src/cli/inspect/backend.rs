@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Ask, Hub, first_release};
+use crate::base::fair::Tenant;
 use crate::base::text::list_within;
 use crate::fleet::inventory::Inventory;
 use crate::fleet::{Entry, Fleet, Registry, Service, Settings};
@@ -71,8 +72,11 @@ impl Backend {
                 })
             }
             Self::Members { fleet, .. } => {
-                let gathered =
-                    fleet.gather(&query, Via::origin(&fleet.settings.id), Duration::from_mins(1)).await;
+                let (via, tenant) = (Via::origin(&fleet.settings.id), Tenant::objects_in(""));
+                let gathered = fleet
+                    .gather(&query, via, Duration::from_mins(1), &tenant)
+                    .await
+                    .map_err(anyhow::Error::msg)?;
                 let version = api.versions().first().copied().unwrap_or_default();
                 let mut details = gathered.tally.details();
                 let list = match merge::reply(&gathered.tally, &query.target, gathered.rule, version) {

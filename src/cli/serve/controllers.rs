@@ -116,7 +116,12 @@ impl Flags {
         started.is_active = true;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let identity = format!("{host}_{:032x}", fastrand::u128(..));
-        let writer = Writer::new(client.clone(), &identity, started.status_writes.clone());
+        let writer = Writer::new(
+            client.clone(),
+            &identity,
+            started.status_writes.clone(),
+            Arc::clone(&fleet.limits.refusals),
+        );
         if self.leader_elect {
             let settings = LeaseSettings {
                 namespace: self.leader_elect_resource_namespace.as_ref().unwrap_or(namespace).clone(),

@@ -1,5 +1,6 @@
 //! The flags that say what members are asked, and how their answers are treated.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -66,6 +67,15 @@ pub(in crate::cli) struct Flags {
     /// Memory for held answers. Past it, the namespace that has the most gives way
     #[arg(long, value_name = "SIZE", default_value = "64Mi", value_parser = size, help_heading = "Limits")]
     max_held_size: usize,
+    /// Calls to members that are unanswered at once. A query makes one for each member, and one over HTTP/1.1 counts as ten
+    #[arg(long, value_name = "COUNT", default_value = "40000", help_heading = "Limits")]
+    max_member_calls: NonZeroUsize,
+    /// Memory for what FleetMetrics and other objects on the hub keep of their members
+    #[arg(long, value_name = "SIZE", default_value = "384Mi", value_parser = size, help_heading = "Limits")]
+    max_collected_size: usize,
+    /// Samples that all FleetMetrics together may take. One of one member counts as one
+    #[arg(long, value_name = "COUNT", default_value = "20000", help_heading = "Limits")]
+    max_samples_per_second: NonZeroUsize,
 }
 
 impl Flags {
@@ -105,6 +115,9 @@ impl Flags {
             max_reply_size: self.max_member_reply_size,
             max_buffered_size: self.max_buffered_size(),
             max_held_size: self.max_held_size,
+            max_calls: self.max_member_calls.get(),
+            max_collected_size: self.max_collected_size,
+            max_samples_per_second: self.max_samples_per_second.get(),
         }
     }
 }

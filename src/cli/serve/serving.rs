@@ -130,6 +130,7 @@ impl Flags {
             max_streams: max_streams.unwrap_or(ListenOptions::default().max_streams),
             share_port: self.permit_port_sharing,
             grace,
+            ..ListenOptions::default()
         };
         Listener::bind((self.bind_address, self.secure_port).into(), options)
     }
@@ -139,7 +140,6 @@ impl Flags {
     }
 
     pub fn max_in_flight(&self) -> usize {
-        let most = tokio::sync::Semaphore::MAX_PERMITS;
-        if self.max_requests_inflight == 0 { most } else { most.min(self.max_requests_inflight as usize) }
+        if self.max_requests_inflight == 0 { usize::MAX } else { self.max_requests_inflight as usize }
     }
 }

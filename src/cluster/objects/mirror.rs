@@ -27,6 +27,7 @@ const WATCH_SECONDS: std::ops::Range<u64> = 50..60;
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(32);
 /// Twice what etcd stores.
 const MAX_EVENT_SIZE: usize = 3 << 20;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -135,8 +136,13 @@ impl<T: Object> Follower<T> {
                 pause = FIRST_PAUSE;
                 continue;
             }
+            let asked = if let State::Failed(failure) = &state { failure.retry_after() } else { None };
             self.publish(state);
-            sleep(pause.mul_f64(1.0 - fastrand::f64() / 4.0)).await;
+            let jitter = fastrand::f64() / 4.0;
+            sleep(asked.map_or(pause.mul_f64(1.0 - jitter), |asked| {
+                asked.mul_f64(1.0 + jitter).min(LONGEST_ASKED_PAUSE)
+            }))
+            .await;
             pause = LONGEST_PAUSE.min(2 * pause);
         }
     }
@@ -193,7 +199,7 @@ impl<T: Object> Follower<T> {
         if response.status() == StatusCode::OK {
             return Ok(response);
         }
-        Err(Reply::read(response, budget, 0).await?.refusal(client))
+        Err(Reply::read(response, budget.clone(), 0).await?.refusal(client))
     }
 
     /// Each event is a line.

@@ -3,11 +3,11 @@
 //! kube's own calls and watcher buffer whatever a server sends, which a member cannot be trusted with.
 
 mod collection;
+mod inflow;
 mod key;
 mod mirror;
 mod reply;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use collection::{Collection, Object, Objects};
 pub use key::Key;
 pub use mirror::{Mirror, Mirrors, State};
-pub use reply::{Reply, charge, within};
+pub use reply::{Reply, within};
 
 use crate::cluster::budget::Budget;
 use crate::cluster::http::{Client, ClientError};
@@ -32,7 +32,7 @@ const HUB_REPLY_SIZE: usize = 64 << 20;
 #[derive(Clone)]
 pub struct ApiServer {
     pub client: Client,
-    pub budget: Arc<Budget>,
+    pub budget: Budget,
     /// On one reply, and on all that is kept of one collection.
     pub max_size: usize,
     pub timeout: Duration,
@@ -80,7 +80,8 @@ impl ApiServer {
     }
 
     async fn send(&self, request: &Request<Bytes>, limit: usize) -> Result<Reply, Failure> {
-        let exchange = async { Reply::read(self.client.send(request).await?, &self.budget, limit).await };
+        let exchange =
+            async { Reply::read(self.client.send(request).await?, self.budget.clone(), limit).await };
         within(self.timeout, exchange).await
     }
 

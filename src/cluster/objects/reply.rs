@@ -1,14 +1,15 @@
 //! A server's reply, read within our limits.
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures::FutureExt;
-use http::{HeaderMap, Response, StatusCode};
-use http_body_util::BodyExt;
-use hyper::body::Body as _;
+use http::{HeaderMap, Response, StatusCode, header};
+use k8s_openapi::jiff;
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 
+use super::inflow::Inflow;
 use crate::cluster::budget::{Budget, Reservation};
 use crate::cluster::http::{Body, Client, ClientError};
 use crate::model::answer::{Cause, Failure, status_message};
@@ -17,8 +18,12 @@ use crate::model::query::ViaError;
 const MAX_ERROR_BODY: usize = 16 * 1024;
 /// A larger body is parsed off the runtime's threads, where it cannot delay discovery.
 const INLINE_PARSE_SIZE: usize = 256 * 1024;
-/// A `Content-Length` alone gets no more of the budget than this, as the bytes may never come.
-const MAX_ROOM_AHEAD: usize = 256 * 1024;
+/// After a 429 that names no time.
+const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Turns at parsing there: one for each core. More threads would only take more memory.
+static LARGE_PARSES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 pub struct Reply {
     pub status: StatusCode,
@@ -48,47 +53,32 @@ pub fn within<T>(
 }
 
 impl Reply {
-    /// `limit` is on the body of a 200.
-    pub async fn read(response: Response<Body>, budget: &Arc<Budget>, limit: usize) -> Result<Self, Failure> {
-        let (head, body) = response.into_parts();
-        let mut reply = Self {
-            status: head.status,
-            headers: head.headers,
-            body: Vec::new(),
-            reservation: budget.reserve(),
-        };
-        if reply.status == StatusCode::OK {
-            reply.read_body(body, limit).await?;
-        } else if reply.read_body(body, MAX_ERROR_BODY).await.is_err() {
-            // The status says enough.
-            reply.body.clear();
-        }
-        Ok(reply)
-    }
-
-    async fn read_body(&mut self, mut body: Body, limit: usize) -> Result<(), Failure> {
-        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        self.make_room(if announced > limit { announced } else { announced.min(MAX_ROOM_AHEAD) }, limit)?;
-        while let Some(frame) = body.frame().await {
-            if let Ok(data) = frame?.into_data() {
-                self.make_room(self.body.len() + data.len(), limit)?;
-                self.body.extend_from_slice(&data);
+    /// `limit` is on the unpacked body of a 200.
+    pub async fn read(response: Response<Body>, budget: Budget, limit: usize) -> Result<Self, Failure> {
+        let ((head, body), mut reservation) = (response.into_parts(), budget.reserve());
+        let is_ok = head.status == StatusCode::OK;
+        let inflow = Inflow::new(&mut reservation, if is_ok { limit } else { MAX_ERROR_BODY });
+        let body = match head.headers.get(header::CONTENT_ENCODING) {
+            Some(coding) if coding.as_bytes().eq_ignore_ascii_case(b"gzip") => {
+                Box::pin(inflow.read_gzip(body)).await
             }
-        }
-        Ok(())
+            _ => inflow.read(body).await,
+        };
+        let body = match body {
+            // The status says enough.
+            Err(failure) if !is_ok && failure.cause != Cause::Overloaded => Vec::new(),
+            body => body?,
+        };
+        Ok(Self { status: head.status, headers: head.headers, body, reservation })
     }
 
-    fn make_room(&mut self, needed: usize, limit: usize) -> Result<(), Failure> {
-        if needed > limit {
-            let message = format!("its reply is larger than {limit} bytes (at most --max-member-reply-size)");
-            return Err(Failure::new(Cause::TooLarge, &message));
-        }
-        if needed > self.body.capacity() {
-            let capacity = needed.max(2 * self.body.capacity()).min(limit);
-            charge(&mut self.reservation, capacity)?;
-            self.body.reserve_exact(capacity - self.body.len());
-        }
-        Ok(())
+    /// In seconds, or as a date.
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+        text.parse().ok().map(Duration::from_secs).or_else(|| {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+            date.duration_since(jiff::Timestamp::now()).try_into().ok()
+        })
     }
 
     /// What a status that is neither 200 nor 404 means.
@@ -99,7 +89,12 @@ impl Reply {
         let mut failure =
             Failure::new(if is_about_us { Cause::Credentials } else { Cause::Status }, &message);
         failure.status = Some(self.status.as_u16());
-        failure
+        match (self.status, self.retry_after()) {
+            (StatusCode::TOO_MANY_REQUESTS, wait) | (StatusCode::SERVICE_UNAVAILABLE, wait @ Some(_)) => {
+                failure.asking_to_wait(wait.unwrap_or_default().max(SHORTEST_RETRY_AFTER))
+            }
+            _ => failure,
+        }
     }
 
     /// For the reply to `/apis`. A gateway that has lost its cluster answers 404 there too, as no API server does.
@@ -155,13 +150,9 @@ impl Reply {
         let parsed = if is_small {
             work()
         } else {
-            tokio::task::spawn_blocking(work).await.map_err(Failure::invalid)?
+            let turn = LARGE_PARSES.acquire().await;
+            tokio::task::spawn_blocking(move || (work(), turn)).await.map_err(Failure::invalid)?.0
         };
         parsed.map_err(|failure| Failure::new(failure.cause, &client.redact(&failure.to_string())))
     }
-}
-
-pub fn charge(reservation: &mut Reservation, size: usize) -> Result<(), Failure> {
-    let message = "there is no room for its reply among the others (--max-buffered-replies-size)";
-    if reservation.resize(size) { Ok(()) } else { Err(Failure::new(Cause::Overloaded, message)) }
 }

@@ -1,5 +1,6 @@
 //! What several kinds need.
 
+pub mod allowance;
 pub mod condition;
 pub mod pod;
 pub mod replicas;

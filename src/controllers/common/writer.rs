@@ -1,17 +1,23 @@
-//! Our writes to the hub: statuses and Events.
+//! Our writes to the hub: statuses, and the Events that follow from them. They take turns, so that neither many
+//! objects nor busy members can load the hub.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Resource, ResourceExt};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 use serde_json::json;
+use tokio::time::Instant;
 use tracing::debug;
 
 use super::condition::Condition;
+use crate::base::fair::{Limit, Refusals, Tenant, Turns, id_of};
 use crate::base::text::escape;
 use crate::cluster::hub;
 use crate::cluster::objects::Key;
@@ -20,11 +26,28 @@ use crate::runtime::Next;
 /// The API server allows 1 kB.
 pub const MAX_NOTE_LENGTH: usize = 1000;
 
+const REPORTS_PER_SECOND: f64 = 15.0;
+const DECISIONS_PER_SECOND: f64 = 50.0;
+
+/// How much hangs on a status being written.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Urgency {
+    /// Only numbers or messages differ.
+    Details,
+    /// A condition does. It waits behind no details.
+    News,
+    /// No member is written until it is, so it has a rate of its own.
+    Decision,
+}
+
 #[derive(Clone)]
 pub struct Writer {
     hub: kube::Client,
     events: Recorder,
     status_writes: Counter,
+    /// For reports, and for decisions.
+    turns: Arc<Mutex<[Turns; 2]>>,
+    refusals: Arc<Refusals>,
 }
 
 /// Writes that concern one object.
@@ -35,10 +58,13 @@ pub struct About<'a> {
 }
 
 impl Writer {
-    pub fn new(hub: kube::Client, instance: &str, status_writes: Counter) -> Self {
+    pub fn new(hub: kube::Client, instance: &str, status_writes: Counter, refusals: Arc<Refusals>) -> Self {
+        let turns = Arc::new(Mutex::new(
+            [REPORTS_PER_SECOND, DECISIONS_PER_SECOND].map(|rate| Turns::new(rate, Instant::now())),
+        ));
         let reporter =
             Reporter { controller: env!("CARGO_PKG_NAME").into(), instance: Some(instance.into()) };
-        Self { events: Recorder::new(hub.clone(), reporter), hub, status_writes }
+        Self { events: Recorder::new(hub.clone(), reporter), hub, status_writes, turns, refusals }
     }
 
     pub fn about<'a>(&'a self, resource: &'a ApiResource, object: &'a DynamicObject) -> About<'a> {
@@ -47,9 +73,28 @@ impl Writer {
 }
 
 impl About<'_> {
-    /// Breaks, with how the pass should end, if the object has gone or has changed since we read it. So an old
-    /// leader cannot overwrite a new one.
-    pub async fn write_status(&self, status: &impl Serialize) -> anyhow::Result<ControlFlow<Next>> {
+    /// Or how long to wait for it.
+    fn take_turn(&self, urgency: Urgency) -> Result<(), Duration> {
+        let Key { namespace, name } = Key::of(self.object);
+        let (flow, key) = (id_of((&namespace, urgency)), id_of((&self.resource.kind, name)));
+        let turn = self.writer.turns.lock()[usize::from(urgency == Urgency::Decision)].take(
+            flow,
+            key,
+            Instant::now(),
+        );
+        turn.inspect_err(|_| self.writer.refusals.count(Limit::HubWrites, &Tenant::objects_in(&namespace)))
+    }
+
+    /// Breaks, with how the pass should end, if it must wait for its turn. Likewise if the object has gone or has
+    /// changed since we read it, so an old leader cannot overwrite a new one.
+    pub async fn write_status(
+        &self,
+        status: &impl Serialize,
+        urgency: Urgency,
+    ) -> anyhow::Result<ControlFlow<Next>> {
+        if let Err(wait) = self.take_turn(urgency) {
+            return Ok(ControlFlow::Break(Next::After(wait)));
+        }
         let Key { namespace, name } = Key::of(self.object);
         let api =
             kube::Api::<DynamicObject>::namespaced_with(self.writer.hub.clone(), &namespace, self.resource);
@@ -68,8 +113,11 @@ impl About<'_> {
         }
     }
 
-    /// Sets the object's own replica count, unless it has changed since we read it.
+    /// Sets the object's own replica count, unless it has changed since we read it, or it is not its turn.
     pub async fn write_scale(&self, replicas: u32) -> anyhow::Result<()> {
+        if self.take_turn(Urgency::Decision).is_err() {
+            return Ok(());
+        }
         let Key { namespace, name } = Key::of(self.object);
         let api =
             kube::Api::<DynamicObject>::namespaced_with(self.writer.hub.clone(), &namespace, self.resource);

@@ -17,7 +17,7 @@ use super::{Kind, Permits};
 use crate::base::text::escape;
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
-use crate::controllers::common::writer::{MAX_NOTE_LENGTH, Writer};
+use crate::controllers::common::writer::{MAX_NOTE_LENGTH, Urgency, Writer};
 use crate::controllers::fleet_metric::collect::{Collectors, Progress};
 use crate::runtime::{Next, Queue, Reconciler};
 
@@ -72,7 +72,8 @@ impl Reconciler for MetricReconciler {
             _ => {}
         }
         let about = self.writer.about(&self.resource, object);
-        if let ControlFlow::Break(next) = about.write_status(&wanted).await? {
+        let urgency = if difference == Difference::Details { Urgency::Details } else { Urgency::News };
+        if let ControlFlow::Break(next) = about.write_status(&wanted, urgency).await? {
             return Ok(next);
         }
         self.last_written.lock().insert(key, Instant::now());

@@ -2,6 +2,7 @@
 
 use super::Kind;
 use super::schema::FleetMetricStatus as Status;
+use crate::controllers::common::allowance::OVER_LIMIT;
 use crate::controllers::common::condition::{self, Condition, Convention, READY, STARTING, Truth};
 use crate::controllers::fleet_metric::collect::{Progress, Snapshot};
 
@@ -40,6 +41,7 @@ pub(super) fn wanted(
         Progress::Unusable(message) | Progress::Failed(message) => {
             (Truth::False, "CollectionFailed", message.as_str())
         }
+        Progress::OverLimit(message) => (Truth::False, OVER_LIMIT, message.as_str()),
         Progress::NoData(message) => (Truth::False, "NoData", message.as_str()),
     };
     let is_ours = kind == Kind::FleetMetric;

@@ -21,7 +21,9 @@ pub(super) use schema::FleetPodAutoscaler;
 pub use sweep::Sweeps;
 
 use super::Writer;
+use super::common::allowance::{self, Allowance, Cost, OVER_LIMIT};
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
+use super::common::writer::Urgency;
 use crate::base::text::printable;
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::{ApiServer, Key, Mirrors};
@@ -37,6 +39,9 @@ use status::{Finding, VpaFinding};
 /// How long a pass waits for a new tracker's first report, to spare a write that says "not read yet".
 const FIRST_REPORT_WAIT: Duration = Duration::from_millis(500);
 
+/// What an object takes for each member, as measured; twice that with a VPA.
+const MEMBER_SIZE: usize = 3 << 10;
+
 pub struct AutoscalerReconciler {
     resource: ApiResource,
     fleet: Arc<Fleet>,
@@ -47,7 +52,13 @@ pub struct AutoscalerReconciler {
     vpa_watches: Mirrors<Vpa>,
     trackers: Trackers,
     /// Every object has an entry, and on the leader trackers for each member in it.
-    objects: Arc<Mutex<HashMap<Key, Members>>>,
+    objects: Arc<Mutex<HashMap<Key, Followed>>>,
+}
+
+#[derive(Default)]
+struct Followed {
+    members: Members,
+    allowance: Option<Allowance>,
 }
 
 type Members = HashMap<Arc<str>, MemberTrackers>;
@@ -175,18 +186,34 @@ impl AutoscalerReconciler {
     fn wanted(&self, object: &DynamicObject, current: &Status) -> ControlFlow<Next, Status> {
         let (key, generation, mut objects) =
             (Key::of(object), object.metadata.generation, self.objects.lock());
-        let Some(members) = objects.get_mut(&key).filter(|_| self.fleet.roster().is_ready) else {
+        let Some(Followed { members, allowance }) =
+            objects.get_mut(&key).filter(|_| self.fleet.roster().is_ready)
+        else {
             return ControlFlow::Break(Next::Done);
         };
-        let plan = match Plan::of(&object.data["spec"]) {
+        let (roster, old) = (self.fleet.roster(), allowance.take());
+        let admit = |plan: Plan| {
+            let selected =
+                roster.clusters.iter().filter(|cluster| roster.selects(cluster, &plan.members)).count();
+            let cost = Cost {
+                bytes: selected * MEMBER_SIZE * (1 + usize::from(plan.vpa.is_some())),
+                ..Cost::default()
+            };
+            let renewed = Allowance::renew(old, &self.fleet, &key.namespace, cost);
+            *allowance = Some(
+                renewed
+                    .map_err(|limit| (OVER_LIMIT, allowance::explain(limit)))?
+                    .waking(&self.trackers.queue, &key),
+            );
+            Ok(plan)
+        };
+        let plan =
+            Plan::of(&object.data["spec"]).map_err(|error| ("InvalidSpec", printable(&format!("{error:#}"))));
+        let plan = match plan.and_then(admit) {
             Ok(plan) => plan,
-            Err(error) => {
+            Err((reason, why)) => {
                 members.clear();
-                return ControlFlow::Continue(status::invalid(
-                    &printable(&format!("{error:#}")),
-                    generation,
-                    current,
-                ));
+                return ControlFlow::Continue(status::unusable(reason, &why, generation, current));
             }
         };
         let (findings, wait_until) = self.track(&key, &plan, current, members);
@@ -235,7 +262,10 @@ impl Reconciler for AutoscalerReconciler {
             ControlFlow::Continue(wanted) => wanted,
         };
         let about = self.writer.about(&self.resource, object);
-        if let ControlFlow::Break(next) = about.write_status(&wanted).await? {
+        let is_news = wanted.observed_generation != current.observed_generation
+            || wanted.conditions.iter().any(|condition| condition.is_news(&current.conditions));
+        let urgency = if is_news { Urgency::News } else { Urgency::Details };
+        if let ControlFlow::Break(next) = about.write_status(&wanted, urgency).await? {
             return Ok(next);
         }
         for condition in wanted.conditions.iter().filter(|condition| condition.is_news(&current.conditions)) {

@@ -74,8 +74,8 @@ pub(super) fn wanted(
     }
 }
 
-pub(super) fn invalid(why: &str, generation: Option<i64>, current: &Status) -> Status {
-    let ready = Condition::new(READY, Truth::False, "InvalidSpec", why);
+pub(super) fn unusable(reason: &str, why: &str, generation: Option<i64>, current: &Status) -> Status {
+    let ready = Condition::new(READY, Truth::False, reason, why);
     let conditions = vec![ready.succeeding(&current.conditions, Convention::Kubernetes { generation })];
     Status { observed_generation: generation, conditions, ..Status::default() }
 }

@@ -25,7 +25,7 @@ use crate::base::moment::Moment;
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
 use crate::controllers::Writer;
-use crate::controllers::common::writer::About;
+use crate::controllers::common::writer::{About, Urgency};
 use crate::controllers::fleet_metric::collect::Collectors;
 use crate::fleet::Cluster;
 use crate::model::answer::{Cause, Failure};
@@ -86,13 +86,12 @@ impl Reconciler for WorkloadReconciler {
             self.writer.about(&self.resource, object),
             Status::deserialize(&object.data["status"]).unwrap_or_default(),
         );
-        if let Some(flaw) = self.workloads.flaw(&key) {
-            let status =
-                current.clone().judged(&key.name, generation, None, &Verdict::not_ready("InvalidSpec", flaw));
+        if let Some((reason, flaw)) = self.workloads.flaw(&key) {
+            let status = current.clone().judged(&key.name, generation, &Verdict::not_ready(reason, flaw));
             return Ok(if status == current {
                 Next::Done
             } else {
-                about.write_status(&status).await?.break_value().unwrap_or(Next::Done)
+                about.write_status(&status, Urgency::News).await?.break_value().unwrap_or(Next::Done)
             });
         }
         let Ok(Some(view)) = self.workloads.view(&key) else { return Ok(Next::Done) };
@@ -119,21 +118,21 @@ impl Reconciler for WorkloadReconciler {
             return about.write_scale(total).await.map(|()| Next::After(LOADING_PAUSE));
         }
 
-        let status = before.clone().decided(&decision).judged(
-            &key.name,
-            generation,
-            view.wanted.total,
-            &decision.verdict,
-        );
+        let status = before.clone().decided(&decision).judged(&key.name, generation, &decision.verdict);
         let too_soon = passes.written.as_ref().and_then(|(at, _)| DETAILS_INTERVAL.checked_sub(at.elapsed()));
-        let put_off = too_soon.filter(|_| status != current && status.is_alike(&current));
-        let is_written = status != current && put_off.is_none();
-        if is_written {
-            if let ControlFlow::Break(next) = about.write_status(&status).await? {
-                return Ok(next);
+        let urgency = if status.is_alike(&current) { Urgency::Details } else { Urgency::Decision };
+        let mut put_off = too_soon.filter(|_| status != current && urgency == Urgency::Details);
+        if status != current && put_off.is_none() {
+            match about.write_status(&status, urgency).await? {
+                ControlFlow::Continue(()) => {
+                    passes.written = Some((Instant::now(), object.resource_version()));
+                }
+                // A move need not wait for a count of pods to be reported.
+                ControlFlow::Break(Next::After(wait)) if urgency == Urgency::Details => put_off = Some(wait),
+                ControlFlow::Break(next) => return Ok(next),
             }
-            passes.written = Some((Instant::now(), object.resource_version()));
         }
+        let is_written = status != current && put_off.is_none();
         self.carry_out(&decision, &situation, &view);
         self.passes.lock().insert(key, passes);
         if is_written {

@@ -15,25 +15,17 @@ const NOTE_SIZE: usize = 900;
 
 impl Status {
     /// With another verdict, for this workload as its spec now is.
-    pub(super) fn judged(
-        self,
-        name: &str,
-        generation: Option<i64>,
-        total: Option<u32>,
-        verdict: &Verdict,
-    ) -> Self {
+    pub fn judged(self, name: &str, generation: Option<i64>, verdict: &Verdict) -> Self {
         let ready = Condition::new(READY, verdict.status, verdict.reason, &verdict.message);
         Self {
             observed_generation: generation,
-            // An HPA proposes this very number while within its tolerance, so it must not be a count of pods.
-            replicas: total.or(self.replicas),
             selector: Some(format!("{SELECTOR_LABEL}={}", member_name(name))),
             conditions: vec![ready.succeeding(&self.conditions, Convention::Kubernetes { generation })],
             ..self
         }
     }
 
-    pub fn decided(self, Decision { members, unplaced, .. }: &Decision) -> Self {
+    pub fn decided(self, Decision { total, members, unplaced, .. }: &Decision) -> Self {
         let ready =
             members.iter().filter(|member| member.state.is_managed()).map(|member| member.ready_replicas);
         let shares = members
@@ -41,6 +33,8 @@ impl Status {
             .filter(|member| member.assigned > 0)
             .map(|member| format!("{}={}", member.name, member.assigned));
         Self {
+            // An HPA proposes this very number while within its tolerance, so it must not be a count of pods.
+            replicas: *total,
             ready_replicas: Some(ready.fold(0, u32::saturating_add)),
             unplaced_replicas: Some(*unplaced),
             shares: Some(list_within(shares.collect::<Vec<_>>().iter(), ",", SHARES_SIZE)),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
@@ -14,13 +15,20 @@ use super::plan::{Observed, stakes};
 use super::schema::Status;
 use super::site::{Sites, Subscription};
 use super::spec::Wanted;
+use crate::base::fair::Limit;
 use crate::base::text::printable;
 use crate::cluster::objects::{ApiServer, Collection, Key, Mirror};
+use crate::controllers::common::allowance::{self, Allowance, Cost, OVER_LIMIT};
 use crate::controllers::common::replicas::Watches;
 use crate::fleet::stakes::MetricId;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::Failure;
 use crate::runtime::Queue;
+
+/// What a workload takes for each member, as measured with one pod there.
+const MEMBER_SIZE: usize = 3 << 10;
+/// How often one that has no room tries again, and one that must give way is found.
+const ALLOWANCE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Workloads {
     pub(super) fleet: Arc<Fleet>,
@@ -50,6 +58,17 @@ struct Workload {
     roster: Arc<Roster>,
     routes: Vec<Route>,
     scaled_by: Vec<MetricId>,
+    /// It has no routes while a limit has no room for it.
+    allowance: Option<Result<Allowance, Limit>>,
+}
+
+impl Workload {
+    fn usable(&self) -> Result<Arc<Wanted>, (&'static str, String)> {
+        match &self.allowance {
+            Some(Err(limit)) => Err((OVER_LIMIT, allowance::explain(*limit))),
+            _ => self.wanted.clone().map_err(|why| ("InvalidSpec", why)),
+        }
+    }
 }
 
 /// The way to one selected member.
@@ -108,8 +127,8 @@ impl Workloads {
             old.as_ref().and_then(|old| old.wanted.as_deref().ok()).map(reach),
             wanted.as_deref().ok().map(reach),
         );
-        let (roster, routes, scaled_by) =
-            old.map(|old| (old.roster, old.routes, old.scaled_by)).unwrap_or_default();
+        let (roster, routes, scaled_by, allowance) =
+            old.map(|old| (old.roster, old.routes, old.scaled_by, old.allowance)).unwrap_or_default();
         let mut workload = Workload {
             created,
             version: object.metadata.resource_version.clone(),
@@ -118,6 +137,7 @@ impl Workloads {
             roster,
             routes,
             scaled_by,
+            allowance,
         };
         if before != now {
             self.route(&key, &mut workload);
@@ -166,7 +186,7 @@ impl Workloads {
             .ok_or("FleetWorkloads have not been listed yet")?
             .map_err(|why| format!("cannot list FleetWorkloads: {why}"))?;
         let Some(workload @ Workload { roster, .. }) = known.all.get(key) else { return Ok(None) };
-        let wanted = workload.wanted.clone()?;
+        let wanted = workload.usable().map_err(|(_, why)| why)?;
         let older = in_namespace(&known, &key.namespace)
             .filter(|(other_key, other)| (other.created, *other_key) < (workload.created, key));
         let older = older.filter_map(|(key, other)| Some((&key.name, other.wanted.as_ref().ok()?)));
@@ -196,9 +216,9 @@ impl Workloads {
         }))
     }
 
-    /// Why a workload's spec cannot be used, if it cannot.
-    pub(super) fn flaw(&self, key: &Key) -> Option<String> {
-        self.known.lock().all.get(key)?.wanted.clone().err()
+    /// Why a workload cannot be followed, if it cannot: a reason and a message.
+    pub(super) fn flaw(&self, key: &Key) -> Option<(&'static str, String)> {
+        self.known.lock().all.get(key)?.usable().err()
     }
 
     pub fn statuses(&self) -> Vec<Arc<Status>> {
@@ -220,6 +240,7 @@ impl Workloads {
     /// Follows the fleet and the hub's HPAs for ever. Those are watched only while there is a workload.
     pub async fn follow(self: Arc<Self>, hub: ApiServer) -> anyhow::Result<()> {
         let (mut rosters, mut hpas) = (self.fleet.watch_roster(), None::<Mirror<Hpa>>);
+        let mut ticks = tokio::time::interval(ALLOWANCE_INTERVAL);
         loop {
             let hpas_changed = async {
                 match &hpas {
@@ -233,6 +254,15 @@ impl Workloads {
                     for (key, workload) in &mut self.known.lock().all {
                         self.route(key, workload);
                         self.queue.push(key.clone());
+                    }
+                    continue;
+                }
+                _ = ticks.tick() => {
+                    for (key, workload) in &mut self.known.lock().all {
+                        if workload.allowance.as_ref().is_some_and(|own| own.as_ref().map_or(true, Allowance::is_revoked)) {
+                            self.route(key, workload);
+                            self.queue.push(key.clone());
+                        }
                     }
                     continue;
                 }
@@ -267,6 +297,7 @@ impl Workloads {
             .filter_map(|route| Some((name(route), route.subscription.clone().ok()?)))
             .collect();
         workload.routes.clear();
+        let allowance = workload.allowance.take().and_then(Result::ok);
         if let Ok(wanted) = &workload.wanted {
             let target = Arc::new(wanted.target.clone());
             let selected = roster
@@ -274,7 +305,12 @@ impl Workloads {
                 .iter()
                 .enumerate()
                 .filter(|(_, cluster)| roster.selects(cluster, &wanted.members));
-            workload.routes.extend(selected.filter_map(|(place, cluster)| {
+            let cost = Cost { bytes: selected.clone().count() * MEMBER_SIZE, ..Cost::default() };
+            let has_room = workload
+                .allowance
+                .insert(Allowance::renew(allowance, &self.fleet, &key.namespace, cost))
+                .is_ok();
+            workload.routes.extend(selected.filter(|_| has_room).filter_map(|(place, cluster)| {
                 let subscription =
                     self.fleet.api_of(cluster, |spec| spec.covers(Some(&key.namespace)))?.map(|server| {
                         let kept = old.get(&cluster.name).filter(|old| old.is_of(&server, &target)).cloned();

@@ -15,6 +15,7 @@ use super::common::condition::{Condition, Convention, READY, Truth};
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
 use crate::cluster::objects::{ApiServer, Key};
 use crate::controllers::common::replicas::{AutoscalerKind, Reader, Reading, Scale, Watches};
+use crate::controllers::common::writer::Urgency;
 use crate::model::answer::Failure;
 use crate::runtime::{Leadership, Next, Queue, Reconciler};
 
@@ -92,7 +93,7 @@ impl Reconciler for StageReconciler {
         let (wanted, failure) = wanted(&current, object.metadata.generation, &reading);
         if wanted != current
             && let ControlFlow::Break(next) =
-                self.writer.about(&self.resource, object).write_status(&wanted).await?
+                self.writer.about(&self.resource, object).write_status(&wanted, Urgency::News).await?
         {
             return Ok(next);
         }

@@ -1,16 +1,18 @@
 //! The dialer for a real member: what is sent, and what each reply means.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::{StatusCode, Uri};
+use http::{HeaderValue, StatusCode, Uri, Version, header};
 use serde::Deserialize;
 
 use super::{Catalogs, Dialer};
 use crate::base::duration;
+use crate::base::fair::{Limit, Owner, Pool, Tenant, id_of};
 use crate::cluster::budget::Budget;
 use crate::cluster::http::Client;
-use crate::cluster::objects::{self, Reply, charge};
+use crate::cluster::objects::{self, Reply};
 use crate::fleet::call::{Call, Delivery, Form, NotFound};
 use crate::fleet::inventory::MemberSpec;
 use crate::fleet::state::Serving;
@@ -29,7 +31,10 @@ const MAX_UID_LENGTH: usize = 128;
 pub struct HttpDialer {
     pub client: Client,
     spec: Arc<MemberSpec>,
-    budget: Arc<Budget>,
+    replies: Arc<Pool>,
+    /// The member's own, in that pool.
+    account: u64,
+    speaks_http1: AtomicBool,
     catalogs: Arc<Catalogs>,
     /// For requests that start here.
     via: Via,
@@ -41,8 +46,10 @@ impl HttpDialer {
     pub fn new(fleet: &Fleet, spec: Arc<MemberSpec>, client: Client) -> Self {
         Self {
             client,
+            account: id_of(("member", "", &spec.name)),
             spec,
-            budget: Arc::clone(&fleet.budget),
+            replies: Arc::clone(&fleet.limits.replies),
+            speaks_http1: AtomicBool::new(false),
             catalogs: Arc::clone(&fleet.catalogs),
             via: Via::origin(&fleet.settings.id),
             max_reply_size: fleet.settings.max_reply_size,
@@ -50,20 +57,46 @@ impl HttpDialer {
         }
     }
 
-    async fn get(&self, path: &Uri, via: &Via) -> Result<Reply, Failure> {
-        let response = self.client.send_built(path, || objects::blank_request(objects::JSON, via)).await?;
-        Reply::read(response, &self.budget, self.max_reply_size).await
+    pub fn speaks_http1(&self) -> bool {
+        self.speaks_http1.load(Ordering::Relaxed)
+    }
+
+    pub fn budget(&self, payer: Owner) -> Budget {
+        Budget::of(&self.replies, payer.and(self.account))
+    }
+
+    /// For what is asked on nobody's behalf.
+    pub fn own_budget(&self) -> Budget {
+        self.budget(Tenant::objects_in("").owner())
+    }
+
+    async fn get(&self, path: &Uri, via: &Via, budget: Budget) -> Result<Reply, Failure> {
+        let request = || {
+            let mut request = objects::blank_request(objects::JSON, via);
+            // Kubernetes compresses only replies of 128 KiB and more, which is where it pays.
+            request.headers_mut().insert(header::ACCEPT_ENCODING, const { HeaderValue::from_static("gzip") });
+            request
+        };
+        let response = self.client.send_built(path, request).await?;
+        self.speaks_http1.store(response.version() < Version::HTTP_2, Ordering::Relaxed);
+        Reply::read(response, budget, self.max_reply_size).await
     }
 
     async fn get_path(&self, path: String) -> Result<Reply, Failure> {
-        self.get(&objects::uri(path)?, &self.via).await
+        self.get(&objects::uri(path)?, &self.via, self.own_budget()).await
     }
 
     /// A member may have dropped a version since its discovery. That 404 must not pass for "no value".
-    async fn try_other_versions(&self, call: &Call, mut reply: Reply) -> Result<Reply, Failure> {
+    async fn try_other_versions(
+        &self,
+        call: &Call,
+        payer: Owner,
+        mut reply: Reply,
+    ) -> Result<Reply, Failure> {
         for other in call.question.target.api().versions() {
             if *other != call.version && denies_api(&reply) {
-                reply = self.get(&call.in_version(other).path?, &call.question.via).await?;
+                reply =
+                    self.get(&call.in_version(other).path?, &call.question.via, self.budget(payer)).await?;
             }
         }
         Ok(reply)
@@ -81,8 +114,10 @@ impl HttpDialer {
             reply.parse(&self.client, move |body| Items::parse(&question, body, max_weight)).await?;
         self.max_age.map_or(Ok(()), |max_age| check_age(&items, max_age))?;
         answer.items = items;
-        charge(&mut reservation, answer.weight())?;
-        Ok(Delivery { answer: Arc::new(answer), form: Form::Plain, _reservation: reservation })
+        if !reservation.resize(answer.weight()) {
+            return Err(Failure::crowded(Limit::Replies));
+        }
+        Ok(Delivery { answer: Arc::new(answer), form: Form::Plain, reservation })
     }
 
     async fn serving(&self, api: Api, version: &'static str, reply: Reply) -> Result<Serving, Failure> {
@@ -99,15 +134,21 @@ impl Dialer for HttpDialer {
         _ = self.client.log_in().await;
     }
 
-    async fn call(&self, call: &Call, outdated: impl Fn() + Send + Sync) -> Result<Delivery, Failure> {
+    async fn call(
+        &self,
+        call: &Call,
+        payer: Owner,
+        outdated: impl Fn() + Send + Sync,
+    ) -> Result<Delivery, Failure> {
         let Call { question, path, .. } = call;
-        let mut reply = self.get(path.as_ref().map_err(Failure::clone)?, &question.via).await?;
+        let mut reply =
+            self.get(path.as_ref().map_err(Failure::clone)?, &question.via, self.budget(payer)).await?;
         if denies_api(&reply) {
             outdated();
-            reply = Box::pin(self.try_other_versions(call, reply)).await?;
+            reply = Box::pin(self.try_other_versions(call, payer, reply)).await?;
         }
         let no_value = |reply: Reply, form| {
-            Ok(Delivery { answer: Arc::default(), form, _reservation: reply.reservation })
+            Ok(Delivery { answer: Arc::default(), form, reservation: reply.reservation })
         };
         let is_nested = is_from_nested_hub(&reply);
         match reply.status {

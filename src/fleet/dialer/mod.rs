@@ -10,6 +10,7 @@ pub(super) use catalogs::Catalogs;
 
 use super::Service;
 use super::call::{Call, Delivery};
+use crate::base::fair::Owner;
 use crate::model::answer::Failure;
 use crate::model::answer::absence::Wording;
 use crate::model::query::Api;
@@ -18,10 +19,11 @@ pub(super) trait Dialer: Send + Sync + 'static {
     /// Gets credentials ahead of the first request.
     fn log_in(&self) -> impl Future<Output = ()> + Send;
 
-    /// Runs `outdated` if the reply shows that the API is no longer as discovery found it.
+    /// The reply's memory is charged to `payer`. Runs `outdated` if the reply shows that the API is no longer as discovery found it.
     fn call(
         &self,
         call: &Call,
+        payer: Owner,
         outdated: impl Fn() + Send + Sync,
     ) -> impl Future<Output = Result<Delivery, Failure>> + Send;
 

@@ -3,7 +3,6 @@
 //! Histories are small and have a bound of their own, so that an answer that is pushed out is still missed.
 
 mod snapshot;
-mod store;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,12 +15,12 @@ use tokio::sync::Notify;
 
 use super::Settings;
 use super::identity::{ClusterId, ClusterKey};
+use crate::base::fair::{FairStore, Limit, Refusals, Tenant};
 use crate::base::moment::Moment;
 use crate::model::answer::Answer;
 use crate::model::merge::{Change, Held, History, Seen, Stake};
 use crate::model::query::Question;
 pub(super) use snapshot::Remembered;
-use store::FairStore;
 
 /// A map's node and slot, and the allocator's headers.
 const ENTRY_WEIGHT: usize = 192;
@@ -60,6 +59,7 @@ pub struct Memory {
     /// Those pushed out for want of room.
     pub dropped_answers: Counter,
     pub dropped_histories: Counter,
+    refusals: Arc<Refusals>,
 }
 
 fn namespace(question: &Question) -> &str {
@@ -81,7 +81,7 @@ fn is_within(at: Moment, span: Duration, now: Moment) -> bool {
 }
 
 impl Memory {
-    pub(super) fn new(settings: &Settings) -> Self {
+    pub(super) fn new(settings: &Settings, refusals: Arc<Refusals>) -> Self {
         Self {
             hold_for: settings.hold_for,
             expect_for: settings.expect_for,
@@ -93,6 +93,7 @@ impl Memory {
             novel: Notify::new(),
             dropped_answers: Counter::default(),
             dropped_histories: Counter::default(),
+            refusals,
         }
     }
 
@@ -102,6 +103,12 @@ impl Memory {
 
     pub fn history_bytes(&self) -> usize {
         self.histories.lock().weight()
+    }
+
+    /// Each limit, with how much of it is taken and its size.
+    pub fn usage(&self) -> [(Limit, usize, usize); 2] {
+        let sizes = (self.answers.lock().capacity(), self.histories.lock().capacity());
+        [(Limit::Held, self.held_bytes(), sizes.0), (Limit::Expected, self.history_bytes(), sizes.1)]
     }
 
     /// Has it shared soon.
@@ -115,6 +122,7 @@ impl Memory {
         cluster: ClusterId,
         question: &Arc<Question>,
         answer: &Arc<Answer>,
+        asker: Option<&Tenant>,
         at: Moment,
     ) {
         if answer.items.count() > 0 {
@@ -122,19 +130,32 @@ impl Memory {
                 self.answers.lock(),
                 (cluster, Arc::clone(question)),
                 Kept { answer: Arc::clone(answer), at, used_at: at },
+                asker,
             );
         }
     }
 
-    fn replace(&self, mut answers: MutexGuard<'_, Answers>, key: (ClusterId, Arc<Question>), value: Kept) {
+    fn replace(
+        &self,
+        mut answers: MutexGuard<'_, Answers>,
+        key: (ClusterId, Arc<Question>),
+        value: Kept,
+        asker: Option<&Tenant>,
+    ) {
         let question = Arc::clone(&key.1);
         let (old, weight) =
             (answers.take(namespace(&question), &key), answer_weight(&question, &value.answer));
-        let dropped = answers.put(namespace(&question), (key, value), weight, old.is_some());
+        let dropped = answers.put(
+            namespace(&question),
+            (key, value),
+            weight,
+            (old.as_ref().map(|(_, had)| *had), asker),
+        );
         // Large answers are freed after the lock is.
         drop(answers);
-        if !dropped.is_empty() {
-            self.dropped_answers.inc_by(dropped.len() as u64);
+        for (_, tenant) in dropped {
+            self.dropped_answers.inc();
+            self.refusals.count(Limit::Held, &tenant);
         }
     }
 
@@ -153,7 +174,7 @@ impl Memory {
         let (kept, key) =
             found.filter(|(kept, _)| is_within(kept.at, hold_for, now)).max_by_key(|(kept, _)| kept.at)?;
         let held = Held { answer: Arc::clone(&kept.answer), age: now.since(kept.at) };
-        self.replace(answers, key, Kept { used_at: now, ..kept });
+        self.replace(answers, key, Kept { used_at: now, ..kept }, None);
         Some(held)
     }
 
@@ -167,6 +188,7 @@ impl Memory {
         &self,
         question: &Arc<Question>,
         seen: impl Iterator<Item = (ClusterKey, &'a Seen, Stake)>,
+        asker: Option<&Tenant>,
         now: Moment,
     ) -> Vec<(History, Change)> {
         self.sweep(now);
@@ -178,7 +200,8 @@ impl Memory {
             histories.insert(cluster.id, history);
             (history, change)
         };
-        let noted: Vec<_> = self.edit(question, |histories| seen.map(|one| note(histories, one)).collect());
+        let noted: Vec<_> =
+            self.edit(question, asker, |histories| seen.map(|one| note(histories, one)).collect());
         self.is_unshared.store(true, Ordering::Relaxed);
         if noted.iter().any(|(_, change)| *change == Change::Worsened) {
             self.hurry();
@@ -188,16 +211,23 @@ impl Memory {
         noted
     }
 
-    fn edit<T>(&self, question: &Arc<Question>, change: impl FnOnce(&mut Histories) -> T) -> T {
+    fn edit<T>(
+        &self,
+        question: &Arc<Question>,
+        asker: Option<&Tenant>,
+        change: impl FnOnce(&mut Histories) -> T,
+    ) -> T {
         let mut store = self.histories.lock();
-        let known = store.take(namespace(question), question);
-        let (is_repeated, mut histories) = (known.is_some(), known.unwrap_or_default());
+        let (known, had) = store.take(namespace(question), question).unzip();
+        let mut histories = known.unwrap_or_default();
         let result = change(&mut histories);
         let weight = histories_weight(question, &histories);
-        for dropped in store.put(namespace(question), (Arc::clone(question), histories), weight, is_repeated)
+        for (dropped, tenant) in
+            store.put(namespace(question), (Arc::clone(question), histories), weight, (had, asker))
         {
             let expected = dropped.values().filter(|history| history.is_recent(self.expect_for));
             self.dropped_histories.inc_by(expected.count() as u64);
+            self.refusals.count(Limit::Expected, &tenant);
         }
         result
     }

@@ -54,7 +54,7 @@ impl Memory {
         let theirs: Vec<_> =
             sound.filter_map(|(id, history)| Some((id, self.current(history, now)?))).collect();
         if !theirs.is_empty() {
-            self.edit(&question, |ours| {
+            self.edit(&question, None, |ours| {
                 for (cluster, history) in theirs {
                     let own = ours.get(&cluster).and_then(|own| self.current(*own, now));
                     ours.insert(cluster, own.map_or(history, |own| own.merged(history)));
@@ -67,7 +67,7 @@ impl Memory {
                 .get(namespace(&question), &key)
                 .is_none_or(|own| (own.at, own.used_at) < (kept.at, kept.used_at))
             {
-                self.replace(answers, key, kept);
+                self.replace(answers, key, kept, None);
             }
         }
     }

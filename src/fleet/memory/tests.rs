@@ -7,7 +7,10 @@ pub const MINUTE: Duration = Duration::from_mins(1);
 
 pub fn memory(max_held_size: usize) -> Memory {
     let settings = Settings::one_off(Vec::new(), MINUTE);
-    Memory::new(&Settings { hold_for: 5 * MINUTE, expect_for: 15 * MINUTE, max_held_size, ..settings })
+    Memory::new(
+        &Settings { hold_for: 5 * MINUTE, expect_for: 15 * MINUTE, max_held_size, ..settings },
+        Arc::default(),
+    )
 }
 
 pub fn cluster(uid: &str) -> ClusterKey {
@@ -29,8 +32,13 @@ pub fn answer(pod: &str) -> Arc<Answer> {
 impl Memory {
     /// As a query that gets this value does.
     pub fn see(&self, cluster: ClusterKey, question: &Arc<Question>, answer: &Arc<Answer>, now: Moment) {
-        self.hold(cluster.id, question, answer, now);
-        self.note(question, [(cluster, &Seen::Value(Arc::clone(answer)), Stake::None)].into_iter(), now);
+        self.hold(cluster.id, question, answer, None, now);
+        self.note(
+            question,
+            [(cluster, &Seen::Value(Arc::clone(answer)), Stake::None)].into_iter(),
+            None,
+            now,
+        );
     }
 
     /// Whether a query that now gets no value would miss one, and the pod in what it could hold.
@@ -41,7 +49,7 @@ impl Memory {
         now: Moment,
     ) -> (bool, Option<String>) {
         let (history, _) =
-            self.note(question, [(cluster, &Seen::NotServing(None), Stake::None)].into_iter(), now)[0];
+            self.note(question, [(cluster, &Seen::NotServing(None), Stake::None)].into_iter(), None, now)[0];
         let held = self.held(cluster, std::slice::from_ref(question), self.hold_for, now);
         (
             history.is_recent(self.expect_for),

@@ -59,16 +59,10 @@ fn ranked(all: &[Remembered], now: Moment, expect_for: Duration) -> Vec<Part> {
         let histories = histories.into_iter().filter(|(_, count)| *count > 0);
         let histories = histories
             .map(|(piece, count)| (piece, QUESTION_SIZE + one.question.tail().len() + count * HISTORY_SIZE));
-        let answers = one
-            .answers
-            .iter()
-            .enumerate()
-            .map(|(place, (_, kept))| (Piece::Answer(place), kept.answer.weight() + ITEM_SIZE * kept.answer.items.count()));
-        parts.extend(
-            histories
-                .chain(answers)
-                .map(|(piece, size)| (is_idle, Part { question, piece, size })),
-        );
+        let answers = one.answers.iter().enumerate().map(|(place, (_, kept))| {
+            (Piece::Answer(place), kept.answer.weight() + ITEM_SIZE * kept.answer.items.count())
+        });
+        parts.extend(histories.chain(answers).map(|(piece, size)| (is_idle, Part { question, piece, size })));
     }
     parts.sort_by_key(|(is_idle, part)| {
         (

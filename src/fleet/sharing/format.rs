@@ -140,12 +140,14 @@ impl<'a> Document<Unwritten<'a>> {
         let packed = writer.into_inner()?.finish()?;
         // A gzip stream ends with its unpacked size.
         let json_size = packed.last_chunk().copied().map_or(u32::MAX, u32::from_le_bytes);
-        let share = f64::max(f64::from(json_size) / MAX_JSON_SIZE as f64, packed.len() as f64 / MAX_PACKED_SIZE as f64);
+        let share = f64::max(
+            f64::from(json_size) / MAX_JSON_SIZE as f64,
+            packed.len() as f64 / MAX_PACKED_SIZE as f64,
+        );
         let entries = [(FORMAT_KEY, FORMAT.to_string().into_bytes()), (DOCUMENT_KEY, packed)];
         let size = entries.iter().map(|(_, bytes)| bytes.len()).sum();
         Ok((entries.map(|(key, bytes)| (key.into(), BASE64_STANDARD.encode(bytes))).into(), share, size))
     }
-
 }
 
 impl Document {

@@ -1,37 +1,54 @@
-//! Whether a query leads to a call, and whether anyone waits for it.
+//! Whether a query leads to a call, and how long it waits for it.
 //!
-//! A call is absent, underway or hanging. Equal queries share one that is underway. One that times out hangs: it is
-//! retried in the background, and queries do not wait for it.
+//! Equal queries share a call, and nothing is retried, so a member never gets more calls than callers cause. One that
+//! times out or says 429 gets fewer, through a back-off at the narrowest level that fits.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::MemberState;
+use super::{Backoff, MemberState, Strike};
+use crate::base::fair::Limit;
 use crate::fleet::call::Call;
-use crate::model::answer::{Cause, Failure};
+use crate::model::answer::Failure;
 
-/// Callers that hang up leave their calls running, so the limit on requests does not bound these.
+/// For one API and namespace. Callers that hang up leave their calls running, so the limit on requests is no bound.
 pub(super) const MAX_CALLS: usize = 1024;
-pub(super) const MAX_HANGING: usize = 64;
-/// A call that hangs is retried until nobody has asked for it for this long: four HPA periods.
-const INTEREST_LASTS: Duration = Duration::from_mins(1);
+pub(super) const MAX_BACKOFFS: usize = 256;
+/// A query that has timed out only once is waited for again after this long, as on an HPA's next turn.
+const DOUBT_LASTS: Duration = Duration::from_secs(10);
+const LONGEST_BRIEF_WAIT: Duration = Duration::from_millis(200);
+const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
 
-pub(super) enum CallState {
-    Underway,
-    Hanging { last_asked: Instant },
+#[derive(Default)]
+pub(super) struct Calls {
+    /// With when each began.
+    underway: HashMap<Arc<Call>, Instant>,
+    /// How many of those are in each lane, which is one API and namespace.
+    counts: HashMap<u64, usize>,
+    /// By question or by lane.
+    backoffs: HashMap<u64, Backoff>,
+    /// For everything, while the member's `/apis` is under strain too.
+    general: Option<Backoff>,
+    next_check: Option<Instant>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Admission {
-    /// Make the call, and wait for it.
-    Call,
-    /// Wait for an equal call that is underway.
-    Join,
-    /// Fail at once, but make the call, which may be the one that finds the member back.
-    CallInBackground(Failure),
+    /// Make the call.
+    Call(Wait),
+    /// An equal call is underway.
+    Join(Wait),
     Refuse(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    ToTheEnd,
+    /// It will probably hang. This is long enough to find a member that is back, and the call goes on without us.
+    Until(Instant),
 }
 
 #[derive(Clone, Copy)]
@@ -39,74 +56,120 @@ pub enum CallEnd<'a> {
     Answered {
         took: Duration,
     },
-    Failed(&'a Failure),
-    /// It says nothing of the member: a caller's hurry spoiled it, or its task has gone.
+    Failed {
+        failure: &'a Failure,
+        jitter: f64,
+    },
+    /// It says nothing of the member: a caller's hurry or a limit of ours spoiled it, or its task has gone.
     Void,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct AfterCall {
-    /// The call now hangs. Repeat it until it ends otherwise, or [`MemberState::retry_until`] has passed.
-    pub retry: bool,
+    /// Ask for its `/apis`, and tell [`MemberState::on_strain_check`].
+    pub check: bool,
     /// Read the API's discovery ahead of time.
     pub reprobe: bool,
 }
 
-impl MemberState {
-    /// After either kind of call, [`Self::on_call_end`] must follow.
-    pub fn on_query(&mut self, call: &Arc<Call>, now: Instant) -> Admission {
-        let is_api_hanging = self.health.is_hanging(call.question.target.api());
-        let (count, timeout) = (self.calls.len(), self.timeout);
-        match self.calls.get_mut(call) {
-            Some(CallState::Underway) if is_api_hanging => Admission::Refuse(Failure::timeout(timeout)),
-            Some(CallState::Underway) => Admission::Join,
-            Some(CallState::Hanging { last_asked }) => {
-                *last_asked = now;
-                self.health.on_still_failing(&call.question, now);
-                Admission::Refuse(Failure::timeout(timeout))
-            }
-            None if is_api_hanging && count >= MAX_HANGING => Admission::Refuse(Failure::timeout(timeout)),
-            None if count >= MAX_CALLS => Admission::Refuse(Failure::new(
-                Cause::Overloaded,
-                &format!("it has {count} calls of ours unanswered"),
-            )),
-            None => {
-                self.calls.insert(Arc::clone(call), CallState::Underway);
-                if is_api_hanging {
-                    Admission::CallInBackground(Failure::timeout(timeout))
-                } else {
-                    Admission::Call
-                }
-            }
+impl Calls {
+    fn strike(&mut self, key: u64, strike: Strike<'_>, now: Instant) {
+        let after = Backoff::after(self.backoffs.remove(&key), strike, now);
+        if self.backoffs.len() >= MAX_BACKOFFS {
+            let oldest =
+                self.backoffs.iter().min_by_key(|(_, backoff)| backoff.struck_at).map(|(key, _)| *key);
+            oldest.and_then(|key| self.backoffs.remove(&key));
         }
+        self.backoffs.insert(key, after);
     }
 
-    pub fn on_call_end(&mut self, call: &Arc<Call>, end: CallEnd<'_>, now: Instant) -> AfterCall {
-        self.calls.remove(call);
-        match end {
+    fn backoff(&self, key: u64, now: Instant) -> Option<&Backoff> {
+        self.backoffs.get(&key).filter(|backoff| !backoff.is_forgotten(now))
+    }
+
+    /// A member that had gone silent altogether is back, so what timed out meanwhile is asked again at once.
+    pub fn on_discovery(&mut self, has_worked: bool, now: Instant) {
+        let is_back = self.general.take_if(|general| has_worked && general.failure.is_timeout()).is_some();
+        self.backoffs
+            .retain(|_, backoff| !(backoff.is_forgotten(now) || is_back && backoff.failure.is_timeout()));
+    }
+}
+
+impl MemberState {
+    /// After [`Admission::Call`], [`Self::on_call_end`] must follow.
+    pub fn on_query(&mut self, call: &Arc<Call>, now: Instant) -> Admission {
+        let calls = &mut self.calls;
+        let own = calls.backoff(call.question.id(), now);
+        let general = calls.general.as_ref().filter(|general| !general.is_forgotten(now));
+        let is_doubted = own.is_some_and(|own| own.strikes > 1 || now - own.struck_at < DOUBT_LASTS)
+            || general.is_some_and(|general| general.failure.is_timeout());
+        let brief = LONGEST_BRIEF_WAIT.min(self.timeout / 10);
+        let wait = |began| if is_doubted { Wait::Until(began + brief) } else { Wait::ToTheEnd };
+        if let Some(began) = calls.underway.get(call) {
+            return Admission::Join(wait(*began));
+        }
+        let backoffs = [own, calls.backoff(call.lane, now), general];
+        if let Some(Backoff { failure, .. }) =
+            backoffs.into_iter().flatten().find(|backoff| backoff.is_paused(now))
+        {
+            self.health.on_still_failing(&call.question, now);
+            return Admission::Refuse(failure.clone());
+        }
+        let count = calls.counts.entry(call.lane).or_default();
+        if *count >= MAX_CALLS {
+            return Admission::Refuse(Failure::crowded(Limit::Calls));
+        }
+        *count += 1;
+        calls.underway.insert(Arc::clone(call), now);
+        Admission::Call(wait(now))
+    }
+
+    pub fn on_call_end(&mut self, call: &Call, end: CallEnd<'_>, now: Instant) -> AfterCall {
+        let (calls, question) = (&mut self.calls, call.question.id());
+        let Some(began) = calls.underway.remove(call) else { return AfterCall::default() };
+        if let Some(count) = calls.counts.remove(&call.lane).filter(|count| *count > 1) {
+            calls.counts.insert(call.lane, count - 1);
+        }
+        let (failure, jitter) = match end {
+            CallEnd::Void => return AfterCall::default(),
+            CallEnd::Failed { failure, jitter } => (failure, jitter),
             CallEnd::Answered { took } => {
+                calls.general.take_if(|general| general.is_ended_by_answer(began));
+                for key in [question, call.lane] {
+                    if calls.backoffs.get(&key).is_some_and(|backoff| backoff.is_ended_by_answer(began)) {
+                        calls.backoffs.remove(&key);
+                    }
+                }
                 self.api_server.answers = true;
                 self.health.on_answer(&call.question, took, now);
-                AfterCall::default()
+                return AfterCall::default();
             }
-            CallEnd::Failed(failure) => {
-                let is_news = self.health.on_failure(&call.question, failure, now);
-                let hanging = self.calls.values().filter(|state| matches!(state, CallState::Hanging { .. }));
-                let retry = failure.is_timeout() && hanging.count() < MAX_HANGING;
-                if retry {
-                    self.calls.insert(Arc::clone(call), CallState::Hanging { last_asked: now });
-                }
-                AfterCall { retry, reprobe: is_news || retry }
-            }
-            CallEnd::Void => AfterCall::default(),
+        };
+        let is_known_to_hang = failure.is_timeout() && calls.backoff(question, now).is_some();
+        let is_news = self.health.on_failure(&call.question, failure, !is_known_to_hang, now);
+        if !failure.is_strain() {
+            calls.backoffs.remove(&question);
+            return AfterCall { check: false, reprobe: is_news };
         }
+        let strike = Strike { failure, began, jitter };
+        // One metric that always hangs must not shut out the rest of its namespace.
+        if !is_known_to_hang {
+            calls.strike(call.lane, strike, now);
+        }
+        if failure.is_timeout() {
+            calls.strike(question, strike, now);
+        }
+        let check = calls.next_check.is_none_or(|at| at <= now)
+            && !calls.general.as_ref().is_some_and(|all| all.is_paused(now));
+        if check {
+            calls.next_check = Some(now + self.timeout + BETWEEN_CHECKS);
+        }
+        AfterCall { check, reprobe: false }
     }
 
-    /// It moves on with each query for the call. `None` once nobody is interested.
-    pub fn retry_until(&self, call: &Call, now: Instant) -> Option<Instant> {
-        match self.calls.get(call)? {
-            CallState::Hanging { last_asked } => Some(*last_asked + INTEREST_LASTS).filter(|end| *end > now),
-            CallState::Underway => None,
-        }
+    /// With what its `/apis` met, if that was strain too.
+    pub fn on_strain_check(&mut self, strike: Option<Strike<'_>>, now: Instant) {
+        let before = self.calls.general.take();
+        self.calls.general = strike.map(|strike| Backoff::after(before, strike, now));
     }
 }

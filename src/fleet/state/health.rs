@@ -1,7 +1,6 @@
 //! How a member has been doing lately. It is news when that changes, and not on every query.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -68,7 +67,6 @@ struct ApiHealth {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ending {
     Answered,
-    TimedOut,
     Failed,
 }
 
@@ -79,7 +77,7 @@ struct Questions(HashMap<u64, Instant>);
 impl Questions {
     /// Returns whether it was not there before.
     fn add(&mut self, question: &Question, now: Instant) -> bool {
-        let key = self.0.hasher().hash_one(question);
+        let key = question.id();
         let is_new = !self.0.contains_key(&key);
         if !is_new || self.0.len() < MAX_QUESTIONS {
             self.0.insert(key, now);
@@ -88,7 +86,7 @@ impl Questions {
     }
 
     fn remove(&mut self, question: &Question) -> bool {
-        !self.is_empty() && self.0.remove(&self.0.hasher().hash_one(question)).is_some()
+        !self.is_empty() && self.0.remove(&question.id()).is_some()
     }
 
     /// Returns whether any went.
@@ -177,20 +175,23 @@ impl Health {
         }
     }
 
-    /// It takes both a query and discovery timing out to blame the whole API. One slow metric cannot.
-    pub fn is_hanging(&self, api: Api) -> bool {
-        let api = &self.apis[api];
-        api.discovery == Some(Ending::TimedOut) && api.last_call == Some(Ending::TimedOut)
-    }
-
     pub fn on_answer(&mut self, question: &Question, took: Duration, now: Instant) {
         self.apis[question.target.api()].last_call = Some(self.note(Ok(took), now));
         self.has_lapsed &= !self.failing.remove(question);
     }
 
     /// Returns whether this question has only now begun to fail.
-    pub fn on_failure(&mut self, question: &Question, failure: &Failure, now: Instant) -> bool {
-        self.apis[question.target.api()].last_call = Some(self.note(Err(failure), now));
+    pub fn on_failure(
+        &mut self,
+        question: &Question,
+        failure: &Failure,
+        speaks_for_api: bool,
+        now: Instant,
+    ) -> bool {
+        let ending = self.note(Err(failure), now);
+        if speaks_for_api {
+            self.apis[question.target.api()].last_call = Some(ending);
+        }
         self.failing.add(question, now)
     }
 
@@ -233,7 +234,7 @@ impl Health {
             }
             Err(failure) => {
                 self.summary.last_error = Some((now, failure.clone()));
-                if failure.is_timeout() { Ending::TimedOut } else { Ending::Failed }
+                Ending::Failed
             }
         }
     }

@@ -4,37 +4,40 @@
 //!
 //! | File | Events | Decides |
 //! |---|---|---|
-//! | `calls` | A query arrives; a call ends | Whether the member is asked, waited for or retried |
+//! | `calls` | A query arrives; a call ends | Whether the member is asked, and waited for |
+//! | `backoff` | A call times out, or is told to wait | How long something is left alone |
 //! | `refresh` | Discovery ends; its UID is read; its entry changes | What it serves, who it is, and when to look again |
 //! | `api_server` | Its `/apis` is checked | Whether its 404 is believed |
 //! | `health` | Any of those | Its condition, and what is worth a log line |
 
 mod api_server;
+mod backoff;
 mod calls;
 mod health;
 mod refresh;
 mod slot;
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-pub use calls::{Admission, CallEnd};
+pub use backoff::{Backoff, Strike};
+pub use calls::{Admission, CallEnd, Wait};
 pub use health::{Condition, News, Summary};
-pub use refresh::{Facts, Pace, Service, Serving};
+pub use refresh::{Facts, Pace, Service, Serving, is_about_list};
 pub use slot::RefreshSlot;
 
-use super::call::Call;
 use crate::model::query::PerApi;
 
 pub struct MemberState {
     /// For one whole reply.
     timeout: Duration,
-    calls: HashMap<Arc<Call>, calls::CallState>,
+    calls: calls::Calls,
     facts: Facts,
     identity: refresh::Identity,
     /// The last pause between two refreshes of each API.
     pauses: PerApi<Duration>,
+    firm_pauses: PerApi<bool>,
+    /// The APIs whose list of metrics takes longer than a query may.
+    slow_lists: PerApi<bool>,
     api_server: api_server::ApiServer,
     health: health::Health,
 }
@@ -43,10 +46,12 @@ impl MemberState {
     pub fn new(timeout: Duration) -> Self {
         Self {
             timeout,
-            calls: HashMap::new(),
+            calls: calls::Calls::default(),
             facts: Facts::default(),
             identity: refresh::Identity::Untried,
             pauses: PerApi::from_fn(|_| refresh::RETRY_PAUSE),
+            firm_pauses: PerApi::default(),
+            slow_lists: PerApi::default(),
             api_server: api_server::ApiServer::default(),
             health: health::Health::default(),
         }

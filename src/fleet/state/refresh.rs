@@ -9,12 +9,15 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::MemberState;
+use super::backoff::LONGEST_PAUSE;
 use crate::model::answer::catalog::Catalog;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::{Api, PerApi};
 
 /// The pause after a failure, and the first one after a change.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// For a list of metrics that has been slow, from a member that answers otherwise.
+const SLOW_LIST_TIMEOUT: Duration = Duration::from_secs(30);
 /// A member that withholds its UID is asked again after this many intervals.
 const WITHHELD_FOR_INTERVALS: u32 = 6;
 
@@ -72,8 +75,9 @@ pub struct Pace {
 #[derive(Debug, PartialEq, Eq)]
 pub struct AfterRefresh {
     pub facts_changed: bool,
-    /// `None` while discovery hangs, when one attempt follows another.
-    pub pause: Option<Duration>,
+    pub pause: Duration,
+    /// The member is under strain, so no query may cut the pause short.
+    pub is_firm: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -93,22 +97,38 @@ impl MemberState {
         self.pauses = PerApi::from_fn(|_| RETRY_PAUSE);
     }
 
-    /// Returns whether the member could be reached. Its one try at the UID is not spent if not.
+    pub fn discovery_timeout(&self, api: Api) -> Duration {
+        if self.slow_lists[api] { self.timeout.max(SLOW_LIST_TIMEOUT) } else { self.timeout }
+    }
+
+    /// Returns the time for a try at its UID, which is not spent on a member that cannot be reached. After a time-out,
+    /// that try also tells a slow list from a member that has gone.
     pub fn on_discovery(
         &mut self,
         api: Api,
         found: Result<&Service, &Failure>,
         took: Duration,
         now: Instant,
-    ) -> bool {
-        self.health.on_discovery(api, found.map(|service| matches!(service, Service::Serving(_))), took, now);
+    ) -> Option<Duration> {
+        if !found.is_err_and(|why| why.cause == Cause::Overloaded) {
+            self.health.on_discovery(
+                api,
+                found.map(|service| matches!(service, Service::Serving(_))),
+                took,
+                now,
+            );
+        }
+        self.calls.on_discovery(found.is_ok(), now);
         self.api_server.answers |= found.is_ok();
-        let is_reached = !found.is_err_and(|why| matches!(why.cause, Cause::Timeout | Cause::Unreachable));
-        if !is_reached && matches!(self.identity, Identity::Known) {
+        self.slow_lists[api] &= took > self.timeout / 2;
+        let Some(cause @ (Cause::Timeout | Cause::Unreachable)) = found.err().map(|why| why.cause) else {
+            return Some(self.timeout);
+        };
+        if !matches!(self.identity, Identity::Unanswered(_)) {
             // It may come back as a rebuilt cluster. The old UID stands until there is a new one.
             self.identity = Identity::Untried;
         }
-        is_reached
+        (cause == Cause::Timeout).then_some(self.timeout / 2)
     }
 
     /// A try that has ended since this refresh `began`, for another API, serves for this one too.
@@ -121,17 +141,17 @@ impl MemberState {
         }
     }
 
-    /// `Ok(None)` if the member withholds it. `has_discovered` is whether this refresh's discovery has worked.
+    /// `Ok(None)` if the member withholds it. `is_refused` is whether this refresh's discovery was.
     pub fn on_uid(
         &mut self,
         read: Result<Option<Arc<str>>, Failure>,
-        has_discovered: bool,
+        is_refused: bool,
         now: Instant,
     ) -> AfterUid {
         let mut after = AfterUid::default();
         self.identity = match read {
             // A gateway that has lost the cluster refuses everything alike, as does one that refuses our credentials.
-            Ok(None) if !has_discovered && !self.facts.withholds_uid => Identity::Unanswered(now),
+            Ok(None) if is_refused && !self.facts.withholds_uid => Identity::Unanswered(now),
             Ok(Some(uid)) => {
                 let before = self.facts.uid.replace(uid);
                 after.facts_changed = before != self.facts.uid;
@@ -141,8 +161,8 @@ impl MemberState {
                 Identity::Known
             }
             Ok(None) => {
-                after.is_newly_withheld = !matches!(self.identity, Identity::Withheld(_));
                 after.facts_changed = !std::mem::replace(&mut self.facts.withholds_uid, true);
+                after.is_newly_withheld = after.facts_changed;
                 Identity::Withheld(now)
             }
             Err(_) => Identity::Unanswered(now),
@@ -151,16 +171,28 @@ impl MemberState {
     }
 
     pub fn on_refresh_end(&mut self, api: Api, found: Result<Service, Failure>, pace: Pace) -> AfterRefresh {
-        let (has_failed, is_hanging) = (found.is_err(), found.as_ref().is_err_and(Failure::is_timeout));
+        let failure = found.as_ref().err().cloned();
+        let is_identified = matches!(self.identity, Identity::Known | Identity::Withheld(_));
+        let lacks_only_list = failure.as_ref().is_some_and(|why| is_identified && is_about_list(why));
+        if failure.as_ref().is_some_and(Failure::is_timeout) {
+            self.slow_lists[api] = is_identified;
+        }
         let known = &mut self.facts.apis[api];
         let service = match (found, &*known) {
             (Ok(service), _) => service,
+            // Queries need no list, and find the version for themselves.
+            (Err(_), Service::Untried | Service::Unknown(_) | Service::NotServing) if lacks_only_list => {
+                let version = api.versions().first().copied().unwrap_or_default();
+                Service::Serving(Serving { version, is_nested: false, catalog: Arc::default() })
+            }
             (Err(failure), Service::Untried | Service::Unknown(_)) => Service::Unknown(failure),
             (Err(_), last_known) => last_known.clone(),
         };
-        let is_identified = matches!(self.identity, Identity::Known | Identity::Withheld(_));
+        let is_firm = failure.as_ref().is_some_and(|why| why.is_strain() || is_about_list(why));
+        let was_firm = std::mem::replace(&mut self.firm_pauses[api], is_firm);
         let pause = match (&*known, &service) {
-            _ if has_failed || !is_identified => RETRY_PAUSE,
+            _ if is_firm && was_firm => self.pauses[api].saturating_mul(2),
+            _ if failure.is_some() || !is_identified => RETRY_PAUSE,
             (_, Service::Serving(_)) => Duration::MAX,
             // A member that has just lost an API may be restarting.
             (Service::Serving(_), _) => RETRY_PAUSE,
@@ -172,6 +204,12 @@ impl MemberState {
         (*known, self.facts.is_current) = (service, true);
         let pause =
             if pause < pace.interval { pause.mul_f64(1.0 - pace.jitter / 2.0) } else { pace.until_slot };
-        AfterRefresh { facts_changed, pause: (!is_hanging).then_some(pause) }
+        let asked = failure.and_then(|why| why.retry_after()).unwrap_or_default().min(LONGEST_PAUSE);
+        AfterRefresh { facts_changed, pause: pause.max(asked), is_firm }
     }
+}
+
+/// A list of metrics can be slow or long while queries are neither.
+pub fn is_about_list(failure: &Failure) -> bool {
+    matches!(failure.cause, Cause::Timeout | Cause::TooLarge | Cause::Overloaded)
 }

@@ -1,7 +1,10 @@
+use std::sync::Arc;
+
 use tokio::time::Instant;
 
-use super::calls::{MAX_CALLS, MAX_HANGING};
+use super::calls::{MAX_BACKOFFS, MAX_CALLS};
 use super::*;
+use crate::fleet::call::Call;
 use crate::model::answer::absence::Wording;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::{Api, Query, Question, Via};
@@ -10,12 +13,18 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const PACE: Pace =
     Pace { interval: Duration::from_secs(10), until_slot: Duration::from_secs(7), jitter: 0.0 };
 
+/// `METRIC`, or `NAMESPACE/METRIC`.
 fn call(metric: &str) -> Arc<Call> {
-    let query = Query::from_url(Api::Custom, &format!("nodes/n/{metric}")).unwrap();
+    let (namespace, metric) = metric.split_once('/').unwrap_or(("shop", metric));
+    let query = Query::from_url(Api::Custom, &format!("namespaces/{namespace}/pods/p/{metric}")).unwrap();
     Arc::new(Call::new(Question::for_adapter(&query, Via::default()).into(), "v1beta2", None))
 }
 
+/// A cause, or the seconds of a `Retry-After`.
 fn failure(word: &str) -> Failure {
+    if let Ok(seconds) = word.parse() {
+        return failure("status").asking_to_wait(Duration::from_secs(seconds));
+    }
     let cause = Cause::ALL.into_iter().find(|cause| cause.name() == word).unwrap();
     Failure::new(cause, word)
 }
@@ -42,21 +51,29 @@ impl Machine {
                 String::new()
             }
             ["ask", metric] => match state.on_query(&call(metric), now) {
-                Admission::Call => "call".into(),
-                Admission::Join => "join".into(),
-                Admission::CallInBackground(_) => "background".into(),
+                Admission::Call(Wait::ToTheEnd) => "call".into(),
+                Admission::Call(Wait::Until(_)) => "probe".into(),
+                Admission::Join(Wait::ToTheEnd) => "join".into(),
+                Admission::Join(Wait::Until(_)) => "glance".into(),
                 Admission::Refuse(failure) => format!("refuse {}", failure.cause.name()),
             },
             ["end", metric, how] => {
                 let failed = (!matches!(how, "ok" | "void")).then(|| failure(how));
                 let other = if how == "ok" { CallEnd::Answered { took: TIMEOUT } } else { CallEnd::Void };
-                let after =
-                    state.on_call_end(&call(metric), failed.as_ref().map_or(other, CallEnd::Failed), now);
-                flags(&[(after.retry, "retry"), (after.reprobe, "reprobe")])
+                let end = failed.as_ref().map_or(other, |failure| CallEnd::Failed { failure, jitter: 0.0 });
+                let after = state.on_call_end(&call(metric), end, now);
+                flags(&[(after.check, "check"), (after.reprobe, "reprobe")])
             }
-            ["retry?", metric] => state
-                .retry_until(&call(metric), now)
-                .map_or("no".into(), |end| format!("for {:?}", end - now)),
+            ["strain", how] => {
+                let failed = (how != "none").then(|| failure(how));
+                state.on_strain_check(
+                    failed.as_ref().map(|failure| Strike { failure, began: now, jitter: 0.0 }),
+                    now,
+                );
+                String::new()
+            }
+            ["served?"] => matches!(state.facts().apis[Api::Custom], Service::Serving(_)).to_string(),
+            ["patience?"] => format!("{:?}", state.discovery_timeout(Api::Custom)),
             ["refresh", found, ref uid @ ..] => self.refresh(found, uid.first().copied()),
             ["reconnect"] => {
                 state.on_reconnect();
@@ -98,7 +115,7 @@ impl Machine {
             cause => Err(failure(cause)),
         };
         let mut words = Vec::new();
-        if state.on_discovery(Api::Custom, found.as_ref(), TIMEOUT, now)
+        if state.on_discovery(Api::Custom, found.as_ref(), TIMEOUT, now).is_some()
             && state.wants_uid(now, PACE.interval, now)
         {
             let read = match uid {
@@ -106,18 +123,18 @@ impl Machine {
                 Some("fails") => Err(failure("status")),
                 uid => Ok(Some(uid.unwrap_or("A").into())),
             };
-            state.on_uid(read, found.is_ok(), now);
+            state.on_uid(read, found.as_ref().is_err_and(|why| !is_about_list(why)), now);
             words.push("read-uid".into());
         }
         let after = state.on_refresh_end(Api::Custom, found, PACE);
         words.extend(after.facts_changed.then(|| "changed".into()));
-        words.push(after.pause.map_or("at-once".into(), |pause| format!("{pause:?}")));
+        words.push(format!("{:?}", after.pause));
         words.join(" ")
     }
 }
 
 /// Each step is `EVENT > DECISION`. News follows a `!`. The member has had one good refresh, unless it is `new`.
-const TRANSITIONS: [(&str, &str); 21] = [
+const TRANSITIONS: &[(&str, &str)] = &[
     (
         "a UID is not withheld by a gateway that refuses discovery too",
         "new; refresh status withheld > read-uid changed 2s !Failed; wait 2; refresh serving > read-uid changed 7s !Recovered",
@@ -150,33 +167,64 @@ const TRANSITIONS: [(&str, &str); 21] = [
     ),
     ("a void call says nothing of the member", "ask a > call; end a void; condition > Ready; ask a > call"),
     (
-        "a query that hangs is not waited for again, and spares the others",
-        "ask a > call; end a timeout > retry reprobe !Failed; ask a > refuse timeout; ask b > call; \
+        "a query that hangs is hardly waited for again, and spares the others",
+        "ask a > call; end a timeout > check !Failed; ask a > probe; ask a > glance; ask b > call; \
          end a ok > !Recovered; ask a > call",
     ),
     (
-        "a retry lasts a minute from the last query",
-        "ask a > call; end a timeout > retry reprobe !Failed; wait 45; retry? a > for 15s; ask a > refuse timeout; \
-         retry? a > for 60s; wait 60; retry? a > no",
+        "one time-out is forgiven by an HPA's next turn",
+        "ask a > call; end a timeout > check !Failed; wait 15; ask a > call",
+    ),
+    (
+        "each further one doubles its pause, and only its own",
+        "ask a > call; end a timeout > check !Failed; ask a > probe; end a timeout; ask a > refuse timeout; wait 1; \
+         ask a > probe; end a timeout; wait 1; ask a > refuse timeout; ask b > call; wait 1; ask a > probe",
+    ),
+    (
+        "time-outs of one query after another pause their namespace, and those that were underway together count once",
+        "ask a > call; ask b > call; wait 3; end a timeout > check !Failed; end b timeout; ask c > call; wait 3; \
+         end c timeout; ask d > refuse timeout; ask bank/d > call; wait 1; ask d > call; end d ok; ask e > call",
+    ),
+    (
+        "Retry-After is kept to in that namespace, whatever earlier calls bring",
+        "ask a > call; ask b > call; wait 1; end a 8 > check !Failed; end b ok; wait 7; ask b > refuse status; \
+         ask bank/a > call; wait 1; ask a > call",
+    ),
+    (
+        "but for 32 s at most",
+        "ask a > call; end a 3600 > check !Failed; wait 31; ask a > refuse status; wait 1; ask a > call",
+    ),
+    (
+        "and in all namespaces if its /apis says so too",
+        "ask a > call; end a 8 > check !Failed; strain 8; ask bank/a > refuse status; wait 8; ask bank/a > call",
+    ),
+    (
+        "when /apis hangs too no query waits long, and all is asked again once discovery works",
+        "ask a > call; end a timeout > check !Failed; strain timeout; ask bank/b > probe; strain timeout; \
+         ask bank/c > refuse timeout; refresh serving > 7s; ask bank/c > call; ask a > call",
     ),
     (
         "a query that is never answered never counts as recovered",
-        "ask a > call; end a timeout > retry reprobe !Failed; wait 50; ask a > refuse timeout; wait 50; \
-         ask a > refuse timeout; wait 50; ask a > refuse timeout; refresh serving > 7s; condition > Failed",
+        "ask a > call; end a timeout > check !Failed; wait 100; ask a > call; end a timeout > check; wait 100; \
+         refresh serving > 7s; condition > Failed",
     ),
     (
         "nor does one that is no longer asked",
-        "ask a > call; end a timeout > retry reprobe !Failed; wait 60; end a void; wait 60; \
-         refresh serving > 7s !NoLongerAsked; condition > Ready",
+        "ask a > call; end a timeout > check !Failed; wait 120; refresh serving > 7s !NoLongerAsked; condition > Ready",
     ),
     (
-        "when discovery hangs too, no query waits",
-        "ask a > call; end a timeout > retry reprobe !Failed; refresh timeout > at-once; ask b > background; \
-         ask b > refuse timeout; end b ok; ask c > call",
+        "slow discovery stops no query, even beside one that hangs, and is tried ever less often",
+        "refresh timeout > read-uid 2s !Failed; ask a > call; end a timeout > check; strain none; ask bank/a > call; \
+         refresh timeout > read-uid 4s; refresh 20 > 20s",
     ),
     (
-        "slow discovery alone stops no query",
-        "refresh timeout > at-once !Failed; ask a > call; end a ok; condition > Degraded",
+        "a member whose list has never come is asked, and its list gets longer, if it answers otherwise",
+        "new; refresh timeout fails > read-uid changed 2s !Failed; served? > false; patience? > 3s; wait 1; \
+         refresh timeout withheld > read-uid changed 4s; served? > true; patience? > 30s",
+    ),
+    (
+        "a list that we have no room for is no failure of the member's",
+        "new; refresh overloaded > read-uid changed 2s; served? > true; condition > Ready",
     ),
     (
         "a member that flaps is news again only after calm",
@@ -202,8 +250,8 @@ const TRANSITIONS: [(&str, &str); 21] = [
     ),
     (
         "new credentials keep what is known",
-        "ask a > call; end a timeout > retry reprobe !Failed; reconnect; refresh serving A > read-uid changed 7s; \
-         condition > Failed; ask a > refuse timeout",
+        "ask a > call; end a timeout > check !Failed; reconnect; refresh serving A > read-uid changed 7s; \
+         condition > Failed; ask a > probe",
     ),
     (
         "unless they lead to another cluster",
@@ -227,15 +275,16 @@ fn each_event_leads_to_its_decision() {
 }
 
 #[test]
-fn calls_and_retries_are_bounded() {
+fn calls_are_bounded_for_each_namespace_and_the_latest_back_offs_are_kept() {
     let mut machine = Machine::new();
     for n in 0..MAX_CALLS {
         assert_eq!(machine.step(&format!("ask m{n}")), "call");
     }
-    assert_eq!(machine.step("ask more"), "refuse overloaded");
-    let retried = (0..MAX_CALLS).filter(|n| machine.step(&format!("end m{n} timeout")).contains("retry"));
-    assert_eq!(retried.count(), MAX_HANGING);
-    assert_eq!(machine.step("ask more"), "call");
-    machine.step("refresh timeout");
-    assert_eq!(machine.step("ask yet-more"), "refuse timeout");
+    assert_eq!([machine.step("ask more"), machine.step("ask bank/more")], ["refuse overloaded", "call"]);
+    for n in 0..MAX_CALLS {
+        machine.now += Duration::from_millis(1);
+        machine.step(&format!("end m{n} timeout"));
+    }
+    let doubted = (0..MAX_CALLS).filter(|n| machine.step(&format!("ask m{n}")) != "call").count();
+    assert!((MAX_BACKOFFS - 1..=MAX_BACKOFFS).contains(&doubted), "{doubted}");
 }

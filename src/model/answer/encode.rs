@@ -15,15 +15,21 @@ impl Items {
         let api_version = format!("{}/{version}", api.group());
         let (kind, items) = match &question.target {
             Target::Custom(_) => ("MetricValueList", self.custom_items(version)?),
-            Target::External(_) => ("ExternalMetricValueList", joined(self.external().iter().map(external_item))),
+            Target::External(_) => {
+                ("ExternalMetricValueList", joined(self.external().iter().map(external_item)))
+            }
             Target::Resource(target) if target.name.is_some() => {
                 let mut item = self.resource().last().map(resource_item).unwrap_or_default();
                 (item["kind"], item["apiVersion"]) = (target.measured.kind().into(), api_version.into());
                 return to_raw_value(&item);
             }
-            Target::Resource(target) => (target.measured.list_kind(), joined(self.resource().iter().map(resource_item))),
+            Target::Resource(target) => {
+                (target.measured.list_kind(), joined(self.resource().iter().map(resource_item)))
+            }
         };
-        RawValue::from_string(format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","items":[{items}]}}"#))
+        RawValue::from_string(format!(
+            r#"{{"kind":"{kind}","apiVersion":"{api_version}","items":[{items}]}}"#
+        ))
     }
 
     fn custom_items(&self, version: &str) -> serde_json::Result<String> {
@@ -80,7 +86,10 @@ mod tests {
         ] {
             let question = Question::for_adapter(&Query::from_url(api, url).unwrap(), Via::default());
             let items = Items::parse(&question, reply.to_string().as_bytes(), usize::MAX).unwrap();
-            assert_eq!(serde_json::from_str::<Value>(items.to_reply(&question).unwrap().get()).unwrap(), reply);
+            assert_eq!(
+                serde_json::from_str::<Value>(items.to_reply(&question).unwrap().get()).unwrap(),
+                reply
+            );
         }
     }
 }

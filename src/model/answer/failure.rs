@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::base::fair::Limit;
 use crate::base::text::escape;
 
 const MAX_MESSAGE_LENGTH: usize = 320;
@@ -71,6 +72,10 @@ pub struct Failure {
     allows_holding: bool,
     /// The HTTP status, if one was the failure.
     pub status: Option<u16>,
+    /// How many seconds the member has asked to be left alone.
+    retry_after: Option<u8>,
+    /// A limit of ours that other queries have filled. It says nothing of the member.
+    pub crowded_at: Option<Limit>,
 }
 
 impl Failure {
@@ -80,12 +85,18 @@ impl Failure {
             message: escape(message, MAX_MESSAGE_LENGTH).into(),
             allows_holding: cause != Cause::NotReady,
             status: None,
+            retry_after: None,
+            crowded_at: None,
         }
     }
 
     pub fn timeout(after: Duration) -> Self {
         let after = Duration::new(after.as_secs(), after.subsec_millis() * 1_000_000);
         Self::new(Cause::Timeout, &format!("timed out after {after:?}"))
+    }
+
+    pub fn crowded(limit: Limit) -> Self {
+        Self { crowded_at: Some(limit), ..Self::new(Cause::Overloaded, &limit.to_string()) }
     }
 
     pub fn not_reached() -> Self {
@@ -107,10 +118,32 @@ impl Failure {
         Self { allows_holding: false, ..self }
     }
 
+    #[must_use]
+    pub fn asking_to_wait(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait.as_secs().try_into().unwrap_or(u8::MAX)), ..self }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after.map(|seconds| Duration::from_secs(seconds.into()))
+    }
+
+    /// More calls would make it worse.
+    pub fn is_strain(&self) -> bool {
+        self.is_timeout() || self.retry_after.is_some()
+    }
+
+    /// The same failure in other words.
+    #[must_use]
+    pub fn reworded(&self, message: &str) -> Self {
+        Self { message: escape(message, MAX_MESSAGE_LENGTH).into(), ..*self }
+    }
+
     pub fn is_timeout(&self) -> bool {
         self.cause == Cause::Timeout
     }
 }
+
+impl std::error::Error for Failure {}
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

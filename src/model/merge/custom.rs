@@ -30,8 +30,9 @@ pub(super) fn reply(
     let write = |json: &mut Vec<u8>, (&(first, _), rest): (&(usize, bool), &[(usize, bool)])| {
         let (item, member) = (items[first], members[first]);
         let sample = combine(rule, item.sample(), rest.iter().map(|(place, _)| items[*place].sample()))?;
-        let relabel =
-            |selector: &str| (rule == MergeRule::None).then(|| labelled(selector, &contributions[member])).transpose();
+        let relabel = |selector: &str| {
+            (rule == MergeRule::None).then(|| labelled(selector, &contributions[member])).transpose()
+        };
         Ok(writers[member].write(json, item, sample, relabel)?)
     };
     let api_version = format!("{}/{version}", Api::Custom.group());

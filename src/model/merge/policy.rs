@@ -42,7 +42,7 @@ pub struct Held {
 pub struct Contribution {
     pub member: Arc<str>,
     pub answer: Arc<Answer>,
-    is_held: bool,
+    pub is_held: bool,
 }
 
 /// A member that failed, and the age of what stands in for it.

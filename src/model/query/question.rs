@@ -1,15 +1,13 @@
 //! A query in the form that a member gets it.
 
-use std::hash::{BuildHasher, Hash, Hasher, RandomState};
-use std::sync::LazyLock;
+use std::hash::{Hash, Hasher};
 
 use super::options::{EXPECT_PARAMETER, MERGE_LABEL, ON_FAILURE_LABEL};
 use super::{
     Api, Expect, FieldSelector, MergeRule, OnFailure, Options, Params, Query, ResourceTarget, Target, Via,
 };
+use crate::base::fair::id_of;
 use crate::base::selector::{Requirement, Selector};
-
-static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// Equal questions get equal answers, so this is the key of shared calls and held answers.
 #[derive(Debug)]
@@ -79,8 +77,13 @@ impl Question {
             .finish();
         let path = query.target.path();
         let tail = if params.is_empty() { path } else { format!("{path}?{params}") };
-        let hash = HASHER.hash_one((&tail, &via));
+        let hash = id_of((query.target.api().group(), &tail, &via));
         Self { target: query.target.clone(), tail, via, nested_rule: nested.map(|(rule, _)| rule), hash }
+    }
+
+    /// The same for equal questions.
+    pub fn id(&self) -> u64 {
+        self.hash
     }
 
     /// The path below the API's version, and the query string.

@@ -64,6 +64,14 @@ impl Attributes {
         Self::NonResource(NonResourceAttributes { verb: Some(verb), path: Some(path.as_str().into()) })
     }
 
+    /// Empty at the cluster scope.
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Resource(asked) => asked.namespace.as_deref().unwrap_or_default(),
+            Self::NonResource(_) => "",
+        }
+    }
+
     /// Completes "User X cannot ...", in the API server's words.
     pub fn describe(&self) -> String {
         let text = |field: &Option<String>| field.clone().unwrap_or_default();

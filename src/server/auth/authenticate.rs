@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::{HeaderMap, header};
 
 use super::{Peer, TokenReviews, TrustStore, User};
+use crate::base::fair::Limit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -33,22 +34,26 @@ pub struct Authenticator {
 
 impl Authenticator {
     /// The first method that succeeds. `None` if there were credentials and none was good.
-    pub async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Option<(Method, Arc<User>)> {
+    pub async fn authenticate(
+        &self,
+        peer: &Peer,
+        headers: &HeaderMap,
+    ) -> Result<Option<(Method, Arc<User>)>, Limit> {
         let mut has_bad_credentials = false;
         if let Some(verdict) = peer.verdict(self.trust.current()) {
             let proxy = verdict.trust.front_proxy.as_ref().filter(|_| verdict.is_front_proxy);
             if let Some(user) = proxy.and_then(|proxy| proxy.headers.read(headers)) {
-                return Some((Method::FrontProxy, Arc::new(user.authenticated())));
+                return Ok(Some((Method::FrontProxy, Arc::new(user.authenticated()))));
             }
             if let Some(user) = &verdict.client {
-                return Some((Method::Certificate, Arc::clone(user)));
+                return Ok(Some((Method::Certificate, Arc::clone(user))));
             }
             has_bad_credentials = true;
         }
         if let Some((reviews, token)) = self.tokens.as_ref().zip(bearer_token(headers)) {
-            return reviews.review(token).await.map(|user| (Method::Token, user));
+            return Ok(reviews.review(token).await?.map(|user| (Method::Token, user)));
         }
-        (!has_bad_credentials).then(|| (Method::Anonymous, Arc::new(User::anonymous())))
+        Ok((!has_bad_credentials).then(|| (Method::Anonymous, Arc::new(User::anonymous()))))
     }
 }
 

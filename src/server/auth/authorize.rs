@@ -1,7 +1,6 @@
 //! Whether a caller may do what it asks.
 
-use super::{AccessReviews, Attributes, MASTERS, User};
-use crate::cluster::hub::HubError;
+use super::{AccessReviews, Attributes, MASTERS, ReviewError, User};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
@@ -18,7 +17,7 @@ pub struct Authorizer {
 }
 
 impl Authorizer {
-    pub async fn authorize(&self, user: &User, attributes: &Attributes) -> Result<Decision, HubError> {
+    pub async fn authorize(&self, user: &User, attributes: &Attributes) -> Result<Decision, ReviewError> {
         if user.is_in(MASTERS) || self.is_open(attributes) {
             return Ok(Decision::Allowed);
         }

@@ -14,6 +14,6 @@ pub use authenticate::Authenticator;
 pub use authorize::{Authorizer, Decision};
 pub use configmap::follow_configmap;
 pub use peer::Peer;
-pub use reviews::{AccessReviews, TokenReviews};
+pub use reviews::{AccessReviews, ReviewError, TokenReviews};
 pub use trust::{FrontProxy, IdentityHeaders, Trust, TrustStore};
 pub use user::{MASTERS, User};

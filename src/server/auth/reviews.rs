@@ -15,24 +15,36 @@ use tracing::{info, warn};
 
 use super::{Attributes, Decision, User};
 use crate::base::digest::Digest;
+use crate::base::fair::{Limit, Owner, Pool, id_of};
 use crate::base::text::printable;
 use crate::cluster::hub::{self, HubError};
 
 const CACHE_ENTRIES: u64 = 8192;
-/// Anyone can cause a review, so a flood must not be passed on to the hub.
-const MAX_CONCURRENT: usize = 64;
+/// How many reviews are put to the hub at once, and how many requests may wait for one. Anyone can cause a review, so
+/// callers that are not known to be authenticated have their own, smaller share.
+const FOR_USERS: (usize, usize) = (64, 1024);
+const FOR_STRANGERS: (usize, usize) = (8, 256);
+/// A token that was good so lately is reviewed as its user's.
+const TOKEN_KNOWN_FOR: Duration = Duration::from_hours(1);
+
+pub enum ReviewError {
+    Crowded,
+    Hub(HubError),
+}
 
 pub struct TokenReviews {
     reviews: Reviews<TokenReview, Option<Arc<User>>>,
     ttl: Duration,
+    known: Cache<Digest, Owner>,
 }
 
 impl TokenReviews {
     pub fn new(hub: kube::Client, ttl: Duration) -> Self {
-        Self { reviews: Reviews::new(hub), ttl }
+        let known = Cache::builder().max_capacity(CACHE_ENTRIES).time_to_live(TOKEN_KNOWN_FOR).build();
+        Self { reviews: Reviews::new(hub), ttl, known }
     }
 
-    pub(super) async fn review(&self, token: &str) -> Option<Arc<User>> {
+    pub(super) async fn review(&self, token: &str) -> Result<Option<Arc<User>>, Limit> {
         let spec = TokenReviewSpec { token: Some(token.into()), audiences: None };
         let read = |review: TokenReview| {
             let user = review
@@ -47,7 +59,17 @@ impl TokenReviews {
             });
             (user.map(|user| Arc::new(user.authenticated())), self.ttl)
         };
-        self.reviews.decide(&TokenReview { spec, ..TokenReview::default() }, read).await.ok().flatten()
+        let digest = Digest::of(token);
+        let owner = self.known.get(&digest).await;
+        let user =
+            match self.reviews.decide(&TokenReview { spec, ..TokenReview::default() }, owner, read).await {
+                Err(ReviewError::Crowded) => return Err(Limit::Reviews),
+                reviewed => reviewed.ok().flatten(),
+            };
+        if let Some(user) = &user {
+            self.known.insert(digest, user.tenant("").owner()).await;
+        }
+        Ok(user)
     }
 }
 
@@ -62,7 +84,11 @@ impl AccessReviews {
         Self { reviews: Reviews::new(hub), allowed_ttl, denied_ttl }
     }
 
-    pub(super) async fn review(&self, user: &User, attributes: &Attributes) -> Result<Decision, HubError> {
+    pub(super) async fn review(&self, user: &User, attributes: &Attributes) -> Result<Decision, ReviewError> {
+        // Nobody has checked the namespace yet, so a user must gain nothing by naming many.
+        let owner = user
+            .is_authenticated()
+            .then(|| user.tenant(attributes.namespace()).owner().and(id_of([&user.name])));
         let User { name, uid, groups, extra } = user.clone();
         let (resource_attributes, non_resource_attributes) = match attributes.clone() {
             Attributes::Resource(asked) => (Some(*asked), None),
@@ -85,7 +111,9 @@ impl AccessReviews {
             let reason = status.reason.filter(|reason| !reason.is_empty());
             (Decision::Denied(reason.as_deref().map(printable)), self.denied_ttl)
         };
-        self.reviews.decide(&SubjectAccessReview { spec, ..SubjectAccessReview::default() }, read).await
+        self.reviews
+            .decide(&SubjectAccessReview { spec, ..SubjectAccessReview::default() }, owner, read)
+            .await
     }
 }
 
@@ -93,8 +121,20 @@ struct Reviews<R, V> {
     api: kube::Api<R>,
     /// Keyed by a digest, which has a fixed size and keeps tokens out of memory.
     verdicts: Cache<Digest, (V, Duration)>,
-    slots: Semaphore,
+    users: Lane,
+    strangers: Lane,
     is_failing: Mutex<bool>,
+}
+
+struct Lane {
+    calls: Semaphore,
+    waiting: Arc<Pool>,
+}
+
+impl Lane {
+    fn new((calls, waiting): (usize, usize)) -> Self {
+        Self { calls: Semaphore::new(calls), waiting: Pool::new(waiting) }
+    }
 }
 
 struct OwnLifetime;
@@ -124,24 +164,42 @@ where
         Self {
             api: kube::Api::all(hub),
             verdicts: Cache::builder().max_capacity(CACHE_ENTRIES).expire_after(OwnLifetime).build(),
-            slots: Semaphore::new(MAX_CONCURRENT),
+            users: Lane::new(FOR_USERS),
+            strangers: Lane::new(FOR_STRANGERS),
             is_failing: Mutex::new(false),
         }
     }
 
     /// Equal reviews that are asked for together make one call. `read` gives the verdict and how long it holds.
-    async fn decide(&self, review: &R, read: impl FnOnce(R) -> (V, Duration)) -> Result<V, HubError> {
-        let key = Digest::of(serde_json::to_vec(review).map_err(kube::Error::SerdeError)?);
+    async fn decide(
+        &self,
+        review: &R,
+        owner: Option<Owner>,
+        read: impl FnOnce(R) -> (V, Duration),
+    ) -> Result<V, ReviewError> {
+        let json = serde_json::to_vec(review)
+            .map_err(|error| ReviewError::Hub(kube::Error::SerdeError(error).into()))?;
+        let key = Digest::of(json);
+        if let Some((verdict, _)) = self.verdicts.get(&key).await {
+            return Ok(verdict);
+        }
+        let lane = if owner.is_some() { &self.users } else { &self.strangers };
+        let place = lane
+            .waiting
+            .claim(owner.unwrap_or_else(|| User::stranger().owner()), 1)
+            .ok_or(ReviewError::Crowded)?;
         let ask = async {
             let answer = hub::call(|| async {
-                let _slot = self.slots.acquire().await;
+                let _slot = lane.calls.acquire().await;
                 self.api.create(&PostParams::default(), review).await
             });
             let answer = Box::pin(answer).await;
             self.log_change(answer.as_ref().err());
             answer.map(read)
         };
-        self.verdicts.try_get_with(key, ask).await.map(|(verdict, _)| verdict).map_err(Arc::unwrap_or_clone)
+        let verdict =
+            place.guard(Box::pin(self.verdicts.try_get_with(key, ask))).await.ok_or(ReviewError::Crowded)?;
+        verdict.map(|(verdict, _)| verdict).map_err(|error| ReviewError::Hub(Arc::unwrap_or_clone(error)))
     }
 
     fn log_change(&self, error: Option<&HubError>) {

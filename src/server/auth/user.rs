@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::base::fair::Tenant;
+
 pub const MASTERS: &str = "system:masters";
 const ANONYMOUS: &str = "system:anonymous";
 const AUTHENTICATED: &str = "system:authenticated";
@@ -26,6 +28,19 @@ impl User {
             self.groups.push(AUTHENTICATED.into());
         }
         self
+    }
+
+    pub fn is_authenticated(&self) -> bool {
+        self.is_in(AUTHENTICATED) || self.name != ANONYMOUS && !self.is_in(UNAUTHENTICATED)
+    }
+
+    pub fn tenant(&self, namespace: &str) -> Tenant {
+        if self.is_authenticated() { Tenant::new(&self.name, namespace) } else { Self::stranger() }
+    }
+
+    /// All who are not authenticated are one tenant, whatever they ask about.
+    pub fn stranger() -> Tenant {
+        Tenant::new(ANONYMOUS, "")
     }
 
     pub(super) fn is_in(&self, group: &str) -> bool {

@@ -77,6 +77,13 @@ impl Collector for FleetState {
         let missing =
             roster.entries().map(|entry| ([member(entry)], entry.member.counters().missing.clone()));
         family(out, "member_missing", "Queries in which a member failed and nothing stood in.", missing)?;
+        let spared = roster.entries().map(|entry| ([member(entry)], entry.member.counters().spared.clone()));
+        family(
+            out,
+            "member_spared",
+            "Queries that did not call a member, since it is under strain.",
+            spared,
+        )?;
 
         let counts = [
             ("counted", roster.clusters.len()),

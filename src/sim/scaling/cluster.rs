@@ -1,7 +1,7 @@
 //! A member that runs one Deployment.
 
 use crate::base::moment::Moment;
-use crate::controllers::fleet_workload::plan::{Found, Observed, Rule};
+use crate::controllers::fleet_workload::plan::{Found, Observed, Removal, Rule};
 use crate::model::answer::{Cause, Failure};
 
 #[derive(Clone, Debug)]
@@ -97,7 +97,7 @@ impl Cluster {
             scheduled: self.count(|pod| since(pod).is_none()),
             ready: self.ready(),
             unschedulable_since: self.pods.iter().filter_map(since).min(),
-            drops_unready_first: true,
+            removal: Removal::UnreadyFirst,
             ..Found::default()
         })
     }

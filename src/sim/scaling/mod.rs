@@ -153,7 +153,7 @@ impl World {
         };
         let Some(memory) = &mut self.leader else { return };
         let decision = plan::plan(&situation, memory);
-        self.status = Status { replicas: Some(self.total), ..Status::default() }.decided(&decision);
+        self.status = Status::default().decided(&decision);
         for (place, count) in decision.writes {
             if self.dies_after.take_if(|left| *left == 0).is_some() {
                 self.leader = None;

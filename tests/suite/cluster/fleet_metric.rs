@@ -221,3 +221,36 @@ async fn members_that_join_leave_recover_or_lag_do_not_wait_for_a_tick_or_for_ea
     lab.set_members(&contexts[..1]);
     server.until_whole(&jobs, "30").await;
 }
+
+#[tokio::test]
+#[ignore = "needs a Kubernetes control plane: run tests/run"]
+async fn objects_past_a_limit_say_so_and_make_room_for_another_namespace() {
+    let lab = Lab::new();
+    let (east, hub) = (lab.member(queue("30")), Cluster::hub(&lab).await);
+    // Room for two windows of an hour.
+    let server = hub
+        .serve(&lab, &[&lab.set_members(&[lab.context("east", &east)]), "--max-collected-size=514Ki"])
+        .await;
+    for (name, reason) in [("a", "Collecting"), ("b", "Collecting"), ("c", "OverLimit")] {
+        hub.apply(&[fleet_metric(name, &[&jobs_source()])]).await;
+        hub.until_reason(&format!("{OBJECTS}/{name}"), reason).await;
+    }
+    server.get(&served("c", "stable")).await.assert_status(503, "--max-collected-size");
+    for kind in ["FleetPodAutoscaler", "FleetWorkload"] {
+        hub.apply(&[json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": kind, "metadata": {"name": "d"}, "spec": {}})]).await;
+        let path = format!(
+            "{}/d",
+            OBJECTS.replace("default/fleetmetric", &format!("default/{}", kind.to_lowercase()))
+        );
+        assert!(hub.until_reason(&path, "OverLimit").await.contains("--max-collected-size"));
+    }
+
+    let mut other = fleet_metric("a", &[&jobs_source()]);
+    other["metadata"]["namespace"] = "kube-public".into();
+    hub.apply(&[other]).await;
+    hub.until_reason(&format!("{}/a", OBJECTS.replace("default", "kube-public")), "Collecting").await;
+    hub.until_reason(&format!("{OBJECTS}/b"), "OverLimit").await;
+    hub.kubectl("delete fleetmetrics a c").await;
+    hub.kubectl("delete fleetpodautoscalers,fleetworkloads d").await;
+    server.until_whole(&served("b", "stable"), "30").await;
+}

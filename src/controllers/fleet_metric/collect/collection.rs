@@ -9,10 +9,12 @@ use tokio::time::Instant;
 
 use super::window::{Values, Window};
 use super::{Plan, Span, View};
+use crate::base::fair::Limit;
 use crate::base::moment::Moment;
 use crate::base::quantity::Quantity;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
+use crate::controllers::common::allowance;
 use crate::fleet::ClusterKey;
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Cause, Coverage, Failure, Items, Sample};
@@ -106,6 +108,8 @@ pub(super) struct Collection {
     members: BTreeMap<Arc<str>, MemberRecord>,
     /// Every member has had its first try.
     pub has_begun: bool,
+    /// Nothing is collected while a limit has no room for it.
+    pub over_limit: Option<Limit>,
 }
 
 /// How a collection is doing. Its messages hold no ages, so they change only when something has happened.
@@ -113,6 +117,7 @@ pub(super) struct Collection {
 pub enum Progress {
     /// The object cannot be collected as it is written.
     Unusable(String),
+    OverLimit(String),
     Starting,
     Collecting(String),
     Failed(String),
@@ -127,7 +132,7 @@ pub struct Snapshot {
 
 impl Collection {
     pub fn new(plan: Plan, terms: Terms) -> Self {
-        Self { plan, terms, members: BTreeMap::new(), has_begun: false }
+        Self { plan, terms, members: BTreeMap::new(), has_begun: false, over_limit: None }
     }
 
     /// Returns whether more than a value has changed.
@@ -244,7 +249,9 @@ impl Collection {
     }
 
     pub fn progress(&self) -> Progress {
-        if !self.has_begun {
+        if let Some(limit) = self.over_limit {
+            return Progress::OverLimit(allowance::explain(limit));
+        } else if !self.has_begun {
             return Progress::Starting;
         }
         let tally = self.tally(Span::Stable);

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::admission::Admission;
 use super::collection::Collection;
-use super::sampler::Sampler;
 use super::{Plan, Progress, Snapshot, Span, View};
 use crate::cluster::objects::Key;
 use crate::fleet::Fleet;
@@ -101,9 +101,10 @@ impl Collectors {
     fn spawn(&self, key: Key, collection: Arc<Mutex<Collection>>) -> AbortOnDropHandle<()> {
         let mut next_start = self.next_start.lock();
         *next_start = Instant::now().max(*next_start + START_SPACING);
-        let sampler = Sampler::new(Arc::clone(&self.fleet), collection, key, Arc::clone(&self.changes));
+        let admission =
+            Admission { fleet: Arc::clone(&self.fleet), collection, key, changes: Arc::clone(&self.changes) };
         let has_panicked = self.has_panicked.clone();
-        let run = AssertUnwindSafe(sampler.run(*next_start, self.served.kind))
+        let run = AssertUnwindSafe(admission.run(*next_start, self.served.kind))
             .catch_unwind()
             .map(move |_| has_panicked.cancel());
         AbortOnDropHandle::new(tokio::spawn(run))
@@ -139,6 +140,7 @@ impl Collectors {
         let collection =
             listing.and_then(|()| objects.get(key).ok_or("it does not exist")?.collection.clone())?;
         let collection = collection.lock();
+        collection.over_limit.map_or(Ok(()), |limit| Err(limit.to_string()))?;
         let means =
             collection.fresh(Span::Stable).map(|(member, mean)| (Arc::clone(member), mean.nanos() as f64));
         Ok(collection.has_begun.then(|| means.collect()))
@@ -146,8 +148,9 @@ impl Collectors {
 
     /// The objects at start-up have had their first samples, or have had long enough. Later ones do not count.
     pub fn is_ready(&self) -> bool {
-        let has_begun =
-            |object: &Collector| object.collection.iter().all(|collection| collection.lock().has_begun);
+        let has_begun = |object: &Collector| {
+            object.collection.iter().all(|collection| collection.lock().progress() != Progress::Starting)
+        };
         let is_ready = self.was_ready.load(Ordering::Relaxed)
             || Instant::now() >= self.wait_until
             || self.listing.lock().is_some() && self.objects.read().values().all(has_begun);

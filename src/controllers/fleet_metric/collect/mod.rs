@@ -1,5 +1,6 @@
 //! Sampling a number across the fleet, and keeping windows of it for each member. Every replica does this.
 
+mod admission;
 mod collection;
 mod collectors;
 mod exposition;

@@ -41,7 +41,9 @@ impl Collectors {
     ) -> Result<(Tally, MergeRule), String> {
         let collection = object.collection.as_ref()?.lock();
         if !collection.has_begun {
-            return Err("it has no sample yet".into());
+            return Err(collection
+                .over_limit
+                .map_or("it has no sample yet".into(), |limit| limit.to_string()));
         }
         let super::Served { kind, api_version, .. } = *self.served;
         let about =

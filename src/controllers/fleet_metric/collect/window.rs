@@ -35,6 +35,11 @@ pub(super) struct Mean {
 }
 
 impl Window {
+    /// In bytes, when it is full. One sample more can be in it, since ticks are not evenly spaced at first.
+    pub fn size_of(samples: usize) -> usize {
+        size_of::<Point>() * (samples + 1).next_power_of_two()
+    }
+
     pub fn push(&mut self, at: Instant, values: Values, interval: Duration, keep: Duration) {
         let at = self.last_sampled().map_or(at, |last| at.max(last));
         while self.samples.pop_front_if(|old| at - old.at >= keep).is_some() {}

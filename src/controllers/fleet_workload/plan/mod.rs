@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use divide::{Claim, Rule};
-pub use observed::{Found, Observed};
+pub use observed::{Found, Observed, Removal};
 pub use report::{Verdict, stakes};
 
 use super::schema::{MemberStatus, State, Status};
@@ -77,6 +77,8 @@ pub struct Memory {
 }
 
 pub struct Decision {
+    /// The one that is accepted.
+    pub total: Option<u32>,
     pub members: Vec<MemberStatus>,
     pub unplaced: u32,
     pub verdict: Verdict,
@@ -101,11 +103,19 @@ pub fn plan(situation: &Situation<'_>, memory: &mut Memory) -> Decision {
     let mut rows = situation.rows(memory, &mut due);
     let claims = situation.claims(&mut rows, &mut memory.damper, &mut due);
     let running = sum(rows.iter().filter(|row| row.state.is_managed()).filter_map(|row| row.replicas));
-    let total = situation.total.or(situation.before.replicas).unwrap_or(running);
+    // A tool that applies the spec may remove the total. One that was only tried out does not come back.
+    let last_total = situation
+        .before
+        .replicas
+        .filter(|_| situation.mode == Mode::Write && report::was_in_force(situation.before));
+    let total = situation.total.or(last_total).unwrap_or(running);
     let parties = situation.members.iter().zip(&rows).zip(claims).map(|((member, row), claim)| Party {
         claim,
         state: row.state,
         replicas: if row.state.keeps_count() { row.assigned } else { row.replicas.unwrap_or_default() },
+        is_unseen: row.state == State::Unreachable
+            && row.replicas.is_none()
+            && situation.failover_after.is_none(),
         scheduled: member.found().map_or(0, |found| found.scheduled),
     });
     let parties: Vec<_> = parties.collect();
@@ -119,8 +129,7 @@ pub fn plan(situation: &Situation<'_>, memory: &mut Memory) -> Decision {
     let may_write = situation.mode == Mode::Write && has_weights;
     let has_heard_all = situation.are_sources_loaded
         && rows.iter().all(|row| !row.state.keeps_count() && row.state != State::FailedOver);
-    let may_seed =
-        situation.total.is_none() && (situation.before.replicas.is_some() || has_heard_all && running > 0);
+    let may_seed = situation.total.is_none() && (last_total.is_some() || has_heard_all && running > 0);
     for (row, assigned) in rows.iter_mut().zip(&shares.assigned) {
         row.assigned = *assigned;
     }
@@ -135,6 +144,7 @@ pub fn plan(situation: &Situation<'_>, memory: &mut Memory) -> Decision {
     report::explain(&mut rows, &parties, &shares, &contested);
     let refusing = rows.iter().enumerate().filter(|(_, row)| may_write && row.state.keeps_count());
     Decision {
+        total: situation.total.or(last_total),
         verdict: situation.verdict(&rows, &shares, &contested, has_weights),
         seed: (may_write && may_seed).then_some(total),
         aims: refusing

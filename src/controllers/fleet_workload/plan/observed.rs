@@ -31,17 +31,31 @@ pub struct Found {
     pub ready: u32,
     /// For the pod that has been so for longest.
     pub unschedulable_since: Option<Moment>,
-    /// As a ReplicaSet does. A StatefulSet goes by number, and other kinds may do anything.
-    pub drops_unready_first: bool,
+    pub removal: Removal,
+}
+
+/// Which pods go when the count is lowered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Removal {
+    /// As a ReplicaSet does.
+    UnreadyFirst,
+    /// A Deployment that has pods of several revisions lowers each in proportion, ready or not.
+    FromEachRevision,
+    /// A StatefulSet goes by number. All its ready pods are among this many, from the first.
+    LastFirst { ready_within: u32 },
+    #[default]
+    Any,
 }
 
 impl Found {
     /// The pods that are sure to be ready once its count is `replicas`.
     pub fn ready_at(&self, replicas: u32) -> u32 {
-        if self.drops_unready_first {
-            self.ready.min(replicas)
-        } else {
-            self.ready.saturating_sub(self.pods.saturating_sub(replicas))
+        let all_from = |pods: u32| self.ready.saturating_sub(pods.saturating_sub(replicas));
+        match self.removal {
+            Removal::UnreadyFirst => self.ready.min(replicas),
+            Removal::FromEachRevision if replicas >= self.replicas => self.ready.min(replicas),
+            Removal::LastFirst { ready_within } => all_from(ready_within.min(self.pods.max(self.replicas))),
+            Removal::FromEachRevision | Removal::Any => all_from(self.pods),
         }
     }
 }

@@ -5,7 +5,7 @@ use super::shares::{Party, Shares};
 use super::{Mode, Observed, Situation, Weights};
 use crate::base::text::list_within;
 use crate::controllers::common::condition::{STARTING, Truth};
-use crate::controllers::fleet_workload::schema::{MemberStatus, State};
+use crate::controllers::fleet_workload::schema::{MemberStatus, State, Status};
 use crate::fleet::stakes::MemberStakes;
 use crate::model::merge::Stake;
 
@@ -23,6 +23,23 @@ impl Verdict {
     pub fn not_ready(reason: &'static str, message: impl Into<String>) -> Self {
         Self { status: Truth::False, reason, message: message.into() }
     }
+}
+
+/// Whether a status is from a time when its total was being written. [`Situation::verdict`] gives these only then.
+pub(super) fn was_in_force(status: &Status) -> bool {
+    const REASONS: [&str; 10] = [
+        "Refused",
+        "FailedOver",
+        "Conflict",
+        STARTING,
+        "Full",
+        "Contested",
+        "Unreachable",
+        "Unplaced",
+        "Moving",
+        "Placed",
+    ];
+    status.conditions.iter().any(|ready| REASONS.contains(&ready.reason.as_str()))
 }
 
 /// What members' shares mean for the metrics that scale the workload.

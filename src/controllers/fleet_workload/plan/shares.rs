@@ -8,6 +8,8 @@ pub(super) struct Party {
     pub state: State,
     /// The count that it has. For one that keeps its count, the count that we go on relying on.
     pub replicas: u32,
+    /// It has never answered, and may run pods that must not run twice. So it is taken to have its plain share.
+    pub is_unseen: bool,
     /// For one that is full, this is all that it has room for.
     pub scheduled: u32,
 }
@@ -34,13 +36,14 @@ pub(super) fn shares(total: u32, parties: &[Party]) -> Shares {
         divide(total, &parties.iter().enumerate().map(claim).collect::<Vec<_>>())
     };
     let open_if = |is_open: bool| if is_open { u32::MAX } else { 0 };
-    let is_keeper = |party: &Party| party.state.keeps_count() && party.replicas > 0;
+    let is_keeper = |party: &Party| party.state.keeps_count() && (party.replicas > 0 || party.is_unseen);
     let plain = within(total, &|_, party| open_if(party.state.is_managed() || is_keeper(party)));
 
     // A total that falls must not fall on the others alone, so they never get less than the plain division.
     let keepers = || parties.iter().zip(&plain).filter(|(party, _)| is_keeper(party));
+    let kept = |party: &Party, plain: u32| if party.is_unseen { plain } else { party.replicas };
     let reserved =
-        sum(keepers().map(|(party, _)| party.replicas)).min(sum(keepers().map(|(_, plain)| *plain)));
+        sum(keepers().map(|(party, plain)| kept(party, *plain))).min(sum(keepers().map(|(_, plain)| *plain)));
     let rest = total - reserved;
     let base = if keepers().next().is_none() {
         plain.clone()
@@ -60,7 +63,7 @@ pub(super) fn shares(total: u32, parties: &[Party]) -> Shares {
                 within(rest, &|other, party| if other == place { u32::MAX } else { room(party) })[place];
             base[place].max(party.replicas.min(if_it_had_room))
         }
-        state if state.keeps_count() => party.replicas,
+        state if state.keeps_count() => kept(party, plain[place]),
         _ => running[place],
     };
     Shares {

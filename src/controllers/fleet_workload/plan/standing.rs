@@ -94,7 +94,13 @@ impl Situation<'_> {
             );
         }
         match &found.write_failure {
-            Some(failure) if failure.cause == Cause::Unreachable => return silent(failure),
+            // Any other 5xx may be an admission webhook's.
+            Some(failure)
+                if matches!(failure.cause, Cause::Unreachable | Cause::Timeout)
+                    || matches!(failure.status, Some(503 | 504)) =>
+            {
+                return silent(failure);
+            }
             Some(failure) => {
                 return Standing::new(State::Refused, format!("cannot write its scale: {failure}"));
             }

@@ -22,7 +22,7 @@ fn running(replicas: u32) -> Observed {
         pods: replicas,
         scheduled: replicas,
         ready: replicas,
-        drops_unready_first: true,
+        removal: Removal::UnreadyFirst,
         ..Found::default()
     })
 }
@@ -76,7 +76,7 @@ impl Rig {
             now: self.now,
         };
         let decision = plan(&situation, &mut self.memory);
-        self.status = Status { replicas: self.total, ..Status::default() }.decided(&decision);
+        self.status = Status::default().decided(&decision).judged("web", None, &decision.verdict);
         for (place, count) in &decision.writes {
             let found = self.found(*place);
             (found.ready, found.replicas, found.pods) = (found.ready_at(*count), *count, *count);
@@ -117,12 +117,17 @@ fn a_move_raises_first_and_lowers_as_pods_get_ready() {
 
 #[test]
 fn a_total_that_falls_is_lowered_at_once_but_not_below_itself_in_ready_pods() {
-    for (drops_unready_first, ready, want) in
-        [(true, [5, 5], "3 3 0"), (true, [5, 1], "5 3 0"), (false, [5, 4], "4 3 0")]
-    {
+    for (removal, ready, want) in [
+        (Removal::UnreadyFirst, [5, 5], "3 3 0"),
+        (Removal::UnreadyFirst, [5, 1], "5 3 0"),
+        (Removal::Any, [5, 4], "4 3 0"),
+        (Removal::FromEachRevision, [3, 3], "5 5 0"),
+        (Removal::LastFirst { ready_within: 3 }, [3, 3], "3 3 0"),
+        (Removal::LastFirst { ready_within: 5 }, [3, 3], "5 5 0"),
+    ] {
         let mut rig = Rig::new([5, 5, 0]);
         for (place, ready) in ready.into_iter().enumerate() {
-            (rig.found(place).ready, rig.found(place).drops_unready_first) = (ready, drops_unready_first);
+            (rig.found(place).ready, rig.found(place).removal) = (ready, removal);
         }
         rig.total = Some(6);
         assert_eq!(rig.after(0).replace("3 4 0", "4 3 0"), format!("{want} Moving"), "{ready:?}");
@@ -311,5 +316,43 @@ fn a_restart_changes_nothing_even_in_a_tie() {
         rig.all_get_ready();
         (rig.status, rig.memory) = (Status::default(), Memory::default());
         assert_eq!(rig.pass(0).writes, []);
+    }
+}
+
+#[test]
+fn a_drain_during_a_rollout_takes_no_ready_pod_until_others_are_ready() {
+    let mut rig = Rig::new([10, 0, 0]);
+    let east = rig.found(0);
+    (east.pods, east.ready, east.removal) = (13, 2, Removal::FromEachRevision);
+    (rig.members[0].claim.rule.weight, rig.members[2].claim.rule.weight) = (0, 1);
+    assert_eq!([rig.after(0), rig.after(60)], ["10 0 10 Moving"; 2]);
+    rig.found(2).ready = 10;
+    assert_eq!(rig.after(0), "0 0 10 Moving");
+}
+
+#[test]
+fn a_total_that_is_removed_comes_back_only_if_it_was_in_force() {
+    for (mode, seed) in [(Mode::Write, 12), (Mode::DryRun, 9), (Mode::NotAllowed, 9)] {
+        let mut rig = Rig { mode, total: Some(12), ..Rig::new([3, 3, 3]) };
+        rig.pass(0);
+        (rig.mode, rig.total) = (Mode::Write, None);
+        assert_eq!(rig.pass(0).seed, Some(seed), "{mode:?}");
+    }
+}
+
+#[test]
+fn what_must_not_run_twice_is_not_started_for_a_member_that_was_never_seen() {
+    let mut rig = Rig { status: Status::default(), failover_after: None, ..Rig::new([0, 1, 0]) };
+    (rig.members[1].observed, rig.members[2].claim.rule) =
+        (failing(Cause::Unreachable), Rule { tier: 1, ..Rule::default() });
+    assert_eq!([rig.after(0), rig.after(3600)], ["0 ?:Unreachable 0 Unreachable"; 2]);
+}
+
+#[test]
+fn a_write_that_times_out_leads_to_a_failover_and_one_that_is_rejected_does_not() {
+    for (cause, state) in [(Cause::Timeout, State::FailedOver), (Cause::Status, State::Refused)] {
+        let mut rig = Rig::new([2, 2, 2]);
+        rig.found(2).write_failure = Some(Failure::new(cause, "no"));
+        assert_eq!([0, 60].map(|seconds| rig.pass(seconds).members[2].state)[1], state);
     }
 }

@@ -15,7 +15,7 @@ use crate::cluster::objects::{Key, Mirror, Objects, State};
 use crate::controllers::common::pod::Pod;
 use crate::controllers::common::replicas::Autoscaler;
 use crate::controllers::common::scale::Target;
-use crate::controllers::fleet_workload::plan::{Found, Observed};
+use crate::controllers::fleet_workload::plan::{Found, Observed, Removal};
 use crate::model::answer::Failure;
 
 /// Pods change in bursts, and each look goes through all of them.
@@ -44,10 +44,8 @@ fn look(
     pods: &State<Pod>,
 ) -> Option<Instant> {
     let (mut slots, now) = (site.slots.lock(), Instant::now());
-    parents.retain(|plural, _| {
-        slots.keys().any(|target| watched(target).is_some_and(|(wanted, _)| wanted == *plural))
-    });
-    for (target, (plural, _)) in slots.keys().filter_map(|target| Some((target, watched(target)?))) {
+    parents.retain(|plural, _| slots.keys().any(|target| watched(target) == Some(*plural)));
+    for (target, plural) in slots.keys().filter_map(|target| Some((target, watched(target)?))) {
         let start = || Mirror::start(site.server.clone(), target.collection(&site.namespace, plural));
         parents.entry(plural).or_insert_with(start).read(|_| ());
     }
@@ -64,10 +62,9 @@ fn look(
                     hpas.ok().and_then(|hpas| hpas.iter().find(|(_, hpa)| hpa.target().is_same(target)))
                 }
             };
-            let mut found = by_label.count(&selector);
+            let mut found = by_label.count(&selector, watched(target));
             found.replicas = parent.replicas;
             found.rival = rival.map(|(key, _)| key.name.as_str().into());
-            found.drops_unready_first = watched(target).is_some_and(|(_, does)| does);
             Some(Observed::Found(found))
         };
         let mut observed = parent.and_then(|parent| parent.map_or_else(Some, found));
@@ -100,7 +97,7 @@ fn parent(
     slot: &mut Slot,
     parents: &HashMap<&str, Mirror<Parent>>,
 ) -> Listed<Parent> {
-    let Some((plural, _)) = watched(target) else {
+    let Some(plural) = watched(target) else {
         let polled = slot.polled.get_or_insert_with(|| Box::new(Polled::start(site, target)));
         return Some(polled.latest.clone()?.map(|(parent, _)| parent));
     };
@@ -132,7 +129,7 @@ impl<'a> ByLabel<'a> {
         index
     }
 
-    fn count(&self, selector: &Selector) -> Found {
+    fn count(&self, selector: &Selector, plural: Option<&str>) -> Found {
         let exact = selector
             .requirements()
             .iter()
@@ -140,10 +137,14 @@ impl<'a> ByLabel<'a> {
         let fewest = exact
             .map(|label| self.with.get(&label).map_or(&[][..], Vec::as_slice))
             .min_by_key(|pods| pods.len());
-        let mut found = Found::default();
-        for pod in
-            fewest.unwrap_or(&self.all).iter().filter(|pod| selector.matches(|key| pod.labels.get(key)))
-        {
+        let pods = fewest
+            .unwrap_or(&self.all)
+            .iter()
+            .copied()
+            .filter(|pod| selector.matches(|key| pod.labels.get(key)));
+        let pods: Vec<_> = pods.collect();
+        let mut found = Found { removal: removal(plural, &pods), ..Found::default() };
+        for pod in pods {
             found.pods += 1;
             found.scheduled += u32::from(pod.is_scheduled);
             found.ready += u32::from(pod.is_ready());
@@ -151,5 +152,45 @@ impl<'a> ByLabel<'a> {
                 found.unschedulable_since.into_iter().chain(pod.unschedulable_since.map(Into::into)).min();
         }
         found
+    }
+}
+
+fn removal(plural: Option<&str>, pods: &[&Pod]) -> Removal {
+    let revisions = || pods.iter().map(|pod| pod.labels.get("pod-template-hash"));
+    let number = |pod: &&Pod| {
+        pod.labels.get("statefulset.kubernetes.io/pod-name")?.rsplit('-').next()?.parse::<u32>().ok()
+    };
+    match plural {
+        Some("deployments") if revisions().min() != revisions().max() => Removal::FromEachRevision,
+        Some("statefulsets") => {
+            let places = pods
+                .iter()
+                .filter(|pod| pod.is_ready())
+                .map(|pod| number(pod).map_or(u32::MAX, |n| n.saturating_add(1)));
+            Removal::LastFirst { ready_within: places.max().unwrap_or_default() }
+        }
+        Some(_) => Removal::UnreadyFirst,
+        None => Removal::Any,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pods_tell_which_of_them_a_lowering_removes() {
+        let pod = |(revision, number, ready): (&str, u32, &str)| {
+            let labels = json!({"pod-template-hash": revision, "statefulset.kubernetes.io/pod-name": format!("a-b-{number}")});
+            let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
+            Pod::deserialize(&json!({"metadata": {"labels": labels}, "status": status})).unwrap()
+        };
+        let [a, b, c] = &[("old", 0, "True"), ("old", 1, "True"), ("new", 2, "False")].map(pod);
+        assert_eq!(removal(Some("deployments"), &[a, b]), Removal::UnreadyFirst);
+        assert_eq!(removal(Some("deployments"), &[a, b, c]), Removal::FromEachRevision);
+        assert_eq!(removal(Some("statefulsets"), &[a, b, c]), Removal::LastFirst { ready_within: 2 });
     }
 }

@@ -14,14 +14,14 @@ use crate::base::selector::Selector;
 use crate::cluster::objects::Object;
 use crate::controllers::common::scale::{Scale, Served, Target};
 use crate::controllers::fleet_workload::plan::Observed;
+use crate::model::answer::{Cause, Failure};
 
 pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(5);
-/// Each kind of `apps/v1` with its plural, and whether it removes unready pods first.
-const WATCHED: [(&str, &str, bool); 3] = [
-    ("Deployment", "deployments", true),
-    ("ReplicaSet", "replicasets", true),
-    ("StatefulSet", "statefulsets", false),
-];
+/// Kinds of `apps/v1`, with their plurals.
+const WATCHED: [(&str, &str); 3] =
+    [("Deployment", "deployments"), ("ReplicaSet", "replicasets"), ("StatefulSet", "statefulsets")];
+/// What an API server's 500 says of a custom object that has no count.
+const NO_COUNT: &str = "the spec replicas field";
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(from = "WireParent")]
@@ -59,11 +59,12 @@ impl Serialize for Parent {
 
 impl Object for Parent {}
 
-/// The plural of a kind that is watched, and whether it removes unready pods first.
-pub(super) fn watched(target: &Target) -> Option<(&'static str, bool)> {
-    let known =
-        WATCHED.into_iter().find(|(kind, ..)| target.api_version == "apps/v1" && target.kind == *kind);
-    known.map(|(_, plural, drops_unready_first)| (plural, drops_unready_first))
+/// The plural of a kind that is watched.
+pub(super) fn watched(target: &Target) -> Option<&'static str> {
+    WATCHED
+        .into_iter()
+        .find(|(kind, _)| target.api_version == "apps/v1" && target.kind == *kind)
+        .map(|(_, plural)| plural)
 }
 
 pub(super) struct Polled {
@@ -110,7 +111,16 @@ async fn read(
             Served::At(path) => path,
         },
     };
-    let scale: Scale =
-        site.server.object(path.clone()).await.map_err(Observed::Failed)?.ok_or(Observed::NoTarget)?;
+    let failed = |failure: Failure| {
+        let lacks_count = failure.status == Some(500) && failure.to_string().contains(NO_COUNT);
+        let remedy = || {
+            Failure::new(
+                Cause::Configuration,
+                "the target has no replica count yet: set one with kubectl scale",
+            )
+        };
+        Observed::Failed(if lacks_count { remedy() } else { failure })
+    };
+    let scale: Scale = site.server.object(path.clone()).await.map_err(failed)?.ok_or(Observed::NoTarget)?;
     Ok((Parent { replicas: scale.replicas(), selector: scale.selector().map(Arc::new) }, path))
 }

@@ -13,7 +13,7 @@ use tracing::info;
 use super::parent::{POLL_INTERVAL, watched};
 use super::{Site, Subscription};
 use crate::controllers::common::scale::Target;
-use crate::controllers::fleet_workload::plan::{Found, Observed};
+use crate::controllers::fleet_workload::plan::{Found, Observed, Removal};
 use crate::model::answer::Failure;
 use crate::runtime::Leadership;
 
@@ -66,7 +66,7 @@ impl Write {
             }
             Stage::Failed(failure) => return found.write_failure = Some(failure.clone()),
         }
-        if found.drops_unready_first {
+        if matches!(found.removal, Removal::UnreadyFirst | Removal::FromEachRevision) {
             found.ready = found.ready.min(self.most_ready);
         }
     }
@@ -80,7 +80,7 @@ impl Subscription {
         let Some(slot) = slots.get_mut(&self.target) else { return };
         let path =
             match (watched(&self.target), slot.polled.as_ref().and_then(|polled| polled.latest.as_ref())) {
-                (Some((plural, _)), _) => {
+                (Some(plural), _) => {
                     self.target.collection(&site.namespace, plural).path_of(&[&self.target.name, "scale"])
                 }
                 (None, Some(Ok((_, path)))) => path.clone(),
@@ -89,7 +89,11 @@ impl Subscription {
         let Some(Observed::Found(found)) = &mut slot.observed else { return };
         info!(%member, namespace = %site.namespace, workload = %self.workload, from = found.replicas, to = count, "scaling");
         let earlier = slot.write.as_ref().map_or(u32::MAX, |write| write.most_ready);
-        let most_ready = earlier.min(if count < found.replicas { count } else { u32::MAX });
+        let most_ready = earlier.min(match found.removal {
+            _ if count >= found.replicas => u32::MAX,
+            Removal::FromEachRevision => found.ready_at(count),
+            _ => count,
+        });
         let task =
             tokio::spawn(carry_out(Arc::clone(site), Arc::clone(&self.target), path, count, writes.clone()));
         let write = Write { count, stage: Stage::Underway, most_ready, _task: AbortOnDropHandle::new(task) };

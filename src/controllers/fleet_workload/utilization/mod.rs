@@ -71,7 +71,21 @@ pub fn pool(
             "none of the target's pods is ready, has a request above 0 and has a sample".into(),
         )
     };
-    let value = propose::value(fleet, goal, status.replicas.unwrap_or_default()).ok_or_else(no_sample)?;
+    let current = status.replicas.unwrap_or_default();
+    let mut value = propose::value(fleet, goal, current).ok_or_else(no_sample)?;
+    // A failed-over member's held pods have been started again elsewhere. They may keep the total, but must not raise it.
+    let is_replaced =
+        |member: &str| status.member(member).is_some_and(|member| member.state == State::FailedOver);
+    let others = tally
+        .contributions()?
+        .iter()
+        .zip(&parts)
+        .filter(|(part, _)| !(part.is_held && is_replaced(&part.member)));
+    let others = others.fold(Load::default(), |sum, (_, (load, _))| sum.plus(*load));
+    if let Some(goal) = goal.filter(|_| others != fleet) {
+        value = value
+            .min(goal.keeping(current).max(propose::value(others, Some(goal), current).unwrap_or_default()));
+    }
 
     // Each member's part goes by its usage, so that the unmerged items add up to the same.
     let usage_of = |load: &Load| {

@@ -26,6 +26,11 @@ impl Goal {
         1.0 - self.tolerance[0] <= ratio && ratio <= 1.0 + self.tolerance[1]
     }
 
+    /// The value at which an HPA stays at `current`.
+    pub(super) fn keeping(self, current: u32) -> i128 {
+        whole((self.target * 1000.0).round()) * i128::from(current)
+    }
+
     /// What an HPA makes of an Object metric with this value.
     pub fn proposal(self, value: i128, current: u32) -> i128 {
         let target = (self.target * 1000.0).round();

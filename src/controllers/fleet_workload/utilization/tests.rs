@@ -82,6 +82,20 @@ fn a_member_with_a_share_and_nothing_held_counts_as_at_the_target() {
 }
 
 #[test]
+fn a_member_that_is_held_after_its_failover_raises_the_total_no_further_than_the_others_ask() {
+    let members = json!([{"name": "west", "state": "FailedOver", "assigned": 0, "readyReplicas": 3}]);
+    let status = Status::deserialize(&json!({"replicas": 6, "members": members})).unwrap();
+    for (millicores, proposal) in [(90, 6), (10, 4), (150, 9)] {
+        let held = Held { answer: load(3, 90, 0, 0).to_answer(), age: std::time::Duration::ZERO };
+        let outcomes = vec![
+            Outcome::Answered(load(6, millicores, 0, 0).to_answer()),
+            Outcome::Failed(Failure::not_reached(), Some(held)),
+        ];
+        assert_eq!(GOAL.proposal(served(outcomes, &status, Some(GOAL)).unwrap(), 6), proposal);
+    }
+}
+
+#[test]
 fn pods_are_sorted_as_the_hpa_sorts_them() {
     let at = |ago: u64| Timestamp::ago(std::time::Duration::from_secs(ago));
     let query = Query::from_url(Api::Resource, "namespaces/a/pods/p").unwrap();

@@ -56,8 +56,11 @@ impl Readings {
             ours.push(format!("{item:?}"));
             Ok(())
         });
-        let expected =
-            Expected { kind: "MetricValueList", api_version: &|version| Api::Custom.owns(version), entries: "items" };
+        let expected = Expected {
+            kind: "MetricValueList",
+            api_version: &|version| Api::Custom.owns(version),
+            entries: "items",
+        };
         let is_serdes_read = json::read_list(text, &expected, |item: Item<'_>| {
             serdes.push(format!("{:?}", item.to_wire()?));
             Ok(())
@@ -73,14 +76,18 @@ impl Readings {
 
 impl Item<'_> {
     fn to_wire(&self) -> Result<WireItem<'_>, String> {
-        let Object { kind, api_version, namespace, name, uid, resource_version, field_path } = &self.described_object;
-        let (metric, selector) =
-            self.metric.as_ref().map_or((&self.metric_name, self.selector), |metric| (&metric.name, metric.selector));
+        let Object { kind, api_version, namespace, name, uid, resource_version, field_path } =
+            &self.described_object;
+        let (metric, selector) = self
+            .metric
+            .as_ref()
+            .map_or((&self.metric_name, self.selector), |metric| (&metric.name, metric.selector));
         if let Some(json) = selector {
             serde_json::from_str::<LabelSelector>(json.get()).map_err(|error| error.to_string())?;
         }
         let [kind, api_version, namespace, name, uid, resource_version, field_path, metric] =
-            [kind, api_version, namespace, name, uid, resource_version, field_path, metric].map(|text| (**text).into());
+            [kind, api_version, namespace, name, uid, resource_version, field_path, metric]
+                .map(|text| (**text).into());
         Ok(WireItem {
             kind,
             api_version,
@@ -112,13 +119,17 @@ mod tests {
         include_str!("../../../../tests/fuzz/seeds/list/v1beta1.json"),
         include_str!("../../../../tests/fuzz/seeds/list/v1beta2.json"),
     ];
-    const INSERTS: &str = r#"["\\,:{}\[\] \n\x00\x1f0-9a-zé-]{0,2}|\\u0031|\\"|null|"uid":"v",|"items":\[\],"#;
+    const INSERTS: &str =
+        r#"["\\,:{}\[\] \n\x00\x1f0-9a-zé-]{0,2}|\\u0031|\\"|null|"uid":"v",|"items":\[\],"#;
 
     #[test]
     fn every_seed_is_read() {
         for seed in SEEDS {
             let readings = Readings::of(seed);
-            assert!(readings.ours.as_ref().is_some_and(|items| !items.is_empty()) && readings.agree(), "{readings:#?}");
+            assert!(
+                readings.ours.as_ref().is_some_and(|items| !items.is_empty()) && readings.agree(),
+                "{readings:#?}"
+            );
         }
     }
 

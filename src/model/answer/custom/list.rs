@@ -131,7 +131,8 @@ impl List {
         let About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector } =
             about;
         let parts = [namespace, kind, api_version, uid, resource_version, field_path, metric, selector];
-        let (mut bounds, mut is_new) = (self.abouts.last().copied().unwrap_or_default(), self.abouts.is_empty());
+        let (mut bounds, mut is_new) =
+            (self.abouts.last().copied().unwrap_or_default(), self.abouts.is_empty());
         if is_new {
             // Most lists have one item, and then this is all that they allocate.
             self.text.reserve_exact(parts.iter().map(|part| part.len()).sum::<usize>() + 32);

@@ -48,7 +48,8 @@ impl<'a> Reader<'a> {
     fn add(&mut self, wire: &WireItem<'a>) -> Result<(), String> {
         self.list.describe(Self::about(self.target, wire)?)?;
         let timestamp = wire.timestamp.clone().map(|text| self.timestamp(text)).transpose()?;
-        let sample = Sample { value: json::quantity_of(wire.value)?, timestamp, window_seconds: wire.window_seconds };
+        let sample =
+            Sample { value: json::quantity_of(wire.value)?, timestamp, window_seconds: wire.window_seconds };
         self.list.push(Self::name(self.target, &wire.name)?, sample)?;
         json::check_weight(self.list.weight(), self.max_weight)
     }
@@ -73,7 +74,17 @@ impl<'a> Reader<'a> {
 
     /// Fills in what the member left out, so that items from different adapters merge.
     fn about<'b>(target: &'b CustomTarget, wire: &'b WireItem<'_>) -> Result<About<'b>, String> {
-        let WireItem { kind, api_version, namespace, uid, resource_version, field_path, metric, selector, .. } = wire;
+        let WireItem {
+            kind,
+            api_version,
+            namespace,
+            uid,
+            resource_version,
+            field_path,
+            metric,
+            selector,
+            ..
+        } = wire;
         let namespace = match target.sole_namespace() {
             Some(asked) if asked.is_empty() || namespace.is_empty() || asked == namespace => asked,
             Some(asked) => return Err(format!("an item is not in the namespace {}", quoted(asked))),

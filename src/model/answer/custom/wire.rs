@@ -75,8 +75,16 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn item(&mut self, item: &mut WireItem<'a>) -> Read {
-        const FIELDS: [&str; 8] =
-            ["describedObject", "value", "metric", "timestamp", "metricName", "selector", "windowSeconds", "window"];
+        const FIELDS: [&str; 8] = [
+            "describedObject",
+            "value",
+            "metric",
+            "timestamp",
+            "metricName",
+            "selector",
+            "windowSeconds",
+            "window",
+        ];
         let mut of_v1beta2 = None;
         let found = self.object(FIELDS, |parser, field| match field {
             0 => parser.described_object(item),
@@ -171,7 +179,11 @@ impl<'a> Parser<'a> {
 
     #[inline]
     fn nullable<T>(&mut self, read: impl FnOnce(&mut Self) -> Read<T>) -> Read<Option<T>> {
-        if self.json.peek()? == Peek::Null { Ok(self.json.known_null().map(|()| None)?) } else { read(self).map(Some) }
+        if self.json.peek()? == Peek::Null {
+            Ok(self.json.known_null().map(|()| None)?)
+        } else {
+            read(self).map(Some)
+        }
     }
 
     /// The JSON that `read` takes.
@@ -188,7 +200,10 @@ impl<'a> Parser<'a> {
             let start = parser.json.current_index() + 1;
             let decoded = parser.json.next_str()?;
             // The parser's own borrow ends with its next step.
-            let in_place = parser.text.get(start..start + decoded.len()).filter(|same| same.as_ptr() == decoded.as_ptr());
+            let in_place = parser
+                .text
+                .get(start..start + decoded.len())
+                .filter(|same| same.as_ptr() == decoded.as_ptr());
             Ok(in_place.map_or_else(|| Cow::Owned(decoded.into()), Cow::Borrowed))
         };
         self.nullable(read).map(Option::unwrap_or_default)

@@ -65,7 +65,8 @@ impl ItemWriter {
         field(after_name, r#","apiVersion":"#, about.api_version, "")?;
         field(after_name, r#","resourceVersion":"#, about.resource_version, "")?;
         field(after_name, r#","fieldPath":"#, about.field_path, "")?;
-        let (opening, closing) = if self.is_v1beta1 { (r#"},"metricName":"#, ",") } else { (r#"},"metric":{"name":"#, "},") };
+        let (opening, closing) =
+            if self.is_v1beta1 { (r#"},"metricName":"#, ",") } else { (r#"},"metric":{"name":"#, "},") };
         after_name.extend_from_slice(opening.as_bytes());
         string(after_name, about.metric)?;
         after_name.extend_from_slice(br#","selector":"#);

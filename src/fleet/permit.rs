@@ -1,0 +1,48 @@
+//! What lets a query make its calls: its part of the one bound on calls in flight.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{Cluster, Fleet};
+use crate::base::fair::{Claim, Limit, Owner, Tenant};
+
+/// Over HTTP/1.1 each call has a socket and TLS buffers of its own.
+const HTTP1_WEIGHT: usize = 10;
+
+pub struct Permit {
+    pub tenant: Tenant,
+    /// For the memory that its replies take.
+    pub(super) owner: Owner,
+    pub claim: Claim,
+}
+
+impl Permit {
+    /// Its query has ended. Each call that goes on has a copy of it, and only those still count.
+    pub(super) fn shrink(self: &Arc<Self>, before: usize) {
+        let calls = Arc::strong_count(self) - 1;
+        if calls > 0 {
+            self.claim.resize(before.min(calls * HTTP1_WEIGHT));
+        }
+    }
+}
+
+impl Cluster {
+    pub fn call_weight(&self) -> usize {
+        let mut connections = self.entries.iter().filter_map(|entry| entry.connection.as_ref().ok());
+        if connections.any(|connection| connection.dialer.speaks_http1()) { HTTP1_WEIGHT } else { 1 }
+    }
+}
+
+impl Fleet {
+    /// A query that is larger than the whole bound gets all of it.
+    pub fn permit(&self, tenant: &Tenant, calls: usize) -> Result<Arc<Permit>, Limit> {
+        static QUERIES: AtomicU64 = AtomicU64::new(0);
+        let claim = self
+            .limits
+            .calls
+            .claim(tenant.owner(), calls.min(self.settings.max_calls))
+            .ok_or(Limit::Calls)?;
+        let owner = tenant.owner().for_job(QUERIES.fetch_add(1, Ordering::Relaxed));
+        Ok(Arc::new(Permit { tenant: tenant.clone(), owner, claim }))
+    }
+}
