@@ -36,7 +36,7 @@ impl Cluster {
 impl Fleet {
     /// A query that is larger than the whole bound gets all of it.
     pub fn permit(&self, tenant: &Tenant, calls: usize) -> Result<Arc<Permit>, Limit> {
-        static QUERIES: AtomicU64 = AtomicU64::new(0);
+        static QUERIES: AtomicU64 = AtomicU64::new(1);
         let claim = self
             .limits
             .calls

@@ -2,37 +2,38 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::num::NonZeroU64;
 
 /// The accounts that a claim counts against. Its owner's weight is the sum of what they all hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner {
-    accounts: [Option<u64>; 3],
-    job: Option<u64>,
+    accounts: [Option<NonZeroU64>; 3],
+    job: Option<NonZeroU64>,
 }
 
 impl Owner {
     pub(super) fn new(tenant: u64, namespace: u64) -> Self {
-        Self { accounts: [Some(tenant), Some(namespace), None], job: None }
+        Self { accounts: [tenant, namespace, 0].map(NonZeroU64::new), job: None }
     }
 
     /// With one more account, such as that of the member whose reply it is.
     #[must_use]
     pub fn and(mut self, account: u64) -> Self {
-        self.accounts[2] = Some(account);
+        self.accounts[2] = NonZeroU64::new(account);
         self
     }
 
     /// As part of a job, such as one query. That adds no weight.
     #[must_use]
     pub fn for_job(self, job: u64) -> Self {
-        Self { job: Some(job), ..self }
+        Self { job: NonZeroU64::new(job), ..self }
     }
 }
 
 pub(super) struct Ledger<T> {
     pub capacity: usize,
     pub used: usize,
-    held: HashMap<u64, usize>,
+    held: HashMap<NonZeroU64, usize>,
     /// By id. A later claim has a higher one.
     claims: HashMap<u64, Entry<T>>,
     last_id: u64,
@@ -180,7 +181,7 @@ mod tests {
         fn the_books_balance_and_a_refusal_costs_nobody_anything(steps in prop::collection::vec((0..12u64, 0..4u64, 0..60usize), 0..80)) {
             let mut ledger = Ledger::new(100);
             for (id, tenant, amount) in steps {
-                let id = if ledger.claims.contains_key(&id) { id } else { ledger.open(Owner::new(tenant, 9 + tenant / 2).and(20 + id % 3), ()) };
+                let id = if ledger.claims.contains_key(&id) { id } else { ledger.open(Owner::new(1 + tenant, 9 + tenant / 2).and(20 + id % 3), ()) };
                 let before = (ledger.used, ledger.claims.len(), ledger.held.clone());
                 if ledger.resize(id, amount).is_none() {
                     prop_assert_eq!(before, (ledger.used, ledger.claims.len(), ledger.held.clone()));

@@ -10,8 +10,7 @@ use super::{ClientError, http2};
 
 pub enum Body {
     Http1(Incoming),
-    /// It keeps its place on the connection until it is dropped.
-    Http2(Incoming, http2::User),
+    Http2(http2::Body),
 }
 
 impl hyper::body::Body for Body {
@@ -22,12 +21,18 @@ impl hyper::body::Body for Body {
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, ClientError>>> {
-        let (Self::Http1(body) | Self::Http2(body, _)) = self.get_mut();
-        Pin::new(body).poll_frame(context).map_err(ClientError::from)
+        match self.get_mut() {
+            Self::Http1(body) => Pin::new(body).poll_frame(context).map_err(ClientError::from),
+            Self::Http2(body) => body.poll_data(context).map_ok(Frame::data).map_err(ClientError::from),
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        let (Self::Http1(body) | Self::Http2(body, _)) = self;
-        body.size_hint()
+        let mut hint = SizeHint::new();
+        hint.set_lower(match self {
+            Self::Http1(body) => body.size_hint().lower(),
+            Self::Http2(body) => body.announced_size,
+        });
+        hint
     }
 }

@@ -1,16 +1,20 @@
-//! One HTTP/2 connection, and a count of the requests on it.
+//! One HTTP/2 connection, on the h2 crate itself. hyper's client adds a channel for each connection and a task for
+//! each request, which a fan-out pays for with every member.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::Full;
-use hyper::client::conn::http2::{Builder, SendRequest};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use h2::client::SendRequest;
+use h2::{Ping, PingPong, RecvStream};
+use http::{Request, Response, header};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::Body;
 use super::dial::Stream;
 
 /// A connection with a request on it is pinged after this much silence, and dropped if the ping goes unanswered.
@@ -23,7 +27,7 @@ const STREAM_WINDOW: u32 = 2 << 20;
 const CONNECTION_WINDOW: u32 = 5 << 20;
 
 pub(super) struct Connection {
-    sender: SendRequest<Full<Bytes>>,
+    sender: SendRequest<Bytes>,
     state: Arc<State>,
 }
 
@@ -31,15 +35,17 @@ pub(super) struct Connection {
 struct State {
     streams: AtomicUsize,
     is_closed: AtomicBool,
+    last_heard: Mutex<Option<Instant>>,
+    is_wanted: Notify,
 }
 
 /// A place on a connection, for one request and its response.
 pub(super) struct Slot {
-    sender: SendRequest<Full<Bytes>>,
+    sender: SendRequest<Bytes>,
     user: User,
 }
 
-pub struct User(Arc<State>);
+struct User(Arc<State>);
 
 impl Drop for User {
     fn drop(&mut self) {
@@ -47,20 +53,40 @@ impl Drop for User {
     }
 }
 
+pub struct Body {
+    stream: RecvStream,
+    /// What is left of its `Content-Length`.
+    pub(super) announced_size: u64,
+    user: User,
+}
+
 impl Connection {
-    pub async fn open(stream: Box<dyn Stream>, max_header_size: u32) -> hyper::Result<Self> {
-        let mut builder = Builder::new(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_TIMEOUT);
-        builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
-        builder.initial_max_send_streams(MAX_STREAMS).max_header_list_size(max_header_size);
-        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
+    pub async fn open(stream: Box<dyn Stream>, max_header_size: u32) -> Result<Self, h2::Error> {
+        let mut builder = h2::client::Builder::new();
+        builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+        builder
+            .initial_max_send_streams(MAX_STREAMS)
+            .max_header_list_size(max_header_size)
+            .enable_push(false);
+        let (sender, mut connection) = builder.handshake(stream).await?;
+        let (state, pings) = (Arc::<State>::default(), connection.ping_pong());
+        let (shared, mut connection) = (Arc::clone(&state), Box::pin(connection));
         // It ends with its last sender and stream, and reports its errors through them.
-        tokio::spawn(connection);
-        Ok(Self { sender, state: Arc::default() })
+        tokio::spawn(async move {
+            if let Some(pings) = pings {
+                tokio::select! {
+                    biased;
+                    _ = &mut connection => {}
+                    () = shared.until_silent(pings) => {}
+                }
+            }
+            shared.is_closed.store(true, Relaxed);
+        });
+        Ok(Self { sender, state })
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state.is_closed.load(Relaxed) || self.sender.is_closed()
+        self.state.is_closed.load(Relaxed)
     }
 
     pub fn has_room(&self) -> bool {
@@ -68,20 +94,82 @@ impl Connection {
     }
 
     pub fn slot(&self) -> Slot {
-        self.state.streams.fetch_add(1, Relaxed);
+        if self.state.streams.fetch_add(1, Relaxed) == 0 {
+            self.state.is_wanted.notify_one();
+        }
         Slot { sender: self.sender.clone(), user: User(Arc::clone(&self.state)) }
     }
 }
 
+impl State {
+    fn hear(&self) {
+        *self.last_heard.lock() = Some(Instant::now());
+    }
+
+    /// When the server was last heard, if that is after `since`.
+    fn heard_after(&self, since: Instant) -> Option<Instant> {
+        self.last_heard.lock().filter(|heard| *heard > since)
+    }
+
+    /// An idle connection has no timer.
+    async fn until_silent(&self, mut pings: PingPong) {
+        let mut quiet_since = Instant::now();
+        loop {
+            while self.streams.load(Relaxed) == 0 {
+                self.is_wanted.notified().await;
+                quiet_since = Instant::now();
+            }
+            sleep_until(quiet_since + PING_AFTER).await;
+            if let Some(heard) = self.heard_after(quiet_since) {
+                quiet_since = heard;
+                continue;
+            }
+            let (mut pong, mut deadline) = (pin!(pings.ping(Ping::opaque())), Instant::now() + PING_TIMEOUT);
+            while timeout_at(deadline, &mut pong).await.is_err() {
+                // On a slow link, the answer may be queued behind a reply.
+                let Some(heard) = self.heard_after(quiet_since) else { return };
+                (quiet_since, deadline) = (heard, heard + PING_AFTER + PING_TIMEOUT);
+            }
+            quiet_since = Instant::now();
+        }
+    }
+}
+
 impl Slot {
-    pub fn send(self, request: Request<Bytes>) -> impl Future<Output = hyper::Result<Response<Body>>> {
+    pub fn send(self, request: Request<Bytes>) -> impl Future<Output = Result<Response<Body>, h2::Error>> {
         let Self { mut sender, user } = self;
-        let sent = sender.send_request(request.map(Full::new));
+        let (mut head, body) = request.into_parts();
+        if !body.is_empty() {
+            head.headers.insert(header::CONTENT_LENGTH, body.len().into());
+        }
+        let sent = sender.send_request(Request::from_parts(head, ()), body.is_empty()).and_then(
+            |(response, mut stream)| {
+                if body.is_empty() { Ok(response) } else { stream.send_data(body, true).map(|()| response) }
+            },
+        );
         async move {
             // After any error the server may be going away. Requests that are still on the connection finish there.
-            let response = sent.await.inspect_err(|_| user.0.is_closed.store(true, Relaxed))?;
-            Ok(response.map(|body| Body::Http2(body, user)))
+            let response =
+                async { sent?.await }.await.inspect_err(|_| user.0.is_closed.store(true, Relaxed))?;
+            user.0.hear();
+            let announced = response
+                .headers()
+                .get(header::CONTENT_LENGTH)
+                .and_then(|size| size.to_str().ok()?.parse().ok());
+            Ok(response.map(|stream| Body { stream, announced_size: announced.unwrap_or(0), user }))
         }
+    }
+}
+
+impl Body {
+    pub(super) fn poll_data(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, h2::Error>>> {
+        let data = ready!(self.stream.poll_data(context));
+        if let Some(Ok(data)) = &data {
+            self.user.0.hear();
+            self.announced_size = self.announced_size.saturating_sub(data.len() as u64);
+            self.stream.flow_control().release_capacity(data.len())?;
+        }
+        Poll::Ready(data)
     }
 }
 

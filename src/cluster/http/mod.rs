@@ -43,6 +43,12 @@ impl From<hyper::Error> for ClientError {
     }
 }
 
+impl From<h2::Error> for ClientError {
+    fn from(error: h2::Error) -> Self {
+        Self::Broken(with_causes(&error))
+    }
+}
+
 #[derive(Clone)]
 pub struct Client(Arc<Sessions>);
 

@@ -60,7 +60,11 @@ impl Pool {
                 Box::pin(self.connect()).await?
             };
             let sent = match connection {
-                Connection::Http2(slot) => slot.send(request()).await.map_err(ClientError::from),
+                Connection::Http2(slot) => slot
+                    .send(request())
+                    .await
+                    .map(|response| response.map(Body::Http2))
+                    .map_err(ClientError::from),
                 Connection::Http1(sender) => {
                     let sent = Box::pin(self.send_on_http1(sender, request())).await;
                     may_repeat &= !sent.as_ref().is_err_and(hyper::Error::is_parse);

@@ -21,7 +21,7 @@ pub struct Trackers {
 }
 
 pub struct Tracker<Input, Output> {
-    input: Input,
+    input: Box<Input>,
     latest: Arc<Mutex<Option<Output>>>,
     pub started: Instant,
     task: AbortOnDropHandle<()>,
@@ -49,7 +49,7 @@ impl Trackers {
     ) -> Tracker<Input, Output> {
         // One that is replaced lives until the end of this call, so that the new one takes over its watches.
         let _replaced = match old {
-            Some(old) if old.input == input && !old.task.is_finished() => return old,
+            Some(old) if *old.input == input && !old.task.is_finished() => return old,
             other => other,
         };
         let latest = Arc::new(Mutex::new(None));
@@ -61,9 +61,15 @@ impl Trackers {
                 queue.push(key.clone());
             }
         };
-        let (work, leadership) = (start(&input, Box::new(report)), self.leadership.clone());
+        // Boxed, or each future that it is passed through would have room for it.
+        let (work, leadership) = (Box::pin(start(&input, Box::new(report))), self.leadership.clone());
         let task = tokio::spawn(async move { _ = leadership.while_held(work).await });
-        Tracker { input, latest, started: Instant::now(), task: AbortOnDropHandle::new(task) }
+        Tracker {
+            input: Box::new(input),
+            latest,
+            started: Instant::now(),
+            task: AbortOnDropHandle::new(task),
+        }
     }
 }
 

@@ -18,7 +18,6 @@ use crate::fleet::inventory::MemberSpec;
 use crate::fleet::state::Serving;
 use crate::fleet::{Fleet, Service};
 use crate::model::answer::absence::{Wording, is_absent_despite_500};
-use crate::model::answer::catalog::Catalog;
 use crate::model::answer::{
     Answer, COVERAGE_HEADER, Cause, Coverage, Failure, Items, status_message, warning,
 };
@@ -122,9 +121,10 @@ impl HttpDialer {
 
     async fn serving(&self, api: Api, version: &'static str, reply: Reply) -> Result<Serving, Failure> {
         let (is_nested, spec) = (is_from_nested_hub(&reply), Arc::clone(&self.spec));
-        let parse = move |body: &[u8]| Catalog::parse(api, body, |subject| spec.wants(subject));
+        let catalogs = Arc::clone(&self.catalogs);
+        let parse = move |body: &[u8]| catalogs.parse(api, body, &spec.metrics);
         let (catalog, _) = reply.parse(&self.client, parse).await?;
-        Ok(Serving { version, is_nested, catalog: self.catalogs.share(catalog) })
+        Ok(Serving { version, is_nested, catalog })
     }
 }
 

@@ -137,9 +137,9 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(watches: &Arc<Watches>, server: ApiServer, key: Key, source: AutoscalerKind) -> Self {
+    pub fn new(watches: &Arc<Watches>, server: ApiServer, key: Key, source: AutoscalerKind) -> Box<Self> {
         let autoscalers = watches.autoscalers.of(&server, source.collection(&key.namespace));
-        Self {
+        Box::new(Self {
             watches: Arc::clone(watches),
             server,
             key,
@@ -147,13 +147,14 @@ impl Reader {
             autoscalers,
             pods: None,
             selectors: Selectors::default(),
-        }
+        })
     }
 
     /// Reports the first reading, and then each one that may differ. It never returns.
-    pub async fn follow(mut self, report: impl Fn(Reading)) {
+    /// There is one for each object and member, so it is kept small while it waits.
+    pub async fn follow(mut self: Box<Self>, report: impl Fn(Reading)) {
         loop {
-            let reading = self.read().await;
+            let reading = Box::pin(self.read()).await;
             let should_retry = matches!(reading, Some(Reading::Found(Scale { terminating: Err(_), .. })));
             reading.into_iter().for_each(&report);
             let pods_changed = async {

@@ -119,6 +119,14 @@ impl List {
         About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector }
     }
 
+    /// For about so many items like the first few, so that a long list is not copied as it grows.
+    pub(super) fn make_room(&mut self, items: usize) {
+        let has_own_abouts = self.abouts.len() > 1;
+        self.text.reserve(items * if has_own_abouts { 80 } else { 32 });
+        self.abouts.reserve(if has_own_abouts { items } else { 0 });
+        self.rows.reserve(items);
+    }
+
     fn append(&mut self, text: &str) -> Result<[u32; 2], String> {
         let start = u32::try_from(self.text.len());
         self.text.push_str(text);

@@ -17,6 +17,7 @@ use crate::base::timestamp::Timestamp;
 use crate::model::query::{CustomTarget, MergeRule};
 use wire::{Malformed, WireItem};
 
+const TYPICAL_ITEM_SIZE: usize = 180;
 const MAX_SELECTOR_LENGTH: usize = 64 * 1024;
 
 /// The items come out sorted, one for each object, unless the member is a hub that was told not to merge.
@@ -26,7 +27,13 @@ pub(super) fn parse(
     body: &[u8],
     max_weight: usize,
 ) -> Result<List, Failure> {
-    let mut reader = Reader { target, list: List::default(), max_weight, last_time: None };
+    let mut reader = Reader {
+        target,
+        list: List::default(),
+        max_weight,
+        last_time: None,
+        expected: body.len() / TYPICAL_ITEM_SIZE,
+    };
     wire::read(json::text(body)?, |item| reader.add(item)).map_err(|Malformed(why)| Failure::invalid(why))?;
     let mut list = reader.list;
     if target.name.is_some() && list.len() > 1 && nested_rule != Some(MergeRule::None) {
@@ -40,6 +47,8 @@ struct Reader<'a> {
     target: &'a CustomTarget,
     list: List,
     max_weight: usize,
+    /// Roughly how many items there are.
+    expected: usize,
     /// Most items repeat the last one's timestamp.
     last_time: Option<(Cow<'a, str>, Timestamp)>,
 }
@@ -51,6 +60,9 @@ impl<'a> Reader<'a> {
         let sample =
             Sample { value: json::quantity_of(wire.value)?, timestamp, window_seconds: wire.window_seconds };
         self.list.push(Self::name(self.target, &wire.name)?, sample)?;
+        if self.list.len() == 2 {
+            self.list.make_room(self.expected);
+        }
         json::check_weight(self.list.weight(), self.max_weight)
     }
 

@@ -154,16 +154,20 @@ impl<'a> Parser<'a> {
         known: [&str; N],
         mut each: impl FnMut(&mut Self, usize) -> Read,
     ) -> Read<[bool; N]> {
-        let (mut found, mut key) = ([false; N], self.json.next_object()?);
+        let (mut found, mut key) = ([false; N], self.json.next_object_bytes()?);
         while let Some(name) = key {
-            match known.iter().position(|known| *known == name) {
+            match known
+                .iter()
+                .position(|known| known.as_bytes() == name)
+                .or_else(|| place_of_escaped(&known, name))
+            {
                 Some(field) if std::mem::replace(&mut found[field], true) => {
-                    return Err(format!("duplicate field `{name}`").into());
+                    return Err(format!("duplicate field `{}`", known[field]).into());
                 }
                 Some(field) => each(self, field)?,
                 None => self.json.next_skip()?,
             }
-            key = self.json.next_key()?;
+            key = self.json.next_key_bytes()?;
         }
         Ok(found)
     }
@@ -213,4 +217,13 @@ impl<'a> Parser<'a> {
         let NumberInt::Int(integer) = self.json.next_int()?;
         Ok(integer)
     }
+}
+
+/// Keys are compared as they stand, and hardly any has an escape.
+#[cold]
+fn place_of_escaped(known: &[&str], key: &[u8]) -> Option<usize> {
+    let quoted = key.contains(&b'\\').then(|| [b"\"", key, b"\""].concat())?;
+    let mut json = Jiter::new(&quoted);
+    let decoded = json.next_str().ok()?;
+    known.iter().position(|known| *known == decoded)
 }

@@ -100,6 +100,14 @@ fn field(json: &mut Vec<u8>, key: &str, text: &str, separator: &str) -> serde_js
     Ok(())
 }
 
+#[inline]
 fn string(json: &mut Vec<u8>, text: &str) -> serde_json::Result<()> {
-    serde_json::to_writer(json, text)
+    // With no early exit, the compiler checks many bytes at a time.
+    if text.bytes().fold(0, |found, byte| found | u8::from(matches!(byte, ..b' ' | b'"' | b'\\'))) > 0 {
+        return serde_json::to_writer(json, text);
+    }
+    json.push(b'"');
+    json.extend_from_slice(text.as_bytes());
+    json.push(b'"');
+    Ok(())
 }
