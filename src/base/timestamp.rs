@@ -22,6 +22,9 @@ impl Timestamp {
     /// 0000-01-01. Earlier years have a sign, which clients cannot read.
     const EARLIEST_SECOND: i64 = -62_167_219_200;
 
+    /// 0001-01-01, which a Go program prints for a time that it never set.
+    pub const GO_ZERO: Self = Self { second: -62_135_596_800 };
+
     pub fn now() -> Self {
         Self::truncate(jiff::Timestamp::now())
     }

@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use super::{Endpoint, Proxy, Trust};
 use crate::base::text::printable;
 use crate::base::timestamp::Timestamp;
+use crate::cluster::kubeconfig::document;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// A plugin that takes longer is waiting for something, and gives up its place so that it holds up no other.
@@ -164,10 +165,10 @@ impl ExecPlugin {
     }
 
     fn read(&self, output: &[u8]) -> anyhow::Result<Issued> {
-        // serde's message could quote the token.
-        let ExecCredential { api_version, status } = serde_json::from_slice(output).map_err(|error| {
-            anyhow!("printed no valid ExecCredential (line {}, column {})", error.line(), error.column())
-        })?;
+        // The parsers' messages could quote the token.
+        let printed = document::parse(output).ok().and_then(|printed| serde_json::from_value(printed).ok());
+        let ExecCredential { api_version, status } =
+            printed.context("printed no valid ExecCredential, in JSON or YAML")?;
         ensure!(api_version == self.api_version, "answered in another version than {}", self.api_version);
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         let token = given(status.token);
@@ -180,6 +181,7 @@ impl ExecPlugin {
         let expiry = given(status.expiration_timestamp).filter(|text| !text.starts_with("9999-"));
         let expiry =
             expiry.map(|text| text.parse::<Timestamp>()).transpose().context("expirationTimestamp")?;
+        let expiry = expiry.filter(|expiry| *expiry != Timestamp::GO_ZERO);
         let life = expiry.map(|expiry| expiry.since(Timestamp::now()).min(LONGEST_LIFE));
         // Both times are in whole seconds, so up to one of them has already passed.
         Ok(Issued { token, identity, life: life.map(|life| life.saturating_sub(Duration::from_secs(1))) })
@@ -201,5 +203,34 @@ impl Drop for ProcessGroup {
             // It fails only if they have all exited.
             let _ = kill_process_group(leader, Signal::KILL);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn issued(status: &str) -> anyhow::Result<Issued> {
+        let api_version = ExecPlugin::API_VERSIONS[0].to_owned();
+        let output = format!("apiVersion: {api_version}\r\nkind: ExecCredential\r\nstatus: {status}\r\n");
+        let (command, args, env) = Default::default();
+        ExecPlugin { api_version, command, args, env, install_hint: None, cluster_config: None }
+            .read(output.as_bytes())
+    }
+
+    #[test]
+    fn yaml_is_read_and_gos_zero_time_never_comes() {
+        for (expiry, life) in [
+            ("null", None),
+            ("0001-01-01T00:00:00Z", None),
+            ("0001-01-01T01:00:00+01:00", None),
+            ("9999-12-31T23:59:59Z", None),
+            ("1970-01-01T00:00:00Z", Some(Duration::ZERO)),
+        ] {
+            let issued = issued(&format!("{{token: abc, expirationTimestamp: {expiry}}}")).unwrap();
+            assert_eq!((issued.token.as_deref(), issued.life), (Some("abc"), life), "{expiry}");
+        }
+        let refusal = issued("top-secret").err().unwrap().to_string();
+        assert!(refusal.contains("no valid ExecCredential") && !refusal.contains("secret"), "{refusal}");
     }
 }

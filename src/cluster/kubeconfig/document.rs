@@ -4,14 +4,18 @@ use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Options};
 
-pub(super) fn parse(bytes: &[u8]) -> anyhow::Result<Value> {
-    let text = decode(bytes).context("the text is neither UTF-8 nor UTF-16")?;
+pub fn parse(bytes: &[u8]) -> anyhow::Result<Value> {
+    let text = text(bytes)?;
     let document = serde_json::from_str(&text).or_else(|_| parse_yaml(&text))?;
     ensure!(
         matches!(document, Value::Object(_) | Value::Null),
         "not a kubeconfig: its top level is not a map"
     );
     Ok(document)
+}
+
+pub fn text(bytes: &[u8]) -> anyhow::Result<String> {
+    decode(bytes).context("the text is neither UTF-8 nor UTF-16")
 }
 
 /// PowerShell's `>` writes UTF-16, and Windows editors add a byte order mark.

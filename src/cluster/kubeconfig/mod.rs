@@ -1,6 +1,6 @@
 //! Reading kubeconfig files as leniently as kubectl does. Errors name a field and never quote its value.
 
-mod document;
+pub(crate) mod document;
 mod endpoint;
 mod guard;
 mod in_cluster;

@@ -29,10 +29,15 @@ pub fn earliest_expiry(certificates: &[CertificateDer<'_>]) -> Option<i64> {
     certificates.iter().filter_map(parse).map(|parsed| parsed.validity().not_after.timestamp()).min()
 }
 
-// The PEM reader's errors quote its input, which may be a key, so they are not passed on.
+/// As in Go, a damaged block costs only itself. The PEM reader's errors quote its input, which may be a key, so they
+/// are not passed on.
 fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
-    found.ok().filter(|found| !found.is_empty()).context("no valid PEM certificate found")
+    const BEGIN: &str = "-----BEGIN ";
+    let text = format!("\n{}", String::from_utf8_lossy(pem).trim_start_matches('\u{feff}'));
+    let read = |block| CertificateDer::from_pem_slice(format!("{BEGIN}{block}\n").as_bytes()).ok();
+    let found: Vec<_> = text.split(&format!("\n{BEGIN}")).skip(1).filter_map(read).collect();
+    ensure!(!found.is_empty(), "no valid PEM certificate found");
+    Ok(found)
 }
 
 /// A chain and its key, which are checked to belong together.
@@ -47,4 +52,31 @@ pub fn certified_key(chain_pem: &[u8], key_pem: &[u8]) -> anyhow::Result<Arc<Cer
     ensure!(matches, "the private key does not belong to the certificate");
     drop(leaf);
     Ok(Arc::new(CertifiedKey::new(chain, key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_block_costs_only_itself() {
+        let new = |name| Authority::new(name, std::time::Duration::from_hours(1)).unwrap();
+        let [good, other] = ["good", "other"].map(|name| new(name).pair().certificate.clone());
+        let wanted = certificates(good.as_bytes()).unwrap();
+        for damaged in [
+            other.replacen("MII", "M!I", 1),
+            other.replace("-----END CERTIFICATE-----", ""),
+            other.replace("END CERTIFICATE", "END CERT"),
+            other.replacen("-----\n", "--\n", 1),
+            other.replacen("-----\n", "-----\nProc-Type: 4,ENCRYPTED\n\n", 1),
+            format!("# {other}"),
+        ] {
+            for bundle in
+                [format!("{damaged}{good}"), format!("\u{feff}{good}{damaged}").replace('\n', "\r\n")]
+            {
+                assert_eq!(Roots::from_pem(bundle.as_bytes()).unwrap().certificates(), wanted, "{bundle}");
+            }
+            assert!(Roots::from_pem(damaged.as_bytes()).is_err(), "{damaged}");
+        }
+    }
 }
