@@ -1,6 +1,6 @@
 //! The fleet at one moment, with its entries grouped by cluster.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::connection::Connection;
@@ -9,7 +9,7 @@ use super::identity::{ClusterId, ClusterKey};
 use super::state::MemberState;
 use super::{Facts, Member};
 use crate::base::digest::Digest;
-use crate::cluster::http::Server;
+use crate::cluster::http::{Endpoint, Server};
 use crate::fleet::inventory::{MemberSpec, Unloaded};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
@@ -150,28 +150,43 @@ impl Entry {
     }
 }
 
-/// Groups entries, which come in name order, by UID; failing that, by server and credentials.
+/// Groups entries, which come in name order, by UID. One that is refused its UID goes by its route, and one that has
+/// not answered by its credentials too: behind a gateway it may be another cluster, which would then never be missed.
 pub(super) fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec<Cluster> {
     #[derive(PartialEq, Eq, Hash)]
-    enum Key<'a, D> {
+    enum Key<'a, R, D> {
         Uid(&'a str),
+        Route(R),
         Destination(D),
         Alone(&'a str),
     }
 
-    let destination =
-        |entry: &'a Entry| entry.spec.endpoint.as_ref().ok().map(|endpoint| endpoint.destination());
-    let uid_at: HashMap<_, _> =
-        entries.clone().filter_map(|entry| destination(entry).zip(entry.uid().map(AsRef::as_ref))).collect();
+    let (mut uid_at, mut withheld_at) = (HashMap::new(), HashSet::new());
+    let mut uids_on = HashMap::<_, BTreeSet<&str>>::new();
+    for entry in entries.clone() {
+        let Ok(endpoint) = &entry.spec.endpoint else { continue };
+        if let Some(uid) = entry.uid() {
+            uid_at.insert(endpoint.destination(), &**uid);
+            uids_on.entry(endpoint.route()).or_default().insert(uid);
+        } else if entry.facts.withholds_uid {
+            withheld_at.insert(endpoint.destination());
+        }
+    }
+    let key_of = |endpoint: &'a Endpoint| {
+        let (at, mut uids) = (endpoint.destination(), uids_on.get(&endpoint.route()).into_iter().flatten());
+        match (uid_at.get(&at), withheld_at.contains(&at), uids.next(), uids.next()) {
+            (Some(uid), ..) | (None, true, Some(uid), None) => Key::Uid(uid),
+            (None, true, None, _) => Key::Route(endpoint.route()),
+            // Also where the route is known to lead to several clusters.
+            _ => Key::Destination(at),
+        }
+    };
     let (mut clusters, mut places) = (Vec::new(), HashMap::new());
     for entry in entries {
-        let key = match destination(entry).filter(|_| !entry.spec.distinct) {
-            Some(at) => uid_at.get(&at).copied().map_or(Key::Destination(at), Key::Uid),
-            None => entry
-                .uid()
-                .map(AsRef::as_ref)
-                .filter(|_| !entry.spec.distinct)
-                .map_or(Key::Alone(&entry.spec.name), Key::Uid),
+        let key = match (entry.spec.distinct, &entry.spec.endpoint, entry.uid()) {
+            (false, Ok(endpoint), _) => key_of(endpoint),
+            (false, Err(_), Some(uid)) => Key::Uid(uid),
+            _ => Key::Alone(&entry.spec.name),
         };
         let place = *places.entry(key).or_insert_with_key(|key| {
             let address = entry.address;

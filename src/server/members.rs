@@ -174,7 +174,12 @@ impl FleetMember {
             }
             (Err(failure), ..) => (State::Refused, Some(failure.to_string())),
             (_, Some(first), _) => {
-                (State::Duplicate, Some(format!("a duplicate of {first}, so the two count once")))
+                let doubt = if entry.facts.uid.is_none() {
+                    "; that is judged by its server alone, so mark it distinct if it is another cluster"
+                } else {
+                    ""
+                };
+                (State::Duplicate, Some(format!("a duplicate of {first}, so the two count once{doubt}")))
             }
             (.., Condition::Failed) => (State::Failed, trouble),
             (.., Condition::Degraded) => (State::Degraded, trouble),

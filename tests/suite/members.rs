@@ -50,15 +50,20 @@ async fn two_entries_for_a_cluster_count_once_through_whichever_works() {
 }
 
 #[tokio::test]
-async fn without_a_uid_only_the_same_server_and_credentials_make_a_duplicate() {
+async fn without_a_uid_users_of_one_server_count_once_unless_distinct_or_unanswered() {
     let lab = Lab::new();
     let gateway = lab.member(Adapter { uid: None, ..queue("1") });
     let mut other_user = lab.context("c", &gateway);
     other_user["user"]["token"] = "another".into();
     let distinct = extended(lab.context("d", &gateway), &json!({"distinct": true}));
-    let server =
-        lab.serve(&[lab.context("a", &gateway), lab.context("b", &gateway), other_user, distinct], &[]).await;
-    server.get(JOBS).await.assert_whole("3");
+    let contexts = [lab.context("a", &gateway), lab.context("b", &gateway), other_user, distinct];
+    let server = lab.serve(&contexts, &[]).await;
+    server.get(JOBS).await.assert_whole("2");
+    server.until_member_reason("c", "mark it distinct").await;
+
+    // A user that the gateway turns away may stand for another cluster.
+    gateway.edit(|adapter| adapter.token = Some("another".into()));
+    lab.serve(&contexts[1..3], &[]).await.get(JOBS).await.assert_warned("1", &["member b is left out"]);
 }
 
 #[tokio::test]

@@ -100,7 +100,12 @@ impl Endpoint {
     /// Equal for two endpoints that are sure to reach the same cluster. One URL can lead to several clusters, chosen
     /// by credentials, TLS name or proxy.
     pub fn destination(&self) -> impl std::hash::Hash + Eq + '_ {
-        (&self.server, &self.server_name, &self.proxy, &self.identity, &self.authorization)
+        (self.route(), &self.identity, &self.authorization)
+    }
+
+    /// Equal for two endpoints that differ at most in who calls.
+    pub fn route(&self) -> impl std::hash::Hash + Eq + '_ {
+        (&self.server, &self.server_name, &self.proxy)
     }
 
     pub(super) fn plugin(&self) -> Option<&ExecPlugin> {
