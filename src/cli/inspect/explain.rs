@@ -173,7 +173,7 @@ impl Workload<'_> {
             MetricSpec { object: Some(object), .. } => {
                 let CrossVersionObjectReference { api_version, kind, name } = &object.described_object;
                 let api_version = api_version.as_deref().unwrap_or_default();
-                let mut resource = self.hub.plural(api_version, kind).await?;
+                let (_, mut resource) = self.hub.resolve(api_version, kind).await?;
                 if let Some((group, _)) = api_version.split_once('/').filter(|(group, _)| !group.is_empty()) {
                     resource = format!("{resource}.{group}");
                 }
@@ -208,9 +208,9 @@ impl Workload<'_> {
         let read = async || {
             let CrossVersionObjectReference { api_version, kind, name } = self.reference;
             let api_version = api_version.as_deref().unwrap_or_default();
-            let plural = self.hub.plural(api_version, kind).await?;
+            let (served, plural) = self.hub.resolve(api_version, kind).await?;
             let path =
-                api_path(api_version) + &encode_path(&["namespaces", self.namespace, &plural, name, "scale"]);
+                api_path(&served) + &encode_path(&["namespaces", self.namespace, &plural, name, "scale"]);
             let scale = self.hub.get(&path).await?;
             let text = scale["status"]["selector"].as_str().filter(|text| !text.is_empty());
             anyhow::Ok(text.context("its scale has no selector, which every autoscaler needs")?.parse()?)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::base::text::printable;
 use crate::cluster::http::Client;
 use crate::model::answer::{DETAILS_HEADER, status_message};
-use crate::model::query::Api;
+use crate::model::query::{Api, encode_path};
 
 /// The hub itself gives up after a minute.
 const TIMEOUT: Duration = Duration::from_secs(65);
@@ -68,14 +68,32 @@ impl Hub {
             .with_context(|| format!("the hub prefers a version of {} that is unknown here", api.group()))
     }
 
-    /// The plural of a kind, from the hub's discovery.
-    pub(super) async fn plural(&self, api_version: &str, kind: &str) -> anyhow::Result<String> {
+    /// A version in which the hub has a kind, and the kind's plural. Autoscalers go by the group and the kind alone, so
+    /// the version in `api_version` is ignored.
+    pub(super) async fn resolve(&self, api_version: &str, kind: &str) -> anyhow::Result<(String, String)> {
         let unknown = || format!("the hub has no kind {} in {}", printable(kind), printable(api_version));
-        let listed = self.get(&api_path(api_version)).await.with_context(unknown)?;
-        let entries =
-            listed["resources"].as_array().into_iter().flatten().filter(|entry| entry["kind"] == kind);
-        let mut names = entries.filter_map(|entry| entry["name"].as_str());
-        names.find(|name| !name.contains('/')).map(str::to_owned).with_context(unknown)
+        let versions = match api_version.split_once('/') {
+            Some(("", _)) | None => vec!["v1".to_owned()],
+            Some((group, _)) => {
+                let group = self.get(&encode_path(&["apis", group])).await.with_context(unknown)?;
+                let listed = group["versions"].as_array().into_iter().flatten();
+                listed.filter_map(|one| one["groupVersion"].as_str().map(str::to_owned)).collect()
+            }
+        };
+        let mut trouble = None;
+        for version in versions {
+            let listed = self.get(&api_path(&version)).await.unwrap_or_else(|error| {
+                trouble = Some(error);
+                Value::Null
+            });
+            let entries =
+                listed["resources"].as_array().into_iter().flatten().filter(|entry| entry["kind"] == kind);
+            let mut names = entries.filter_map(|entry| entry["name"].as_str());
+            if let Some(plural) = names.find(|name| !name.contains('/')) {
+                return Ok((version, plural.into()));
+            }
+        }
+        Err(trouble.map_or_else(|| anyhow!(unknown()), |error| error.context(unknown())))
     }
 }
 
@@ -83,6 +101,6 @@ impl Hub {
 pub(super) fn api_path(api_version: &str) -> String {
     match api_version.split_once('/') {
         Some(("", _)) | None => "/api/v1".into(),
-        Some((group, version)) => crate::model::query::encode_path(&["apis", group, version]),
+        Some((group, version)) => encode_path(&["apis", group, version]),
     }
 }

@@ -1,11 +1,15 @@
 //! A workload in one cluster, through its scale subresource.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use serde::{Deserialize, Serialize};
 
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection};
 use crate::model::answer::Failure;
-use crate::model::query::is_safe_segment;
+use crate::model::query::{encode_path, is_safe_segment};
+
+/// Each costs a call, and a member says how many there are.
+const MAX_VERSIONS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -89,8 +93,35 @@ impl Target {
         Collection::new(self.version(), Some(namespace), plural)
     }
 
-    /// For one that [`Self::is_possible`].
+    /// For one that [`Self::is_possible`]. As to the HPA controller, only the group and the kind matter, so a version
+    /// that the server has dropped is no obstacle.
     pub async fn find(&self, server: &ApiServer, namespace: &str) -> Result<Served, Failure> {
+        let mut served = self.find_in_version(server, namespace).await?;
+        if matches!(served, Served::Not) {
+            for api_version in self.other_versions(server).await? {
+                served = Self { api_version, ..self.clone() }.find_in_version(server, namespace).await?;
+                if !matches!(served, Served::Not) {
+                    break;
+                }
+            }
+        }
+        Ok(served)
+    }
+
+    /// Of its group, in the server's order of preference.
+    async fn other_versions(&self, server: &ApiServer) -> Result<Vec<String>, Failure> {
+        let mut versions = vec!["v1".to_owned()];
+        if !self.group().is_empty() {
+            let group: Option<APIGroup> = server.object(encode_path(&["apis", self.group()])).await?;
+            let listed = group.into_iter().flat_map(|group| group.versions).map(|one| one.version);
+            let listed = listed.filter(|version| is_safe_segment(version)).take(MAX_VERSIONS);
+            versions = listed.map(|version| format!("{}/{version}", self.group())).collect();
+        }
+        versions.retain(|version| version != self.version());
+        Ok(versions)
+    }
+
+    async fn find_in_version(&self, server: &ApiServer, namespace: &str) -> Result<Served, Failure> {
         let discovery: Option<Discovery> =
             server.object(self.collection(namespace, "").discovery_path()).await?;
         let resources = discovery.map(|discovery| discovery.resources).unwrap_or_default();

@@ -12,7 +12,7 @@ fn metrics() -> Value {
     json!([
         queue_metric(&json!({})),
         {"type": "Object", "object": {
-            "describedObject": {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "name": "front"},
+            "describedObject": {"apiVersion": "networking.k8s.io/v1beta1", "kind": "Ingress", "name": "front"},
             "metric": {"name": "latency", "selector": {"matchLabels": {"fleetmetrics.dev/merge": "max"}}},
             "target": {"type": "Value", "value": "1"}}},
         {"type": "Pods", "pods": {"metric": {"name": "rps"}, "target": average}},
@@ -68,7 +68,9 @@ async fn explain_shows_each_type_of_metric_and_its_traps_with_the_callers_rights
     );
     assert!(!sound.contains("Warning"), "{sound}");
 
-    hub.patch("hpa web", &json!({"spec": {"metrics": metrics()}})).await;
+    // The hub serves neither this version nor the Ingress's.
+    let target = json!({"apiVersion": "apps/v1beta2"});
+    hub.patch("hpa web", &json!({"spec": {"metrics": metrics(), "scaleTargetRef": target}})).await;
     let unregistered = run(&["explain", "hpa/web", &as_admin]).await.unwrap_err();
     assert_rows(
         &unregistered,

@@ -81,7 +81,9 @@ impl Cluster {
 
     async fn web_with_hpa(&self, replicas: u32) {
         self.kubectl(&format!("create deployment web --image=none --replicas={replicas}")).await;
-        let spec = json!({"scaleTargetRef": target(), "minReplicas": 4, "maxReplicas": 9});
+        let mut spec = json!({"scaleTargetRef": target(), "minReplicas": 4, "maxReplicas": 9});
+        // No cluster serves it any more, and HPAs that name it still work.
+        spec["scaleTargetRef"]["apiVersion"] = "apps/v1beta2".into();
         self.apply(&[json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"}, "spec": spec})]).await;
     }
 
