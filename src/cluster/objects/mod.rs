@@ -53,6 +53,13 @@ pub enum Written {
     Outdated,
 }
 
+/// What a pod has at a path.
+pub enum Visited<T> {
+    Page(T),
+    /// With its `Location` header.
+    Moved(StatusCode, String),
+}
+
 pub fn uri(path: String) -> Result<Uri, Failure> {
     Ok(Uri::try_from(path).map_err(|error| ClientError::Request(error.to_string()))?)
 }
@@ -115,13 +122,19 @@ impl ApiServer {
         path: String,
         (accept, limit): (&'static str, usize),
         parse: impl FnOnce(&[u8], Option<HeaderValue>) -> Result<T, &'static str> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<Visited<T>, Failure> {
         let reply = self.send(&request(path, accept, &self.via)?, limit.min(self.max_size)).await?;
+        if let Some(location) = reply.headers.get(header::LOCATION).filter(|_| reply.status.is_redirection())
+        {
+            let location = self.client.redact(&String::from_utf8_lossy(location.as_bytes()));
+            return Ok(Visited::Moved(reply.status, location));
+        }
         if reply.status != StatusCode::OK {
             return Err(Failure::new(Cause::Status, &format!("answered {}", reply.status)));
         }
         let content_type = reply.headers.get(header::CONTENT_TYPE).cloned();
-        Ok(reply.parse(&self.client, |body| parse(body, content_type).map_err(Failure::invalid)).await?.0)
+        let parse = |body: &[u8]| parse(body, content_type).map(Visited::Page).map_err(Failure::invalid);
+        Ok(reply.parse(&self.client, parse).await?.0)
     }
 
     /// The body of a PATCH is a JSON Patch.

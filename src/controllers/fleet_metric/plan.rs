@@ -10,8 +10,10 @@ use super::Permits;
 use super::schema::{FleetMetricSpec, ScrapeSource};
 use crate::cluster::objects::Key;
 use crate::controllers::common::selector::{LabelSelector, selector};
-use crate::controllers::fleet_metric::collect::{Average, Plan, SampleSource, Scrape, Served, Span, View};
-use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query, is_safe_segment};
+use crate::controllers::fleet_metric::collect::{
+    Average, Location, Plan, SampleSource, Scheme, Scrape, Served, Span, View,
+};
+use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query};
 
 use crate::base::{duration, label};
 
@@ -107,14 +109,19 @@ fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow:
     }
 }
 
-fn scrape(ScrapeSource { service, port, path, metric, rate }: ScrapeSource) -> anyhow::Result<Scrape> {
+fn scrape(
+    ScrapeSource { service, scheme, port, path, metric, rate }: ScrapeSource,
+) -> anyhow::Result<Scrape> {
     ensure!(label::is_namespace(&service), "scrape.service is no Service's name");
-    let stays_in_pod =
-        path.strip_prefix('/').is_some_and(|rest| rest.split_terminator('/').all(is_safe_segment));
-    ensure!(stays_in_pod, "scrape.path must be a plain path that begins with /");
+    let path = Location::parse(&path).context("scrape.path must be a plain path that begins with /")?;
+    let scheme = match scheme.as_deref() {
+        None | Some("http") => Scheme::Http,
+        Some("https") => Scheme::Https,
+        Some(_) => bail!("scrape.scheme must be http or https"),
+    };
     let port =
         u16::try_from(port).ok().filter(|port| *port > 0).context("scrape.port must be from 1 to 65535")?;
-    Ok(Scrape::Text { service, port, path, metric, rate })
+    Ok(Scrape::Text { service, scheme, port, path, metric, rate })
 }
 
 #[cfg(test)]

@@ -10,7 +10,9 @@ use crate::controllers::common::selector::{LabelSelector, no_reserved_keys};
 const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
 /// One segment of a path: no slash, percent sign or control character, and not only dots.
 const SEGMENT: &str = r"^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$";
-const PATH: &str = r"^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?$";
+const PATH: &str = r"^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?(\?[^\x00-\x1f\x7f]*)?$";
+/// A metric's name, which in Prometheus 3 may hold dots and more.
+const METRIC: &str = r#"^[^\x00-\x20\x7f{}"\\]+$"#;
 
 /// Samples one number across the fleet, and keeps a stable and a panic window of it.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -140,14 +142,18 @@ pub struct ScrapeSource {
     /// The Service in this namespace whose selector finds the pods.
     #[schemars(pattern(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"), length(max = 63))]
     pub service: String,
+    /// By default, http. The member's API server does not check a pod's certificate.
+    #[schemars(extend("enum" = ["http", "https"]))]
+    pub scheme: Option<String>,
     /// The port on the pods.
     #[schemars(range(min = 1, max = 65535))]
     pub port: i32,
+    /// It may have a query string.
     #[serde(default = "default_path")]
     #[schemars(pattern(PATH), length(min = 1, max = 512))]
     pub path: String,
     /// Its series are added up.
-    #[schemars(pattern(r"^[a-zA-Z_:][a-zA-Z0-9_:]*$"), length(max = 512))]
+    #[schemars(pattern(METRIC), length(max = 512))]
     pub metric: String,
     /// For a counter: take its increase per second.
     #[serde(default)]

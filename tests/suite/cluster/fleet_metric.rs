@@ -151,7 +151,7 @@ async fn a_fleet_metric_is_checked_resized_changed_and_deleted_and_its_crd_may_c
             "cannot stand here",
         ),
         (scrape("/../../secrets"), "spec.scrape.path"),
-        (scrape("/metrics?x=1"), "spec.scrape.path"),
+        (scrape("/..?x=1"), "spec.scrape.path"),
     ] {
         let object = fleet_metric("bad", &[&jobs_source(), &fields]).to_string();
         let refusal = hub.kubectl_with(&["create", "-f", "-"], &object).await.unwrap_err();

@@ -1,9 +1,10 @@
 //! What pods expose: Prometheus text, and the protobuf of Knative's queue-proxy. Errors never quote it.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use prost::Message;
+
+use super::line::{Line, Malformed};
 
 const MAX_SERIES: usize = 10_000;
 
@@ -12,21 +13,25 @@ const MAX_SERIES: usize = 10_000;
 pub(super) struct Series(HashMap<u64, f64>);
 
 impl Series {
-    /// Every line must be well formed, so that some other page is not taken for one that lacks the metric.
+    /// Every line must be well formed, so that some other page is not taken for one that lacks the metric. As in
+    /// Prometheus, of a series that is printed twice the first counts.
     pub fn parse(body: &[u8], metric: &str) -> Result<Self, &'static str> {
+        const MALFORMED: &str = "it is not Prometheus text";
         let (text, mut series) = (String::from_utf8_lossy(body), HashMap::new());
-        for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
-            let (name, labels, value) = split_sample(line).ok_or("it is not Prometheus text")?;
-            if name != metric {
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+        for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            let sample = Line::split(line).ok_or(MALFORMED)?;
+            let Some(id) = sample.id_in(metric).map_err(|Malformed| MALFORMED)? else { continue };
+            if series.contains_key(&id) {
                 continue;
             }
-            if !value.is_finite() {
+            if !sample.value.is_finite() {
                 return Err("the metric is NaN or infinite");
             }
             if series.len() == MAX_SERIES {
                 return Err("the metric has more than 10,000 series");
             }
-            *series.entry(BuildHasherDefault::<DefaultHasher>::new().hash_one(labels)).or_default() += value;
+            series.insert(id, sample.value);
         }
         Ok(Self(series))
     }
@@ -46,26 +51,6 @@ impl Series {
             earlier.0.get(key).map(|then| if then <= now { now - then } else { *now })
         };
         self.0.iter().filter_map(increase).sum()
-    }
-}
-
-fn split_sample(line: &str) -> Option<(&str, &str, f64)> {
-    let (name, rest) = line.split_at(line.find(|c: char| c == '{' || c.is_whitespace())?);
-    let rest = rest.trim_start();
-    let (labels, rest) = rest.split_at(if rest.starts_with('{') { labels_length(rest)? } else { 0 });
-    Some((name, labels, rest.split_whitespace().next()?.parse().ok()?))
-}
-
-/// Up to and including the closing brace, which may also stand inside a quoted value.
-fn labels_length(text: &str) -> Option<usize> {
-    let (mut bytes, mut is_quoted) = (text.bytes().enumerate(), false);
-    loop {
-        match bytes.next()? {
-            (_, b'\\') if is_quoted => _ = bytes.next(),
-            (_, b'"') => is_quoted = !is_quoted,
-            (place, b'}') if !is_quoted => return Some(place + 1),
-            _ => {}
-        }
     }
 }
 
@@ -102,6 +87,32 @@ mod tests {
         for bad in ["<html>sign in</html>", "hits NaN", "hits +Inf", "hits{a=\"1} 2", "hits"] {
             assert!(Series::parse(bad.as_bytes(), "hits").is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_series_counts_once_however_it_is_spelt() {
+        for page in [
+            "hits{a=\"1\"} 3\n{\"hits\",\"http.route\"=\"/\"} 4",
+            "hits 3\n{a=\"1\", \"hits\"} 4\n{\"hits.total\"} 9\n{a=\"hits\",\"other\"} 9",
+            "\u{feff}hits{a=\"1\"} 3\nhits{a=\"2\"} 4",
+            "\u{feff}# TYPE hits gauge\nhits 7 1700000000 # {trace=\"a\"} 1",
+            "hits{a=\"1\"} 3\nhits{a=\"2\"} 4\nhits{a=\"1\"} NaN",
+            "hits{a=\"1\",b=\"2\"} 7\n{\"hits\", \"b\" = \"2\", a=\"1\", c=\"\",} 9",
+            "hits 7\nhits{} 9",
+            "hits{a=\"1\",b=\"2\"} 3\nhits{a=\"1\\\",b=\\\"2\"} 4",
+        ] {
+            assert_eq!(series(page).total().to_string(), "7", "{page}");
+        }
+        for bad in ["hits{a=1} 2", "hits{a=\"1\" b} 2", "hits 3\rhits 4", "{a=\"1\"} 2", "{\"hits\",\"b\"} 2"]
+        {
+            assert!(Series::parse(bad.as_bytes(), "hits").is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_rate_does_not_depend_on_the_order_of_labels() {
+        let (earlier, now) = (series("hits{a=\"1\",b=\"2\"} 10"), series("hits{b=\"2\",a=\"1\"} 17"));
+        assert_eq!(now.increase_since(&earlier).to_string(), "7");
     }
 
     #[test]

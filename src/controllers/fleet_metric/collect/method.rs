@@ -115,8 +115,10 @@ impl<'a> Scraping<'a> {
 
 /// What a scrape's samples are remembered under. It has no `Via`, so no caller's query is equal to it.
 fn question(namespace: &str, scrape: &Scrape) -> Option<Question> {
-    let Scrape::Text { service, port, path, metric, rate } = scrape else { return None };
-    let name = format!("{service}:{}", Digest::of(format!("{port}\n{path}\n{metric}\n{rate}")).short(8));
+    let Scrape::Text { service, scheme, port, path, metric, rate } = scrape else { return None };
+    let (scheme, path) = (scheme.prefix(), path.url(""));
+    let name =
+        format!("{service}:{}", Digest::of(format!("{scheme}{port}\n{path}\n{metric}\n{rate}")).short(8));
     let query =
         Query::parse(Api::Custom, &["namespaces", namespace, "scrapes", &name, "sample"], &Params::default());
     Some(Question::for_adapter(&query.ok()?, Via::default()))

@@ -3,6 +3,8 @@
 mod collection;
 mod collectors;
 mod exposition;
+mod line;
+mod location;
 mod method;
 mod plan;
 mod pods;
@@ -13,4 +15,5 @@ mod window;
 
 pub use collection::{Progress, Snapshot};
 pub use collectors::{Collectors, Served};
-pub use plan::{Average, Plan, SampleSource, Scrape, Span, View};
+pub use location::Location;
+pub use plan::{Average, Plan, SampleSource, Scheme, Scrape, Span, View};

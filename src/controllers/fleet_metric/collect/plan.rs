@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Location;
 use crate::base::selector::Selector;
 use crate::fleet::Settings;
 use crate::model::merge::Terms;
@@ -35,9 +36,25 @@ pub enum SampleSource {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scrape {
     /// Prometheus text from the pods of a Service.
-    Text { service: String, port: u16, path: String, metric: String, rate: bool },
+    Text { service: String, scheme: Scheme, port: u16, path: Location, metric: String, rate: bool },
     /// Concurrency and requests per second, from the queue-proxies of a Knative revision.
     QueueProxy { revision: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+impl Scheme {
+    /// What stands before a pod's name in its proxy path.
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Self::Http => "",
+            Self::Https => "https:",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

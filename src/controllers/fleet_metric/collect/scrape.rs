@@ -5,18 +5,24 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use http::StatusCode;
 use tokio::time::Instant;
 
-use super::Scrape;
 use super::exposition::{Series, queue_proxy_stat};
+use super::location::split_query;
 use super::pods::{Pod, ready_pods, sample_size};
 use super::window::{Values, nanos_of};
-use crate::cluster::objects::{ApiServer, within};
-use crate::model::answer::Failure;
+use super::{Location, Scheme, Scrape};
+use crate::base::text::quoted;
+use crate::cluster::objects::{ApiServer, Visited, within};
+use crate::model::answer::{Cause, Failure};
 use crate::model::query::encode_path;
 
 /// What is asked for, and the most that is read.
 const TEXT: (&str, usize) = ("text/plain;version=0.0.4, */*;q=0.1", 8 << 20);
+/// Unless asked so, exporters put underscores in place of a name's dots.
+const UNESCAPED_TEXT: (&str, usize) = ("text/plain;version=1.0.0;escaping=allow-utf-8, */*;q=0.1", TEXT.1);
+const MAX_REDIRECTS: usize = 3;
 const STAT: (&str, usize) = ("application/protobuf", 4096);
 const QUEUE_PROXY_PORT: u16 = 9090;
 /// A rate takes two readings. Waiting this long for the second beats waiting a whole interval.
@@ -105,27 +111,31 @@ impl<'a> Scraper<'a> {
     }
 
     async fn read(&self, api: &ApiServer, pod: &Pod) -> Result<Page, Failure> {
-        let proxied = |port, path: &str| {
-            let id = format!("{}:{port}", pod.name);
-            let base = ["api", "v1", "namespaces", self.namespace, "pods", &id, "proxy"];
-            encode_path(&base.into_iter().chain(path.split('/').skip(1)).collect::<Vec<_>>())
+        let proxy = |scheme: Scheme, port| {
+            let id = format!("{}{}:{port}", scheme.prefix(), pod.name);
+            encode_path(&["api", "v1", "namespaces", self.namespace, "pods", &id, "proxy"])
         };
         match self.scrape {
-            Scrape::Text { port, path, metric, .. } => {
-                let metric = metric.clone();
-                let series =
-                    api.page(proxied(*port, path), TEXT, move |body, _| Series::parse(body, &metric)).await?;
+            Scrape::Text { scheme, port, path, metric, .. } => {
+                let series = read_text(api, &proxy(*scheme, *port), path.clone(), metric).await?;
                 Ok(Page::Text(Instant::now(), series))
             }
             Scrape::QueueProxy { .. } => {
-                let page = api.page(proxied(QUEUE_PROXY_PORT, "/metrics"), STAT, |body, content_type| {
-                    if content_type.is_none_or(|given| given != STAT.0) {
-                        Err("it is not protobuf")
-                    } else {
-                        queue_proxy_stat(body)
-                    }
-                });
-                page.await.map(Page::Stat)
+                let page = api.page(
+                    proxy(Scheme::Http, QUEUE_PROXY_PORT) + "/metrics",
+                    STAT,
+                    |body, content_type| {
+                        if content_type.is_none_or(|given| given != STAT.0) {
+                            Err("it is not protobuf")
+                        } else {
+                            queue_proxy_stat(body)
+                        }
+                    },
+                );
+                match page.await? {
+                    Visited::Page(values) => Ok(Page::Stat(values)),
+                    Visited::Moved(status, to) => Err(unfollowed(status, &to, "which no queue-proxy does")),
+                }
             }
         }
     }
@@ -146,6 +156,32 @@ impl<'a> Scraper<'a> {
         });
         values.collect()
     }
+}
+
+async fn read_text(api: &ApiServer, proxy: &str, mut at: Location, metric: &str) -> Result<Series, Failure> {
+    let is_classic = metric.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | ':'));
+    let (form, mut redirects) = (if is_classic { TEXT } else { UNESCAPED_TEXT }, 0);
+    loop {
+        let metric = metric.to_owned();
+        match api.page(at.url(proxy), form, move |body, _| Series::parse(body, &metric)).await? {
+            Visited::Page(series) => return Ok(series),
+            Visited::Moved(status, to) if redirects == MAX_REDIRECTS => {
+                return Err(unfollowed(status, &to, "after too many redirects"));
+            }
+            Visited::Moved(status, to) => {
+                at = at
+                    .redirected(&to, proxy)
+                    .ok_or_else(|| unfollowed(status, &to, "which is outside the pod"))?;
+                redirects += 1;
+            }
+        }
+    }
+}
+
+/// The location's query is left out, since a login page's holds secrets.
+fn unfollowed(status: StatusCode, location: &str, why: &str) -> Failure {
+    let location = quoted(split_query(location).0);
+    Failure::new(Cause::Status, &format!("answered {} with the location {location}, {why}", status.as_u16()))
 }
 
 fn identity(pod: &Pod) -> (String, String) {
