@@ -14,6 +14,9 @@ use super::ExecPlugin;
 use super::session::Credentials;
 use crate::base::file;
 
+/// How the TLS name in Teleport's kubeconfigs begins.
+const TELEPORT_NAME: &str = "kube-teleport-proxy-alpn.";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     pub server: Server,
@@ -103,9 +106,16 @@ impl Endpoint {
         (self.route(), &self.identity, &self.authorization)
     }
 
-    /// Equal for two endpoints that differ at most in who calls.
+    /// Equal for two endpoints that differ at most in who calls. To Teleport, the credentials also say which cluster.
     pub fn route(&self) -> impl std::hash::Hash + Eq + '_ {
-        (&self.server, &self.server_name, &self.proxy)
+        let is_teleport =
+            self.server_name.as_ref().is_some_and(|name| name.to_str().starts_with(TELEPORT_NAME));
+        (
+            &self.server,
+            &self.server_name,
+            &self.proxy,
+            is_teleport.then_some((&self.identity, &self.authorization)),
+        )
     }
 
     pub(super) fn plugin(&self) -> Option<&ExecPlugin> {

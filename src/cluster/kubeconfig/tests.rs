@@ -114,3 +114,14 @@ fn errors_name_the_cause_and_quote_no_secret() {
         assert!(message.contains(cause) && !message.contains("secret"), "{message}");
     }
 }
+
+#[test]
+fn two_users_of_a_server_share_a_route_unless_it_is_teleport() {
+    for (name, is_shared) in [("api.example.com", true), ("kube-teleport-proxy-alpn.example.com", false)] {
+        let [ann, bob] = ["ann", "bob"].map(|token| {
+            let cluster = serde_json::json!({"server": "https://example.com", "tls-server-name": name});
+            endpoint_of(&cluster, &serde_json::json!({"token": token})).unwrap()
+        });
+        assert_eq!(ann.route() == bob.route(), is_shared, "{name}");
+    }
+}
