@@ -2,4 +2,5 @@
 
 pub mod answer;
 pub mod merge;
+pub mod promql;
 pub mod query;

@@ -1,0 +1,99 @@
+//! PromQL as a source: confining an expression to one namespace, and reading Prometheus's reply.
+//!
+//! What is sent is printed from the tree that was confined, and is never the text that a tenant wrote.
+
+mod confine;
+mod parse;
+mod place;
+mod reply;
+mod service;
+mod token;
+
+use std::fmt;
+use std::str::FromStr;
+
+use promql_parser::parser::value::ValueType;
+
+pub use reply::{error_message, sample};
+pub use service::PrometheusService;
+
+use crate::base::text::printable;
+use confine::Confiner;
+
+/// In bytes. The CRD has the same bound.
+pub const MAX_LENGTH: usize = 4096;
+/// Parsing recurses, and this bounds how deep.
+const MAX_TOKENS: usize = 1024;
+
+/// An expression that can read only the series of one namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Confined(String);
+
+/// The label that holds a series' namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamespaceLabel(String);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(String);
+
+impl Confined {
+    pub fn new(text: &str, label: &NamespaceLabel, namespace: &str) -> Result<Self, Refused> {
+        let tokens = token::split(text);
+        if text.len() > MAX_LENGTH || tokens.len() > MAX_TOKENS {
+            return Err(Refused(format!("it is longer than {MAX_LENGTH} bytes or {MAX_TOKENS} tokens")));
+        }
+        let confiner = Confiner { label: &label.0, namespace };
+        let confine = |text: &str| {
+            let mut tree = parse::parse(text)?;
+            confiner.confine(&mut tree).map_err(parse::Fault::Forbidden)?;
+            Ok(tree)
+        };
+        let tree = confine(text).map_err(|fault| {
+            let place = place::find(text, &fault, |part| confine(part).err());
+            Refused(format!("{place}: {}", printable(&fault.to_string())))
+        })?;
+        if let kind @ (ValueType::Matrix | ValueType::String) = tree.value_type() {
+            return Err(Refused(format!(
+                "its result is a {kind}, and must be an instant vector or a scalar"
+            )));
+        }
+        // The printer is no part of what we trust: its text must give the same tree, in which nothing is left to confine.
+        let printed = tree.to_string();
+        let is_faithful = parse::parse(&printed)
+            .is_ok_and(|mut again| confiner.confine(&mut again) == Ok(0) && again == tree);
+        if !is_faithful {
+            return Err(Refused("it cannot be confined to a namespace without changing its meaning".into()));
+        }
+        Ok(Self(printed))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for NamespaceLabel {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
+        if is_plain
+            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && !name.starts_with("__")
+        {
+            Ok(Self(name.into()))
+        } else {
+            Err("not a label's name")
+        }
+    }
+}
+
+impl fmt::Display for Confined {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,75 @@
+//! The reply to an instant query.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use crate::model::answer::Failure;
+
+/// Prometheus's remarks on the expression. Any other warning may say that data is missing.
+const REMARKS: [&str; 2] = ["PromQL warning", "PromQL info"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply<'a> {
+    status: String,
+    #[serde(borrow)]
+    data: Option<Data<'a>>,
+    error: Option<String>,
+    warnings: Option<Vec<String>>,
+    /// VictoriaMetrics's.
+    is_partial: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    result_type: String,
+    #[serde(borrow)]
+    result: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Series {
+    /// A native histogram has none.
+    value: Option<Point>,
+}
+
+#[derive(Deserialize)]
+struct Point(IgnoredAny, String);
+
+/// The sum of a vector, or a scalar. `None` for an empty vector.
+pub fn sample(body: &[u8]) -> Result<Option<f64>, Failure> {
+    let reply: Reply<'_> = serde_json::from_slice(body).map_err(Failure::invalid)?;
+    let Some(Data { result_type, result }) = reply.data.filter(|_| reply.status == "success") else {
+        return Err(Failure::invalid(reply.error.as_deref().unwrap_or("it is no result of a query")));
+    };
+    let mut warnings = reply.warnings.iter().flatten();
+    if let Some(warning) = warnings.find(|text| !REMARKS.iter().any(|remark| text.starts_with(remark))) {
+        return Err(Failure::invalid(format_args!("it may be partial: {warning}")));
+    }
+    if reply.is_partial == Some(true) {
+        return Err(Failure::invalid("it is partial"));
+    }
+    let series: Option<Vec<Series>> = match result_type.as_str() {
+        "vector" => serde_json::from_str(result.get()),
+        "scalar" => serde_json::from_str(result.get()).map(|point| Some(vec![Series { value: Some(point) }])),
+        _ => return Err(Failure::invalid("its result is neither a vector nor a scalar")),
+    }
+    .map_err(Failure::invalid)?;
+    series.into_iter().flatten().try_fold(None, |sum, series| Ok(Some(sum.unwrap_or(0.0) + series.number()?)))
+}
+
+impl Series {
+    fn number(self) -> Result<f64, Failure> {
+        let Point(_, text) =
+            self.value.ok_or_else(|| Failure::invalid("a series is a histogram, not a number"))?;
+        let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+        number.ok_or_else(|| Failure::invalid(format_args!("the expression's value is {text}")))
+    }
+}
+
+/// What Prometheus says in a reply that is no 200.
+pub fn error_message(body: &[u8]) -> Option<String> {
+    serde_json::from_slice::<Reply<'_>>(body).ok()?.error
+}

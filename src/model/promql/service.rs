@@ -1,0 +1,48 @@
+//! Where a member's Prometheus is.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::Confined;
+use crate::base::label;
+use crate::model::query::{encode_path, is_safe_segment};
+
+/// `[https:]NAMESPACE/NAME:PORT[/PREFIX]`, as the path of its API below an API server's service proxy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PrometheusService(String);
+
+impl FromStr for PrometheusService {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "write [https:]NAMESPACE/NAME:PORT[/PREFIX], such as monitoring/prometheus:9090";
+        let text = text.trim();
+        let (scheme, text) = text.strip_prefix("https:").map_or(("", text), |rest| ("https:", rest));
+        let segments: Vec<_> = text.split_terminator('/').collect();
+        let [namespace, service, prefix @ ..] = &segments[..] else { return Err(FORM) };
+        let (name, port) = service.split_once(':').ok_or(FORM)?;
+        let is_plain = |segment: &&str| is_safe_segment(segment) && !segment.contains(['?', '#', ' ']);
+        if ![namespace, name, port].into_iter().all(label::is_namespace) || !prefix.iter().all(is_plain) {
+            return Err(FORM);
+        }
+        let proxy =
+            ["api", "v1", "namespaces", namespace, "services", &format!("{scheme}{service}"), "proxy"];
+        Ok(Self(encode_path(&[&proxy, prefix].concat())))
+    }
+}
+
+impl PrometheusService {
+    /// For a GET, since the right to POST would also reach the administrative API. With `timeout` it stops working when
+    /// we stop waiting, and the last two make Thanos and VictoriaMetrics fail rather than leave data out.
+    pub fn url(&self, expression: &Confined, timeout: Duration) -> String {
+        let timeout = timeout.as_secs_f64().to_string();
+        let params = [
+            ("query", expression.as_str()),
+            ("timeout", &timeout),
+            ("partial_response", "false"),
+            ("deny_partial_response", "1"),
+        ];
+        let params = form_urlencoded::Serializer::new(String::new()).extend_pairs(params).finish();
+        format!("{}/api/v1/query?{params}", self.0)
+    }
+}
