@@ -31,6 +31,7 @@ pub struct Registry {
     entries: BTreeMap<Arc<str>, Entry>,
     refused: Vec<Refusal>,
     unloaded: Vec<Unloaded>,
+    excluded: Vec<Arc<MemberSpec>>,
     refreshers: JoinSet<()>,
     meter: Arc<Meter>,
     /// Told when a member's facts change.
@@ -54,6 +55,7 @@ impl Registry {
             entries: BTreeMap::new(),
             refused: Vec::new(),
             unloaded: Vec::new(),
+            excluded: Vec::new(),
             refreshers: JoinSet::new(),
             meter: meters.of("member-refresh").into(),
             changes: Arc::clone(&changes),
@@ -95,7 +97,10 @@ impl Registry {
     }
 
     fn admit(&mut self, inventory: &Inventory) {
-        let (admitted, refused) = self.assign_names(&inventory.members);
+        let (excluded, members): (Vec<_>, Vec<_>) =
+            inventory.members.iter().cloned().partition(|spec| spec.is_excluded());
+        self.excluded = excluded;
+        let (admitted, refused) = self.assign_names(&members);
         for Refusal { spec, failure, .. } in refused.iter().filter(|refusal| !self.refused.contains(refusal))
         {
             warn!(member = %spec.name, cause = %failure, "an entry is refused");
@@ -209,6 +214,7 @@ impl Registry {
             clusters,
             unloaded: self.unloaded.clone(),
             refused: self.refused.clone(),
+            excluded: self.excluded.clone(),
         };
         self.fleet.roster.send_replace(Arc::new(roster));
     }

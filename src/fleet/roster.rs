@@ -21,6 +21,8 @@ pub struct Roster {
     pub clusters: Vec<Cluster>,
     pub unloaded: Vec<Unloaded>,
     pub refused: Vec<Refusal>,
+    /// They are neither called nor missed, even by name, and take no name from a member.
+    pub excluded: Vec<Arc<MemberSpec>>,
 }
 
 /// What counts once in an answer.
@@ -100,7 +102,7 @@ impl Roster {
         let mut unknown: BTreeSet<_> = filter.named().collect();
         if !unknown.is_empty() {
             let unloaded = self.unloaded.iter().map(|source| &source.name);
-            for name in self.entries().map(|entry| &entry.spec.name).chain(unloaded) {
+            for name in self.names().chain(unloaded) {
                 unknown.remove(&**name);
             }
         }
@@ -110,7 +112,11 @@ impl Roster {
     }
 
     fn may_want_unknown(&self, filter: &MemberFilter) -> bool {
-        filter.may_want_unknown(|name| self.entries().any(|entry| *entry.spec.name == *name))
+        filter.may_want_unknown(|name| self.names().any(|known| **known == *name))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.entries().map(|entry| &entry.spec).chain(&self.excluded).map(|spec| &spec.name)
     }
 }
 

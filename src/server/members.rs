@@ -1,6 +1,6 @@
 //! `kubectl get fleetmembers`: how this replica sees each entry of the member list. It shows no credentials.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use axum::response::Response;
 use http::{StatusCode, header};
@@ -11,6 +11,7 @@ use super::admitted::Admitted;
 use super::table::TableRequest;
 use super::{ApiError, JSON, reply};
 
+use crate::base::digest::Digest;
 use crate::base::duration;
 use crate::base::table::{Column, Row, Table};
 use crate::base::text::quoted;
@@ -79,6 +80,7 @@ enum State {
     Failed,
     Pending,
     Duplicate,
+    Excluded,
     #[default]
     Refused,
 }
@@ -115,6 +117,9 @@ pub(super) fn serve(
         .map(FleetMember::refused)
         .chain(roster.unloaded.iter().map(FleetMember::unloaded));
     let mut members: Vec<_> = entries.chain(others).collect();
+    let mut names: HashSet<_> = members.iter().map(|member| member.metadata.name.clone()).collect();
+    let excluded = roster.excluded.iter();
+    members.extend(excluded.map(|spec| FleetMember::excluded(spec, names.insert(spec.name.to_string()))));
     for member in &mut members {
         member.status.sharing = sharing.name();
     }
@@ -212,6 +217,16 @@ impl FleetMember {
     fn refused(Refusal { spec, name, failure, .. }: &Refusal) -> Self {
         let mut member = Self::listed(spec);
         (member.metadata.name, member.status.reason) = (name.to_string(), Some(failure.to_string()));
+        member
+    }
+
+    fn excluded(spec: &MemberSpec, is_name_free: bool) -> Self {
+        let mut member = Self::listed(spec);
+        if !is_name_free {
+            member.metadata.name = format!("{}.excluded-{}", spec.name, Digest::of(&spec.origin).short(4));
+        }
+        member.status.state = State::Excluded;
+        member.status.reason = Some("it is marked as excluded, so it is neither asked nor missed".into());
         member
     }
 

@@ -236,3 +236,39 @@ async fn hubs_in_a_ring_count_each_cluster_once() {
     first.until_whole(JOBS, "75").await;
     second.get(JOBS).await.assert_whole("75");
 }
+
+#[tokio::test]
+async fn a_member_that_is_not_chosen_is_neither_called_nor_missed() {
+    let lab = Lab::new();
+    let members = ["1", "2", "4"].map(|value| lab.member(queue(value)));
+    let entry = |name, place: usize, env: &str, exclude: bool| {
+        extended(lab.context(name, &members[place]), &json!({"labels": {"env": env}, "exclude": exclude}))
+    };
+    let mut contexts = vec![
+        entry("east", 0, "prod", false),
+        entry("west", 1, "prod", false),
+        entry("test", 2, "test", false),
+    ];
+    // One that is excluded may be broken, and may have a member's name.
+    contexts.push(extended(
+        lab.pki.context("old", "ftp://old"),
+        &json!({"name": "east", "labels": {"env": "prod"}, "exclude": true}),
+    ));
+    let server = lab.serve(&contexts, &["--member-selector=env=prod", "--expect=all"]).await;
+    server.get(JOBS).await.assert_whole("3");
+    assert!(members[2].seen("").is_empty() && !server.log().contains("member east"));
+
+    contexts[1] = entry("west", 1, "prod", true);
+    let flag = lab.set_members(&contexts);
+    server.until_whole(JOBS, "1").await;
+    server.get(&jobs("fleetmetrics.dev/member in (east,west)")).await.assert_whole("1");
+    server
+        .get(&jobs("fleetmetrics.dev/member in (east,test)"))
+        .await
+        .assert_warned("1", &["no member has this name"]);
+    let listed = server.get(FLEET_MEMBERS).await.items();
+    let states: Vec<_> = listed.iter().map(|member| member["status"]["state"].as_str().unwrap()).collect();
+    assert_eq!(states, ["Ready", "Excluded", "Excluded"]);
+    let shown = crate::support::run(&["query", "services/jobs", "queue_depth", &flag]).await.unwrap();
+    crate::support::assert_rows(&shown, &["jobs sum 5", "Note: excluded: west, east"]);
+}

@@ -11,10 +11,11 @@ use tracing::warn;
 use super::access::Hub;
 use crate::base::label;
 use crate::base::selector::Selector;
+use crate::cluster::http::{Endpoint, Material, Server, Trust};
 use crate::cluster::kubeconfig::Guard;
 use crate::fleet::inventory::hub::{
-    ArgoCd, ClusterApi, ClusterProfiles, Follower, InSecrets, Karmada, KubeconfigSecrets, MemberSource,
-    Providers,
+    ArgoCd, ClusterApi, ClusterProfiles, ClusterProxy, Follower, InSecrets, Karmada, KubeconfigSecrets,
+    MemberSource, Ocm, Providers,
 };
 use crate::fleet::inventory::{Files, Inventory, Parts};
 use crate::runtime::tasks::Tasks;
@@ -26,6 +27,7 @@ enum Kind {
     Argocd,
     Secrets,
     ClusterProfile,
+    Ocm,
 }
 
 #[derive(clap::Args)]
@@ -38,6 +40,9 @@ pub(super) struct Flags {
     /// An inventory on the hub to take members from; repeatable
     #[arg(long, value_name = "KIND", value_enum, value_delimiter = ',')]
     member_source: Vec<Kind>,
+    /// Only entries whose labels match are members, from files and every source [default: all]
+    #[arg(long, value_name = "SELECTOR")]
+    member_selector: Option<Selector>,
     /// Where the Secret and ClusterProfile sources look; repeatable [default: the pod's, else that of the hub's context]
     #[arg(long, value_name = "NS", value_delimiter = ',', value_parser = namespace)]
     member_namespace: Vec<String>,
@@ -50,6 +55,19 @@ pub(super) struct Flags {
     /// The plugins that get credentials for ClusterProfiles, as JSON
     #[arg(long, value_name = "PATH")]
     clusterprofile_provider_file: Option<PathBuf>,
+    /// The user server of Open Cluster Management's cluster-proxy [default: members are dialled directly]
+    #[arg(long, value_name = "URL")]
+    ocm_proxy_url: Option<String>,
+    /// The CA of that server; reloaded on change [default: the system's roots]
+    #[arg(long, value_name = "PATH")]
+    ocm_proxy_ca_file: Option<PathBuf>,
+    /// The ManagedServiceAccount whose token is used in each ManagedCluster
+    #[arg(long, value_name = "NAME", default_value = "fleet-metrics", value_parser = account)]
+    ocm_service_account: String,
+}
+
+fn account(name: &str) -> Result<String, &'static str> {
+    name.split('.').all(label::is_namespace).then(|| name.to_owned()).ok_or("not an account's name")
 }
 
 fn namespace(name: &str) -> Result<String, &'static str> {
@@ -60,6 +78,7 @@ fn namespace(name: &str) -> Result<String, &'static str> {
 pub(super) struct Opened {
     files: Files,
     providers: Arc<Providers>,
+    cluster_proxy: Option<ClusterProxy>,
 }
 
 impl Flags {
@@ -80,7 +99,22 @@ impl Flags {
         if files.inventory().members.is_empty() && self.member_source.is_empty() {
             warn!("there are no members: --member-kubeconfig and --member-source add them");
         }
-        Ok(Opened { files, providers: providers.into() })
+        Ok(Opened { files, providers: providers.into(), cluster_proxy: self.cluster_proxy()? })
+    }
+
+    fn cluster_proxy(&self) -> anyhow::Result<Option<ClusterProxy>> {
+        let authority = self.ocm_proxy_ca_file.clone().map(Material::File);
+        let Some(url) = &self.ocm_proxy_url else {
+            ensure!(authority.is_none(), "--ocm-proxy-ca-file needs --ocm-proxy-url");
+            return Ok(None);
+        };
+        ensure!(self.member_source.contains(&Kind::Ocm), "--ocm-proxy-url needs --member-source=ocm");
+        let server: Server = url.parse().context("--ocm-proxy-url")?;
+        ensure!(server.is_tls(), "--ocm-proxy-url must be https, since members' tokens are sent to it");
+        let trust = authority.map_or(Trust::SystemRoots, Trust::Authority);
+        let endpoint = Endpoint { trust: trust.clone(), ..Endpoint::anonymous(server.clone()) };
+        endpoint.check().context("--ocm-proxy-ca-file")?;
+        Ok(Some(ClusterProxy { server, trust }))
     }
 
     /// Files come first, and then sources in a fixed order, which settles a tie for a name.
@@ -90,13 +124,18 @@ impl Flags {
         hub: Option<&Hub>,
         tasks: &mut Tasks,
     ) -> anyhow::Result<watch::Receiver<Inventory>> {
-        let mut started = Started { parts: Parts::default(), tasks };
+        let mut started =
+            Started { parts: Parts::new(self.member_selector.clone().unwrap_or_default()), tasks };
         started.tasks.spawn_singleton("member-files", opened.files.publishing_to(started.parts.add()));
         for kind in self.member_source.iter().collect::<BTreeSet<_>>() {
             let Hub { server, namespace: own, .. } =
                 hub.context("--member-source needs a hub: pass --kubeconfig")?;
             if *kind == Kind::Karmada {
                 started.follow(Karmada::new(server), None);
+            }
+            if *kind == Kind::Ocm {
+                started
+                    .follow(Ocm::new(opened.cluster_proxy.clone(), &self.ocm_service_account, server), None);
             }
             let given = self.member_namespace.iter();
             for namespace in
@@ -105,11 +144,12 @@ impl Flags {
                 let (guard, place) =
                     (Guard { commands: self.allow_exec_plugin.clone() }, Some(namespace.as_str()));
                 match kind {
-                    Kind::Karmada => {}
-                    Kind::ClusterApi => {
-                        started.follow(InSecrets::new(ClusterApi(guard), server, namespace), place);
+                    Kind::Karmada | Kind::Ocm => {}
+                    Kind::ClusterApi => started.follow(ClusterApi::new(guard, server, namespace), place),
+                    Kind::Argocd => {
+                        let format = ArgoCd { guard, hub_trust: server.client.endpoint().trust.clone() };
+                        started.follow(InSecrets::new(format, server, namespace), place);
                     }
-                    Kind::Argocd => started.follow(InSecrets::new(ArgoCd(guard), server, namespace), place),
                     Kind::Secrets => {
                         let format =
                             KubeconfigSecrets { selector: self.member_secret_selector.to_string(), guard };

@@ -94,7 +94,7 @@ impl Root {
             Scan::File(bytes) => {
                 let members = parse(bytes, path)?;
                 if let Some(MemberSpec { name, endpoint: Err(failure), .. }) = members.first()
-                    && members.iter().all(|member| member.endpoint.is_err())
+                    && members.iter().all(|member| member.endpoint.is_err() && !member.is_excluded())
                 {
                     bail!("member {name}: {failure}");
                 }
@@ -188,11 +188,12 @@ impl MemberFile {
             self.members.drain(..).map(|member| (member.origin.clone(), member)).collect();
         let mut problems = Vec::new();
         for member in members {
-            problems.extend(
-                member.endpoint.as_ref().err().map(|failure| format!("member {}: {failure}", member.name)),
-            );
-            let is_kept =
-                |old: &&Arc<MemberSpec>| ***old == member || old.endpoint.is_ok() && member.endpoint.is_err();
+            let failure = member.endpoint.as_ref().err().filter(|_| !member.is_excluded());
+            problems.extend(failure.map(|failure| format!("member {}: {failure}", member.name)));
+            let is_kept = |old: &&Arc<MemberSpec>| {
+                let has_gone_bad = old.endpoint.is_ok() && member.endpoint.is_err();
+                ***old == member || has_gone_bad && old.is_excluded() == member.is_excluded()
+            };
             self.members
                 .push(previous.get(&member.origin).filter(is_kept).cloned().unwrap_or_else(|| member.into()));
         }

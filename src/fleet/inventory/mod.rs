@@ -1,5 +1,6 @@
 //! Where members come from. A source turns what it reads into [`MemberSpec`]s, and knows nothing of their use.
 
+mod choice;
 mod files;
 pub mod hub;
 mod parts;
@@ -16,7 +17,7 @@ use crate::model::answer::Failure;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
-    /// In the sources' order, which settles a tie for a name.
+    /// In the sources' order, which settles a tie for a name. Excluded entries are among them.
     pub members: Vec<Arc<MemberSpec>>,
     pub unloaded: Vec<Unloaded>,
     /// A source has not had its first try yet.

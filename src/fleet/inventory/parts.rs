@@ -5,10 +5,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Inventory;
+use super::choice::chosen;
+use super::{Inventory, MemberSpec};
+use crate::base::selector::Selector;
 
 #[derive(Clone, Default)]
 pub struct Parts {
+    selector: Arc<Selector>,
     parts: Arc<Mutex<Vec<Inventory>>>,
     whole: watch::Sender<Inventory>,
 }
@@ -20,6 +23,11 @@ pub struct Part {
 }
 
 impl Parts {
+    /// The whole has only the entries that `selector` chooses.
+    pub fn new(selector: Selector) -> Self {
+        Self { selector: selector.into(), ..Self::default() }
+    }
+
     /// The whole is loading until this part has been published.
     pub fn add(&self) -> Part {
         let mut parts = self.parts.lock();
@@ -34,7 +42,13 @@ impl Parts {
 }
 
 impl Part {
-    pub fn publish(&self, inventory: Inventory) {
+    pub(super) fn would_ask(&self, spec: &Arc<MemberSpec>) -> bool {
+        !spec.is_excluded() && chosen(spec, &self.all.selector).is_some()
+    }
+
+    pub fn publish(&self, mut inventory: Inventory) {
+        inventory.members =
+            inventory.members.iter().filter_map(|spec| chosen(spec, &self.all.selector)).collect();
         let mut parts = self.all.parts.lock();
         if parts[self.place] != inventory {
             parts[self.place] = inventory;

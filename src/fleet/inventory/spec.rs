@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
+use serde_json::json;
 
 use super::hub::{Karmada, MemberSource};
 use crate::base::digest::Digest;
@@ -14,9 +15,11 @@ use crate::base::text::{printable, quoted};
 use crate::cluster::http::{Endpoint, Server};
 use crate::cluster::kubeconfig::{Context, Node};
 use crate::model::answer::{Cause, Failure};
+use crate::model::promql::PrometheusService;
 
 pub(super) const EXTENSION: &str = "fleetmetrics.dev";
-const EXTENSION_KEYS: [&str; 4] = ["name", "labels", "metrics", "distinct"];
+const EXTENSION_KEYS: [&str; 6] = ["name", "labels", "metrics", "distinct", "exclude", "prometheus"];
+pub(super) const EXCLUDE_MARK: &str = "fleetmetrics.dev/exclude";
 const NAME_HASH_BYTES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +41,12 @@ pub struct MemberSpec {
     pub is_set_aside: bool,
     /// Its extension is broken, so its name and labels may not be the ones that were meant.
     pub is_misdescribed: bool,
+    /// Why it may have more labels than these.
+    pub(super) unread_labels: Option<Arc<str>>,
+    /// Whether it is marked as no member, or why its mark says neither.
+    pub(super) exclusion: Result<bool, String>,
+    /// In place of `--prometheus-service`. One that is malformed fails only PromQL.
+    pub prometheus: Option<Result<PrometheusService, Failure>>,
     /// An entry that cannot be used still stands for a cluster, which is then missing from answers.
     pub endpoint: Result<Arc<Endpoint>, Failure>,
 }
@@ -55,6 +64,9 @@ impl MemberSpec {
             distinct: false,
             is_set_aside: false,
             is_misdescribed: false,
+            unread_labels: None,
+            exclusion: Ok(false),
+            prometheus: None,
             endpoint: Err(unusable(&anyhow!("not read yet"))),
         }
     }
@@ -75,14 +87,36 @@ impl MemberSpec {
 
     /// It reads any files that the endpoint names.
     pub(super) fn with_endpoint(self, endpoint: anyhow::Result<Endpoint>) -> Self {
+        let endpoint = self.exclusion.clone().map_err(anyhow::Error::msg).and(endpoint);
         let checked = endpoint.and_then(|endpoint| endpoint.check().map(|()| Arc::new(endpoint)));
         Self { endpoint: checked.map_err(|error| unusable(&error)), ..self }
+    }
+
+    /// Takes a value of [`EXCLUDE_MARK`]. Of several, one that is true is enough.
+    pub(super) fn mark(&mut self, value: Option<&String>) {
+        if self.exclusion != Ok(true) {
+            match Node::new(&json!({EXCLUDE_MARK: value})).flag(EXCLUDE_MARK) {
+                Ok(false) => {}
+                marked => self.exclusion = marked.map_err(|error| error.to_string()),
+            }
+        }
+    }
+
+    pub(super) fn set_prometheus(&mut self, service: Option<&String>) {
+        let parse = |text: &String| {
+            let malformed = |why| format!("its Prometheus cannot be {}: {why}", quoted(text));
+            text.parse().map_err(|why| Failure::new(Cause::Configuration, &malformed(why)))
+        };
+        self.prometheus = service.filter(|text| !text.is_empty()).map(parse).or(self.prometheus.take());
     }
 
     fn extend(&mut self, extension: Node<'_>) -> anyhow::Result<()> {
         ensure!(!extension.is_set() || extension.value().is_object(), "must be a map");
         if let Some(name) = extension.text("name")? {
             self.name = member_name(&name);
+        }
+        if extension.flag("exclude")? {
+            self.exclusion = Ok(true);
         }
         // A misspelt `metrics` would otherwise have two providers both counted.
         if let Some(key) = extension.keys().find(|key| !EXTENSION_KEYS.contains(key)) {
@@ -94,6 +128,8 @@ impl MemberSpec {
             ensure!(label::is_key(key) && label::is_value(&value), "the label {} is invalid", quoted(key));
             self.labels.insert(key.to_owned(), value);
         }
+        self.mark(labels.text(EXCLUDE_MARK)?.as_ref());
+        self.set_prometheus(extension.text("prometheus")?.as_ref());
         let patterns = extension.texts("metrics")?.into_iter().map(|text| text.parse());
         self.distinct = extension.flag("distinct")?;
         self.metrics = patterns.collect::<Result<_, String>>().map_err(anyhow::Error::msg)?;
@@ -102,6 +138,10 @@ impl MemberSpec {
 
     pub fn server(&self) -> Option<&Server> {
         self.endpoint.as_ref().ok().map(|endpoint| &endpoint.server)
+    }
+
+    pub fn is_excluded(&self) -> bool {
+        self.exclusion == Ok(true)
     }
 
     pub fn is_karmadas(&self) -> bool {

@@ -138,7 +138,7 @@ fn fleet_members() -> Description {
         ("origin", about("Where in that source.")),
         ("server", text()),
         ("clusterUID", about("That of its kube-system namespace.")),
-        ("state", about("Ready, Degraded, Failed, Pending, Duplicate or Refused.")),
+        ("state", about("Ready, Degraded, Failed, Pending, Duplicate, Excluded or Refused.")),
         ("reason", about("Why it is not Ready.")),
         ("duplicateOf", about("The name under which its cluster counts.")),
         ("apis", array(&api)),

@@ -3,15 +3,50 @@
 use anyhow::{Context, anyhow};
 use serde_json::{Value, json};
 
+use super::go_json::{ANY, Fields};
 use super::secrets::{Format, Secret};
-use crate::cluster::http::Endpoint;
+use crate::cluster::http::{Endpoint, Trust};
 use crate::cluster::kubeconfig::{self, EXEC_EXTENSION, Guard, Node};
 use crate::cluster::objects::Collection;
 use crate::fleet::inventory::{MemberSpec, member_name};
 
 const OWN_CLUSTER: &str = "https://kubernetes.default.svc";
 
-pub struct ArgoCd(pub Guard);
+const CONFIG: Fields = Fields(&[
+    ("username", ANY),
+    ("password", ANY),
+    ("bearerToken", ANY),
+    ("proxyUrl", ANY),
+    (
+        "tlsClientConfig",
+        Fields(&[
+            ("insecure", ANY),
+            ("serverName", ANY),
+            ("caData", ANY),
+            ("certData", ANY),
+            ("keyData", ANY),
+        ]),
+    ),
+    ("awsAuthConfig", Fields(&[("clusterName", ANY), ("roleARN", ANY), ("profile", ANY)])),
+    (
+        "execProviderConfig",
+        Fields(&[
+            ("command", ANY),
+            ("args", ANY),
+            ("env", ANY),
+            ("apiVersion", ANY),
+            ("installHint", ANY),
+            ("provideClusterInfo", ANY),
+            ("config", ANY),
+        ]),
+    ),
+]);
+
+pub struct ArgoCd {
+    pub guard: Guard,
+    /// How we check the hub, which is Argo CD's own cluster.
+    pub hub_trust: Trust,
+}
 
 /// To Argo CD, that URL with no credentials means its own identity. A Secret may not borrow ours.
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +82,8 @@ impl ArgoCd {
         let config = match secret.bytes("config").unwrap_or_default().trim_ascii() {
             b"" => Value::Null,
             // serde's message could quote a token.
-            text => serde_json::from_slice(text)
+            text => CONFIG
+                .read(text)
                 .ok()
                 .filter(Value::is_object)
                 .ok_or_else(|| anyhow!("config is no JSON object"))?,
@@ -63,9 +99,8 @@ impl ArgoCd {
             }
         }
 
-        if server.trim_end_matches('/') == OWN_CLUSTER
-            && user.as_object().into_iter().flatten().all(|(_, v)| v.is_null() || v == "")
-        {
+        let is_own = server.trim_end_matches('/') == OWN_CLUSTER;
+        if is_own && user.as_object().into_iter().flatten().all(|(_, v)| v.is_null() || v == "") {
             return Err(OwnCluster.into());
         }
         let cluster = json!({
@@ -76,8 +111,12 @@ impl ArgoCd {
             "proxy-url": config["proxyUrl"],
             "extensions": [{"name": EXEC_EXTENSION, "extension": config["execProviderConfig"]["config"]}],
         });
-        self.0.check(Node::new(&user))?;
-        kubeconfig::endpoint_of(&cluster, &user).context("config")
+        self.guard.check(Node::new(&user))?;
+        let mut endpoint = kubeconfig::endpoint_of(&cluster, &user).context("config")?;
+        if is_own && endpoint.trust == Trust::SystemRoots && matches!(self.hub_trust, Trust::Authority(_)) {
+            endpoint.trust = self.hub_trust.clone();
+        }
+        Ok(endpoint)
     }
 }
 
@@ -101,4 +140,42 @@ fn plugin(config: Node<'_>) -> anyhow::Result<Value> {
         exec["env"] = env.keys().map(|name| json!({"name": name, "value": env.value()[name]})).collect();
     }
     Ok(exec)
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    use super::*;
+    use crate::cluster::http::{Authorization, Material};
+
+    fn endpoint(server: &str, config: &Value) -> Endpoint {
+        let data = json!({"server": BASE64_STANDARD.encode(server), "config": BASE64_STANDARD.encode(config.to_string())});
+        let guard = Guard { commands: vec!["argocd-k8s-auth".into()] };
+        let argo = ArgoCd { guard, hub_trust: Trust::Authority(Material::inline("hub")) };
+        argo.endpoint(&serde_json::from_value(json!({"data": data})).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn keys_ignore_case() {
+        let config = json!({"AWSAuthConfig": {"clustername": "shop", "roleArn": "reader"}, "TLSClientConfig": {"Insecure": true}});
+        let Endpoint { authorization: Some(Authorization::Exec(plugin)), trust: Trust::Unverified, .. } =
+            endpoint("https://east", &config)
+        else {
+            panic!("a key was lost")
+        };
+        assert_eq!(plugin.args.join(" "), "aws --cluster-name shop --role-arn reader");
+    }
+
+    #[test]
+    fn only_its_own_cluster_without_a_ca_gets_the_hubs() {
+        let authority = |name| Trust::Authority(Material::inline(name));
+        for (server, tls, wanted) in [
+            (OWN_CLUSTER, json!({"insecure": false}), authority("hub")),
+            (OWN_CLUSTER, json!({"caData": BASE64_STANDARD.encode("given")}), authority("given")),
+            ("https://east", json!({}), Trust::SystemRoots),
+        ] {
+            assert_eq!(endpoint(server, &json!({"bearerToken": "t", "tlsClientConfig": tls})).trust, wanted);
+        }
+    }
 }

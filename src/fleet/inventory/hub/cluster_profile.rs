@@ -7,19 +7,39 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::discovered::Discovered;
+use super::go_json::{ANY, Fields};
 use super::{MemberSource, Metadata, Trouble, current};
 use crate::base::file;
 use crate::base::text::quoted;
 use crate::cluster::http::Endpoint;
-use crate::cluster::kubeconfig::{self, Node, check_variable};
-use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Object, State};
+use crate::cluster::kubeconfig::{self, Node, check_variable, document};
+use crate::cluster::objects::{ApiServer, Key, Object};
 use crate::fleet::inventory::MemberSpec;
-use crate::model::answer::{Cause, Failure};
 
 const GROUP: &str = "multicluster.x-k8s.io";
 const API: &str = "clusterprofiles.multicluster.x-k8s.io";
 const ARGS_EXTENSION: &str = "clusterprofiles.multicluster.x-k8s.io/exec/additional-args";
 const ENV_EXTENSION: &str = "clusterprofiles.multicluster.x-k8s.io/exec/additional-envs";
+
+const PROVIDER_FILE: Fields = Fields(&[(
+    "providers",
+    Fields(&[
+        ("name", ANY),
+        ("execConfig", EXEC_CONFIG),
+        ("profileSourcedCLIArgsPolicy", ANY),
+        ("profileSourcedEnvVarsPolicy", ANY),
+    ]),
+)]);
+const EXEC_CONFIG: Fields = Fields(&[
+    ("apiVersion", ANY),
+    ("command", ANY),
+    ("args", ANY),
+    ("env", Fields(&[("name", ANY), ("value", ANY)])),
+    ("installHint", ANY),
+    ("interactiveMode", ANY),
+    ("provideClusterInfo", ANY),
+]);
 
 /// `--clusterprofile-provider-file`.
 #[derive(Default, Deserialize)]
@@ -78,7 +98,9 @@ impl Object for Profile {
 
 impl Providers {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let file: Self = serde_json::from_slice(&file::read(path)?)?;
+        let text = document::text(&file::read(path)?)?;
+        let file: Self =
+            serde_json::from_value(PROVIDER_FILE.read(text.as_bytes()).context("it is not JSON")?)?;
         ensure!(!file.providers.is_empty(), "it lists no providers");
         for provider in &file.providers {
             ensure!(
@@ -133,40 +155,13 @@ impl Provider {
 }
 
 pub struct ClusterProfiles {
-    hub: ApiServer,
-    namespace: String,
     providers: Arc<Providers>,
-    /// In the version that the hub serves, once that is known.
-    served: Option<Collection>,
-    profiles: Option<Mirror<Profile>>,
+    profiles: Discovered<Profile>,
 }
 
 impl ClusterProfiles {
     pub fn new(providers: Arc<Providers>, hub: &ApiServer, namespace: &str) -> Self {
-        Self { hub: hub.clone(), namespace: namespace.into(), providers, served: None, profiles: None }
-    }
-
-    /// Other APIs share the group, so its preferred version may not have this one.
-    async fn discover(&self) -> Result<Option<Collection>, Failure> {
-        let group: Value = self.hub.object(format!("/apis/{GROUP}")).await?.unwrap_or_default();
-        for version in group["versions"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry["groupVersion"].as_str())
-        {
-            let profiles = Collection::new(version, Some(&self.namespace), "clusterprofiles");
-            let served: Value = self.hub.object(profiles.discovery_path()).await?.unwrap_or_default();
-            if served["resources"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .any(|resource| resource["name"] == "clusterprofiles")
-            {
-                return Ok(Some(profiles));
-            }
-        }
-        Ok(None)
+        Self { providers, profiles: Discovered::new(hub, GROUP, "clusterprofiles", namespace) }
     }
 }
 
@@ -175,31 +170,14 @@ impl MemberSource for ClusterProfiles {
     type Entry = Profile;
 
     async fn list(&mut self) -> Result<Vec<(Key, Profile)>, Trouble> {
-        // The hub may have moved to another version.
-        let is_lost = |state: &State<_>| {
-            matches!(state, State::Absent | State::Failed(Failure { cause: Cause::Status, .. }))
-        };
-        let was_lost = self.profiles.as_mut().is_some_and(|profiles| profiles.read(is_lost));
-        if was_lost || self.profiles.is_none() {
-            let unreadable =
-                |failure| Trouble::Unreadable(format!("cannot discover {API} on the hub: {failure}").into());
-            let found = self.discover().await.map_err(unreadable)?;
-            if found != self.served {
-                self.profiles = found.clone().map(|found| Mirror::start(self.hub.clone(), found));
-                self.served = found;
-            }
-        }
-        let profiles = self.profiles.as_mut().ok_or_else(|| Trouble::absent(API))?;
-        profiles.read(|state| {
+        let listed = self.profiles.read(|state| {
             Ok(current(state, API)?.iter().map(|(key, profile)| (key.clone(), profile.clone())).collect())
-        })
+        });
+        listed.await.map_err(|failure| Trouble::undiscovered(API, &failure))?
     }
 
     async fn changed(&self) {
-        match &self.profiles {
-            Some(profiles) => profiles.changed().await,
-            None => std::future::pending().await,
-        }
+        self.profiles.changed().await;
     }
 
     fn translate(&self, key: &Key, profile: &Profile) -> MemberSpec {

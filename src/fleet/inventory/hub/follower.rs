@@ -46,14 +46,17 @@ impl<S: MemberSource> Follower<S> {
                     if let Some((_, old)) =
                         old.as_ref().filter(|(_, old)| spec.is_misdescribed && !old.is_misdescribed)
                     {
-                        spec = MemberSpec { endpoint: spec.endpoint, ..MemberSpec::clone(old) };
+                        let MemberSpec { endpoint, exclusion, .. } = spec;
+                        spec = MemberSpec { exclusion, endpoint, ..MemberSpec::clone(old) };
                     }
+                    let spec = Arc::new(spec);
                     if let Err(cause) = &spec.endpoint
+                        && self.part.would_ask(&spec)
                         && old.is_none_or(|(_, old)| old.endpoint != spec.endpoint)
                     {
                         warn!(member = %spec.name, origin = %spec.origin, %cause, "a member cannot be asked");
                     }
-                    spec.into()
+                    spec
                 }
             };
             (key, (entry, spec))

@@ -204,7 +204,8 @@ impl Spec {
     fn endpoint(&self, secret: &Fetched) -> anyhow::Result<Endpoint> {
         ensure!(self.api_endpoint.as_str().is_some_and(|url| !url.is_empty()), "it has no spec.apiEndpoint");
         let (secret, is_insecure) = (Secret::of(secret)?, self.insecure == true);
-        let authority = secret.data.get("caBundle").filter(|bundle| !is_insecure && !bundle.is_empty());
+        // As in Karmada, the key must be there, and one that is empty stands for the system's roots.
+        let authority = secret.data.get("caBundle").filter(|_| !is_insecure);
         ensure!(is_insecure || authority.is_some(), "its Secret has no caBundle");
         let cluster = json!({"server": self.api_endpoint, "certificate-authority-data": authority,
                              "insecure-skip-tls-verify": is_insecure, "proxy-url": self.proxy_url});
@@ -230,4 +231,23 @@ fn headers(map: Node<'_>) -> anyhow::Result<Vec<(HeaderName, HeaderValue)>> {
         }
     }
     Ok(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::http::Trust;
+
+    #[test]
+    fn an_empty_bundle_is_the_systems_roots_and_a_missing_one_an_error() {
+        let spec = Spec { api_endpoint: "https://east".into(), ..Spec::default() };
+        let trust = |data| {
+            let secret = serde_json::from_value(json!({"data": data})).unwrap();
+            spec.endpoint(&Ok(secret)).map(|endpoint| endpoint.trust).ok()
+        };
+        for empty in [json!(""), Value::Null] {
+            assert_eq!(trust(json!({"token": "dA==", "caBundle": empty})), Some(Trust::SystemRoots));
+        }
+        assert_eq!(trust(json!({"token": "dA=="})), None);
+    }
 }

@@ -1,6 +1,4 @@
-//! The two sources whose Secrets each hold a kubeconfig. Its current context is the member.
-
-use std::collections::BTreeMap;
+//! Secrets that each hold a kubeconfig. Its current context is the member.
 
 use anyhow::Context;
 
@@ -9,8 +7,6 @@ use crate::cluster::kubeconfig::{Guard, Kubeconfig};
 use crate::cluster::objects::Collection;
 use crate::fleet::inventory::MemberSpec;
 use crate::fleet::inventory::spec::EXTENSION;
-
-const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 
 pub struct KubeconfigSecrets {
     pub selector: String,
@@ -29,28 +25,12 @@ impl Format for KubeconfigSecrets {
     }
 }
 
-pub struct ClusterApi(pub Guard);
-
-impl Format for ClusterApi {
-    const SOURCE: &'static str = "cluster-api";
-
-    fn select(&self, secrets: Collection) -> Collection {
-        secrets.with_labels(CLUSTER_NAME_LABEL).with_fields("type=cluster.x-k8s.io/secret")
-    }
-
-    /// A cluster's CA keys have the same label and type, so only the name tells them apart.
-    fn name<'a>(&self, secret: &'a str, labels: &'a BTreeMap<String, String>) -> Option<&'a str> {
-        secret
-            .strip_suffix("-kubeconfig")
-            .filter(|name| labels.get(CLUSTER_NAME_LABEL).is_some_and(|label| label == name))
-    }
-
-    fn complete(&self, member: MemberSpec, secret: &Secret) -> MemberSpec {
-        with_kubeconfig(member, secret, &["value"], &self.0)
-    }
-}
-
-fn with_kubeconfig(member: MemberSpec, secret: &Secret, keys: &[&str], guard: &Guard) -> MemberSpec {
+pub(super) fn with_kubeconfig(
+    member: MemberSpec,
+    secret: &Secret,
+    keys: &[&str],
+    guard: &Guard,
+) -> MemberSpec {
     let complete = || {
         let key = keys.iter().find(|key| secret.data.contains_key(**key));
         let bytes =

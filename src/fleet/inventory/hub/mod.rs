@@ -4,10 +4,14 @@
 //! `Follower` does the rest for all of them.
 
 mod argocd;
+mod cluster_api;
 mod cluster_profile;
+mod discovered;
 mod follower;
+mod go_json;
 mod karmada;
 mod kubeconfig_secret;
+mod ocm;
 mod secrets;
 
 use std::collections::BTreeMap;
@@ -16,14 +20,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use argocd::ArgoCd;
+pub use cluster_api::ClusterApi;
 pub use cluster_profile::{ClusterProfiles, Providers};
 pub use follower::Follower;
 pub use karmada::Karmada;
-pub use kubeconfig_secret::{ClusterApi, KubeconfigSecrets};
+pub use kubeconfig_secret::KubeconfigSecrets;
+pub use ocm::{ClusterProxy, Ocm};
 pub use secrets::InSecrets;
 
 use super::MemberSpec;
+use super::spec::EXCLUDE_MARK;
 use crate::cluster::objects::{Key, Objects, State};
+use crate::model::answer::Failure;
 
 pub trait MemberSource: Send + Sync + 'static {
     /// Its name in `--member-source`.
@@ -52,6 +60,10 @@ pub enum Trouble {
 }
 
 impl Trouble {
+    fn undiscovered(api: &str, failure: &Failure) -> Self {
+        Self::Unreadable(format!("cannot discover {api} on the hub: {failure}").into())
+    }
+
     fn absent(api: &str) -> Self {
         Self::Unreadable(format!("the hub does not serve {api}; waiting for it").into())
     }
@@ -71,15 +83,35 @@ fn current<'a, T>(state: &'a State<T>, api: &str) -> Result<&'a Objects<T>, Trou
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
+pub struct Metadata {
     labels: BTreeMap<String, String>,
+    annotations: Annotations,
     deletion_timestamp: Option<String>,
 }
 
+/// Ours alone. Others are large, and kubectl's holds a Secret's data.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+struct Annotations {
+    #[serde(rename = "fleetmetrics.dev/exclude")]
+    exclude: Option<String>,
+    #[serde(rename = "fleetmetrics.dev/prometheus")]
+    prometheus: Option<String>,
+}
+
 impl Metadata {
-    /// A member with these labels, and no endpoint yet.
+    /// A member with these labels and marks, and no endpoint yet.
     fn member(&self, name: &str, source: &'static str, kind: &str, key: &Key) -> MemberSpec {
         let origin = format!("{kind} {}", format!("{}/{}", key.namespace, key.name).trim_start_matches('/'));
-        MemberSpec { labels: self.labels.clone(), ..MemberSpec::new(name, source, &origin) }
+        let mut member = MemberSpec::new(name, source, &origin);
+        self.describe(&mut member);
+        member
+    }
+
+    /// On top of what the member has.
+    fn describe(&self, member: &mut MemberSpec) {
+        member.labels.extend(self.labels.clone());
+        member.mark(self.labels.get(EXCLUDE_MARK));
+        member.mark(self.annotations.exclude.as_ref());
+        member.set_prometheus(self.annotations.prometheus.as_ref());
     }
 }

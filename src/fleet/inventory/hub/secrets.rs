@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::{MemberSource, Metadata, Trouble, current};
-use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Object};
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Object, Objects};
 use crate::fleet::inventory::MemberSpec;
 
 const CONCURRENT_READS: usize = 16;
@@ -30,18 +30,35 @@ pub(super) struct Heading {
 pub(super) struct HeadingMetadata {
     pub resource_version: String,
     #[serde(default)]
-    labels: BTreeMap<String, String>,
+    owner_references: Vec<Owner>,
+    #[serde(flatten)]
+    pub about: Metadata,
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+struct Owner {
+    uid: String,
+    controller: Option<bool>,
+}
+
+impl Heading {
+    /// The UID of the object that manages the Secret.
+    pub fn controller(&self) -> Option<&str> {
+        let mut owners = self.metadata.owner_references.iter();
+        owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.uid.as_str())
+    }
 }
 
 impl Object for Heading {
     const IS_METADATA: bool = true;
 }
 
-/// Its values are in base64.
+/// Its values are in base64. Go may write an empty one as null.
 #[derive(PartialEq, Deserialize)]
 pub struct Secret {
     #[serde(default)]
-    pub data: BTreeMap<String, String>,
+    pub data: BTreeMap<String, Option<String>>,
 }
 
 /// Or why it cannot be had.
@@ -54,7 +71,10 @@ impl Secret {
 
     pub fn bytes(&self, key: &str) -> anyhow::Result<Vec<u8>> {
         let encoded = self.data.get(key).with_context(|| format!("its Secret has no key {key}"))?;
-        BASE64_STANDARD.decode(encoded).ok().with_context(|| format!("{key} is not base64"))
+        BASE64_STANDARD
+            .decode(encoded.as_deref().unwrap_or_default())
+            .ok()
+            .with_context(|| format!("{key} is not base64"))
     }
 
     pub fn text(&self, key: &str) -> anyhow::Result<String> {
@@ -63,7 +83,7 @@ impl Secret {
     }
 
     fn size(&self) -> usize {
-        self.data.iter().map(|(key, value)| key.len() + value.len()).sum()
+        self.data.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, String::len)).sum()
     }
 }
 
@@ -146,16 +166,72 @@ async fn fetch(hub: &ApiServer, key: Key) -> (Key, Fetched) {
     (key, fetched)
 }
 
+/// A collection of Secrets, and the data of those that are wanted.
+pub(super) struct Secrets {
+    headings: Mirror<Heading>,
+    cache: Cache,
+}
+
+impl Secrets {
+    pub fn watch(hub: &ApiServer, collection: Collection) -> Self {
+        Self { headings: Mirror::start(hub.clone(), collection), cache: Cache::new(hub.clone()) }
+    }
+
+    /// `is_wanted` also gets all the others. A Secret that is not wanted is never fetched.
+    pub async fn read(
+        &mut self,
+        is_wanted: impl Fn(&Key, &Heading, &Objects<Heading>) -> bool,
+    ) -> Result<Vec<(Key, (Metadata, Fetched))>, Trouble> {
+        let (versions, wanted): (HashMap<_, _>, Vec<_>) = self.headings.read(|state| {
+            let all = current(state, "Secrets")?;
+            let wanted = all.iter().filter(|(key, heading)| is_wanted(key, heading, all));
+            Ok(wanted
+                .map(|(key, Heading { metadata })| {
+                    (
+                        (key.clone(), Some(metadata.resource_version.clone())),
+                        (key.clone(), metadata.about.clone()),
+                    )
+                })
+                .unzip())
+        })?;
+        self.cache.refresh(&versions).await;
+        let entry = |(key, about)| {
+            let secret =
+                self.cache.get(&key).unwrap_or_else(|| Err("its Secret has not been read yet".into()));
+            (key, (about, secret))
+        };
+        Ok(wanted.into_iter().map(entry).collect())
+    }
+
+    pub fn hindrance(&self) -> Option<Arc<str>> {
+        self.cache.failure.clone()
+    }
+
+    pub async fn changed(&self) {
+        tokio::select! {
+            () = self.headings.changed() => {}
+            () = self.cache.retry_due() => {}
+        }
+    }
+}
+
+/// What `complete` makes of the member. If its Secret cannot be had, so cannot the name and labels that may be in it.
+pub(super) fn completed(
+    member: MemberSpec,
+    fetched: &Fetched,
+    complete: impl FnOnce(MemberSpec, &Secret) -> MemberSpec,
+) -> MemberSpec {
+    match Secret::of(fetched) {
+        Ok(secret) => complete(member, secret),
+        Err(error) => MemberSpec { is_misdescribed: true, ..member }.with_endpoint(Err(error)),
+    }
+}
+
 /// A way to describe one member in one Secret.
 pub trait Format: Send + Sync + 'static {
     const SOURCE: &'static str;
 
     fn select(&self, secrets: Collection) -> Collection;
-
-    /// The member's name, unless its data says otherwise. `None` if the Secret describes no member and is not to be read.
-    fn name<'a>(&self, secret: &'a str, _labels: &'a BTreeMap<String, String>) -> Option<&'a str> {
-        Some(secret)
-    }
 
     fn complete(&self, member: MemberSpec, secret: &Secret) -> MemberSpec;
 }
@@ -163,58 +239,33 @@ pub trait Format: Send + Sync + 'static {
 /// The Secrets of one format in one namespace.
 pub struct InSecrets<F> {
     format: F,
-    headings: Mirror<Heading>,
-    cache: Cache,
+    secrets: Secrets,
 }
 
 impl<F: Format> InSecrets<F> {
     pub fn new(format: F, hub: &ApiServer, namespace: &str) -> Self {
-        let headings = Mirror::start(hub.clone(), format.select(collection(Some(namespace))));
-        Self { format, headings, cache: Cache::new(hub.clone()) }
+        Self { secrets: Secrets::watch(hub, format.select(collection(Some(namespace)))), format }
     }
 }
 
 impl<F: Format> MemberSource for InSecrets<F> {
     const NAME: &'static str = F::SOURCE;
-    type Entry = (BTreeMap<String, String>, Fetched);
+    type Entry = (Metadata, Fetched);
 
     async fn list(&mut self) -> Result<Vec<(Key, Self::Entry)>, Trouble> {
-        let (versions, labels): (HashMap<_, _>, Vec<_>) = self.headings.read(|state| {
-            let all = current(state, "Secrets")?.iter().map(|(key, heading)| (key, &heading.metadata));
-            let wanted = all.filter(|(key, about)| self.format.name(&key.name, &about.labels).is_some());
-            Ok(wanted
-                .map(|(key, about)| {
-                    ((key.clone(), Some(about.resource_version.clone())), (key.clone(), about.labels.clone()))
-                })
-                .unzip())
-        })?;
-        self.cache.refresh(&versions).await;
-        let entry = |(key, labels)| {
-            let secret =
-                self.cache.get(&key).unwrap_or_else(|| Err("its Secret has not been read yet".into()));
-            (key, (labels, secret))
-        };
-        Ok(labels.into_iter().map(entry).collect())
+        self.secrets.read(|_, _, _| true).await
     }
 
     fn hindrance(&self) -> Option<Arc<str>> {
-        self.cache.failure.clone()
+        self.secrets.hindrance()
     }
 
     async fn changed(&self) {
-        tokio::select! {
-            () = self.headings.changed() => {}
-            () = self.cache.retry_due() => {}
-        }
+        self.secrets.changed().await;
     }
 
-    fn translate(&self, key: &Key, (labels, fetched): &Self::Entry) -> MemberSpec {
-        let name = self.format.name(&key.name, labels).unwrap_or(&key.name);
-        let member =
-            Metadata { labels: labels.clone(), ..Metadata::default() }.member(name, F::SOURCE, "Secret", key);
-        match Secret::of(fetched) {
-            Ok(secret) => self.format.complete(member, secret),
-            Err(error) => MemberSpec { is_misdescribed: true, ..member }.with_endpoint(Err(error)),
-        }
+    fn translate(&self, key: &Key, (about, fetched): &Self::Entry) -> MemberSpec {
+        let member = about.member(&key.name, F::SOURCE, "Secret", key);
+        completed(member, fetched, |member, secret| self.format.complete(member, secret))
     }
 }
