@@ -413,6 +413,22 @@ spec:
                 required:
                 - metric
                 type: object
+              prometheus:
+                description: >-
+                  PromQL, put to each member's Prometheus. The server needs --prometheus-service,
+                  unless members name their own.
+                nullable: true
+                properties:
+                  query:
+                    description: >-
+                      An instant query, whose series are added up. Every selector in it is confined
+                      to this namespace.
+                    maxLength: 4096
+                    minLength: 1
+                    type: string
+                required:
+                - query
+                type: object
               scrape:
                 description: >-
                   Prometheus text from a sample of a Service's ready pods. The server needs
@@ -422,13 +438,14 @@ spec:
                   metric:
                     description: Its series are added up.
                     maxLength: 512
-                    pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                    pattern: ^[^\x00-\x20\x7f{}"\\]+$
                     type: string
                   path:
                     default: /metrics
+                    description: It may have a query string.
                     maxLength: 512
                     minLength: 1
-                    pattern: ^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?$
+                    pattern: ^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?(\?[^\x00-\x1f\x7f]*)?$
                     type: string
                   port:
                     description: The port on the pods.
@@ -440,6 +457,13 @@ spec:
                     default: false
                     description: "For a counter: take its increase per second."
                     type: boolean
+                  scheme:
+                    description: By default, http. The member's API server does not check a pod's certificate.
+                    enum:
+                    - http
+                    - https
+                    nullable: true
+                    type: string
                   service:
                     description: The Service in this namespace whose selector finds the pods.
                     maxLength: 63
@@ -458,8 +482,8 @@ spec:
                 type: string
             type: object
             x-kubernetes-validations:
-            - message: give exactly one of object, pods, external and scrape
-              rule: "[has(self.object), has(self.pods), has(self.external), has(self.scrape)].exists_one(given, given)"
+            - message: give exactly one of object, pods, external, scrape and prometheus
+              rule: "[has(self.object), has(self.pods), has(self.external), has(self.scrape), has(self.prometheus)].exists_one(given, given)"
             - message: stableWindow must be from 6s to 1h
               rule: >-
                 duration(self.stableWindow) >= duration('6s') && duration(self.stableWindow) <=

@@ -5,6 +5,7 @@ mod demo;
 mod explain;
 mod inspect;
 mod kubectl;
+mod prometheus;
 mod query;
 pub mod serve;
 mod values;

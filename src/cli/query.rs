@@ -1,10 +1,11 @@
 //! `fleet-metrics query`.
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 
-use super::kubectl;
+use super::{kubectl, prometheus};
 use crate::base::selector::Selector;
 use crate::cli::inspect::{Ask, Backend, Printer, Reading};
+use crate::controllers::fleet_metric::collect::PromQl;
 use crate::model::query::{
     Api, CLUSTER_SCOPED, EXPECT_LABEL, Expect, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
 };
@@ -15,7 +16,9 @@ The exit status is 1 if an autoscaler would get no value. Add --on-failure fail 
 Examples:
   fleet-metrics query services/jobs queue_depth -n shop
   fleet-metrics query pods http_requests -l app=web --member-kubeconfig ~/.kube/config
-  fleet-metrics query --external queue_length -o json";
+  fleet-metrics query --external queue_length -o json
+  fleet-metrics query --prometheus 'sum(rate(http_requests_total[1m]))' -n shop \\
+      --prometheus-service monitoring/prometheus:9090 --member-kubeconfig ~/.kube/config";
 
 /// As metrics adapters name them, with the other names that kubectl takes.
 const WELL_KNOWN: [(&str, &[&str]); 11] = [
@@ -34,16 +37,26 @@ const WELL_KNOWN: [(&str, &[&str]); 11] = [
 
 #[derive(clap::Args)]
 #[command(override_usage = "fleet-metrics query [OPTIONS] RESOURCE[/NAME] METRIC\n       \
-                            fleet-metrics query [OPTIONS] --external METRIC")]
+                            fleet-metrics query [OPTIONS] --external METRIC\n       \
+                            fleet-metrics query [OPTIONS] --prometheus PROMQL --member-kubeconfig PATH")]
 pub(super) struct Flags {
     /// Such as services/jobs or ingresses.networking.k8s.io/front. Without a name: all that -l selects
-    #[arg(value_name = "RESOURCE[/NAME]", required_unless_present = "external", requires = "metric")]
+    #[arg(value_name = "RESOURCE[/NAME]", required_unless_present_any = ["external", "promql"], requires = "metric")]
     object: Option<String>,
     /// A custom metric of that object
     metric: Option<String>,
     /// An external metric, in place of those two
     #[arg(long, value_name = "METRIC", conflicts_with = "object")]
     external: Option<String>,
+    /// An expression to try in each member's Prometheus, confined as a FleetMetric's is. It needs --member-kubeconfig
+    #[arg(
+        long = "prometheus",
+        value_name = "PROMQL",
+        requires = "member_kubeconfig",
+        allow_hyphen_values = true
+    )]
+    #[arg(conflicts_with_all = ["object", "external", "metric_selector", "cluster_scoped"])]
+    promql: Option<String>,
     /// Selects a metric's series. So does -l, unless it is selecting objects
     #[arg(long, value_name = "SELECTOR", default_value = "", hide_default_value = true)]
     metric_selector: Selector,
@@ -61,12 +74,14 @@ pub(super) struct Flags {
     expect: Option<Expect>,
     #[command(flatten)]
     kubectl: kubectl::Flags,
+    #[command(flatten)]
+    prometheus: prometheus::Flags,
 }
 
 pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let common = &flags.kubectl;
     // A mistake in the query should not take a round of the members to come out.
-    let direct = flags.ask(&common.members_namespace());
+    let direct = flags.ask(&common.members_namespace())?;
     direct.query()?;
     let (backend, ask) = if let Some(members) = common.members(&[direct.api]).await? {
         ensure!(
@@ -76,7 +91,7 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
         (members, direct)
     } else {
         let (hub, namespace) = common.hub()?;
-        (Backend::Hub(hub), flags.ask(&namespace))
+        (Backend::Hub(hub), flags.ask(&namespace)?)
     };
     let reading = Reading::take(&backend, &ask).await?;
     common.print(&reading, Printer::reading)?;
@@ -87,12 +102,20 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
 }
 
 impl Flags {
-    fn ask(&self, namespace: &str) -> Ask {
-        let mut ask = match &self.external {
-            Some(metric) => {
-                Ask::new(Api::External, &["namespaces", namespace, metric], self.kubectl.selector.clone())
+    fn ask(&self, namespace: &str) -> anyhow::Result<Ask> {
+        let selector = self.kubectl.selector.clone();
+        let mut ask = match (&self.external, &self.promql) {
+            (Some(metric), _) => Ask::new(Api::External, &["namespaces", namespace, metric], selector),
+            (_, Some(text)) => {
+                ensure!(
+                    selector.requirements().iter().all(|wanted| Options::is_reserved(&wanted.key)),
+                    "with --prometheus, -l takes only options and members: select series in the expression"
+                );
+                let promql =
+                    PromQl::new(text, namespace, &self.prometheus.settings()).context("--prometheus")?;
+                Ask::of_promql(promql, selector)
             }
-            None => self.custom(namespace),
+            (None, None) => self.custom(namespace),
         };
         ask.selector.extend(self.metric_selector.requirements().iter().cloned());
         let options = [
@@ -100,10 +123,8 @@ impl Flags {
             (ON_FAILURE_LABEL, self.on_failure.map(OnFailure::name)),
             (EXPECT_LABEL, self.expect.map(Expect::name)),
         ];
-        options
-            .into_iter()
-            .filter_map(|(label, value)| Some((label, value?)))
-            .fold(ask, |ask, (label, value)| ask.with_option(label, value))
+        let given = options.into_iter().filter_map(|(label, value)| Some((label, value?)));
+        Ok(given.fold(ask, |ask, (label, value)| ask.with_option(label, value)))
     }
 
     fn custom(&self, namespace: &str) -> Ask {

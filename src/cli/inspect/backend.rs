@@ -10,10 +10,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Ask, Hub, first_release};
 use crate::base::text::list_within;
+use crate::controllers::fleet_metric::collect::try_promql;
 use crate::fleet::inventory::Inventory;
 use crate::fleet::{Entry, Fleet, Registry, Service, Settings};
 use crate::model::answer::{COVERAGE_HEADER, Details, RULE_HEADER, warning};
-use crate::model::merge;
+use crate::model::merge::{self, MergeError};
 use crate::model::query::{Api, MEMBER_LABEL, MergeRule, Via};
 use crate::runtime::Meters;
 
@@ -71,18 +72,28 @@ impl Backend {
                 })
             }
             Self::Members { fleet, .. } => {
-                let gathered =
-                    fleet.gather(&query, Via::origin(&fleet.settings.id), Duration::from_mins(1)).await;
+                let (gathered, tried);
+                let (tally, rule) = if let Some(promql) = &ask.promql {
+                    tried = try_promql(fleet, promql, Ask::PROMQL_OBJECT, &query.options).await;
+                    (&tried.0, tried.1)
+                } else {
+                    gathered =
+                        fleet.gather(&query, Via::origin(&fleet.settings.id), Duration::from_mins(1)).await;
+                    (&gathered.tally, gathered.rule)
+                };
                 let version = api.versions().first().copied().unwrap_or_default();
-                let mut details = gathered.tally.details();
-                let list = match merge::reply(&gathered.tally, &query.target, gathered.rule, version) {
+                let mut details = tally.details();
+                let list = match merge::reply(tally, &query.target, rule, version) {
                     Ok(json) => {
-                        details.remarks.extend(merge::overflow_warning(&gathered.tally, &json));
+                        details.remarks.extend(merge::overflow_warning(tally, &json));
                         Ok(serde_json::from_slice(&json)?)
+                    }
+                    Err(MergeError::NotFound(_)) if ask.promql.is_some() => {
+                        Err("the result is empty in every member".into())
                     }
                     Err(error) => Err(error.to_string()),
                 };
-                Ok(Answered { list, details, rule: Some(gathered.rule), is_foreign: false })
+                Ok(Answered { list, details, rule: Some(rule), is_foreign: false })
             }
         }
     }
@@ -110,21 +121,27 @@ impl Backend {
     }
 
     /// Why members that have not failed are still not asked. A hub shows that in `kubectl get fleetmembers`.
-    pub(super) fn notes(&self, api: Api) -> Vec<String> {
+    pub(super) fn notes(&self, ask: &Ask) -> Vec<String> {
         let Self::Members { fleet, .. } = self else { return Vec::new() };
-        let roster = fleet.roster();
+        let (roster, api) = (fleet.roster(), ask.api);
         let idle = roster
             .entries()
+            .filter(|_| ask.promql.is_none())
             .filter(|entry| matches!(entry.facts.apis[api], Service::NotServing | Service::Looping));
         let idle: Vec<_> = idle.map(|entry| entry.spec.name.to_string()).collect();
         let duplicates = roster.clusters.iter().flat_map(|cluster| {
             cluster.entries.iter().skip(1).map(|entry| format!("{} (as {})", entry.spec.name, cluster.name))
         });
-        let lists =
-            [(format!("not serving {}", api.group()), idle), ("counted once".into(), duplicates.collect())];
+        let lists = [
+            (format!("not serving {}", api.group()), idle),
+            ("counted once".into(), duplicates.collect()),
+            ("excluded".into(), roster.excluded.iter().map(|spec| spec.name.to_string()).collect()),
+        ];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        let sent = ask.promql.iter().map(|promql| format!("members were asked {}", promql.expression));
         lists
             .map(|(what, names)| format!("{what}: {}", list_within(names.iter(), ", ", NAME_LIST_SIZE)))
+            .chain(sent)
             .collect()
     }
 }

@@ -102,6 +102,7 @@ pub async fn explain(
         let situation =
             Situation { kind, metric_type: &metric.type_, target_type: &target.r#type, ready_pods };
         reading.warnings.extend(traps::find(&situation, &reading));
+        reading.notes.extend(workload.expression_behind(metric).await);
         let replicas = replicas(&metric.type_, &target, &reading);
         metrics.push(Explained { r#type: metric.type_.clone(), metric: name, target, replicas, reading });
     }
@@ -191,6 +192,21 @@ impl Workload<'_> {
             MetricSpec { container_resource: Some(of), .. } => usage(&of.name, Some(&of.container)).await,
             _ => bail!("this type of metric is unknown here"),
         }
+    }
+
+    /// If the metric is a FleetMetric's with PromQL in it, and the caller may read that.
+    async fn expression_behind(&self, metric: &MetricSpec) -> Option<String> {
+        let object =
+            Some(&metric.object.as_ref()?.described_object).filter(|object| object.kind == "FleetMetric")?;
+        let path = api_path(fleet_workload::API_VERSION)
+            + &encode_path(&["namespaces", self.namespace, "fleetmetrics", &object.name]);
+        let found = self.hub.get(&path).await.ok()?;
+        let words: Vec<_> = found["spec"]["prometheus"]["query"].as_str()?.split_whitespace().collect();
+        Some(format!(
+            "each member's Prometheus is asked {}, within the namespace {}",
+            words.join(" "),
+            self.namespace
+        ))
     }
 
     /// `None` unless it is a FleetWorkload.

@@ -1,5 +1,7 @@
 //! One metric as an autoscaler gets it, beside each member's part in it. These types are the `-o json` output.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -7,6 +9,7 @@ use super::backend::{Answered, Backend};
 use crate::base::quantity::Quantity;
 use crate::base::selector::{Requirement, Selector};
 use crate::base::timestamp::Timestamp;
+use crate::controllers::fleet_metric::collect::PromQl;
 use crate::model::answer::FailedMember;
 use crate::model::query::{
     Api, MEMBER_LABEL, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Query, QueryError,
@@ -25,12 +28,22 @@ pub struct Ask {
     pub objects: Selector,
     /// For resource metrics: the resource, and the container unless it is all of them.
     pub usage: Option<(String, Option<String>)>,
+    /// What members are asked in place of the route, which then only names the result.
+    pub promql: Option<Arc<PromQl>>,
 }
 
 impl Ask {
+    pub(super) const PROMQL_OBJECT: &str = "promql";
+
+    pub fn of_promql(promql: Arc<PromQl>, options: Selector) -> Self {
+        let route = ["namespaces", &promql.namespace, "expressions", Self::PROMQL_OBJECT, "value"];
+        let ask = Self::new(Api::Custom, &route, options);
+        Self { promql: Some(promql), ..ask }
+    }
+
     pub fn new(api: Api, route: &[&str], selector: Selector) -> Self {
         let route = route.iter().map(|segment| (*segment).to_owned()).collect();
-        Self { api, route, selector, objects: Selector::default(), usage: None }
+        Self { api, route, selector, objects: Selector::default(), usage: None, promql: None }
     }
 
     /// Sets one of our reserved labels, in place of any value that it has.
@@ -138,7 +151,7 @@ impl Reading {
             parts = backend.ask(&unmerged.with_option(ON_FAILURE_LABEL, OnFailure::Skip.name())).await?;
         }
         let mut reading =
-            Self { notes: backend.notes(ask.api), error: whole.list.clone().err(), ..Self::default() };
+            Self { notes: backend.notes(ask), error: whole.list.clone().err(), ..Self::default() };
         reading.merged = merged(ask, &whole)?;
         if reading.merged.is_empty() {
             reading.error.get_or_insert_with(|| "no member has a value".into());

@@ -7,6 +7,7 @@ use anyhow::ensure;
 use prometheus_client::metrics::counter::Counter;
 
 use super::access::Hub;
+use crate::cli::prometheus;
 use crate::cli::values::{GoArg, positive_duration};
 use crate::controllers::Writer;
 use crate::controllers::common::replicas::Watches;
@@ -72,6 +73,8 @@ pub(super) struct Flags {
     leader_elect_resource_namespace: Option<String>,
     #[arg(long, value_parser = ["leases"], hide = true)]
     leader_elect_resource_lock: Option<String>,
+    #[command(flatten)]
+    prometheus: prometheus::Flags,
 }
 
 /// What has been started.
@@ -131,7 +134,11 @@ impl Flags {
         } else {
             tasks.leadership.assume();
         }
-        let permits = Permits { scrape: self.allow_scrape, apis: fleet.settings.apis.clone() };
+        let permits = Permits {
+            scrape: self.allow_scrape,
+            apis: fleet.settings.apis.clone(),
+            prometheus: self.prometheus.settings(),
+        };
         for (controller, name, kind) in [
             (Controller::FleetMetric, "fleet-metric", Kind::FleetMetric),
             (Controller::KnativeMetric, "knative-metric", Kind::KnativeMetric),

@@ -137,6 +137,11 @@ impl ApiServer {
         Ok(reply.parse(&self.client, parse).await?.0)
     }
 
+    /// Whatever a Service answers through the proxy, up to `limit` bytes.
+    pub async fn proxied(&self, path: String, limit: usize) -> Result<Reply, Failure> {
+        self.send(&request(path, JSON, &self.via)?, limit.min(self.max_size)).await
+    }
+
     /// The body of a PATCH is a JSON Patch.
     pub async fn write(&self, method: Method, path: String, body: &Value) -> Result<Written, Failure> {
         let mut request = request(path, JSON, &self.via)?;

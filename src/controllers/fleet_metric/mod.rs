@@ -12,7 +12,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 pub use reconciler::MetricReconciler;
 pub(super) use schema::FleetMetric;
 
-use crate::controllers::fleet_metric::collect::{Plan, Served};
+use crate::controllers::fleet_metric::collect::{Plan, PrometheusSettings, Served};
 use crate::model::query::Api;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,7 @@ pub enum Kind {
 pub struct Permits {
     pub scrape: bool,
     pub apis: Vec<Api>,
+    pub prometheus: PrometheusSettings,
 }
 
 impl Kind {

@@ -11,7 +11,7 @@ use super::schema::{FleetMetricSpec, ScrapeSource};
 use crate::cluster::objects::Key;
 use crate::controllers::common::selector::{LabelSelector, selector};
 use crate::controllers::fleet_metric::collect::{
-    Average, Location, Plan, SampleSource, Scheme, Scrape, Served, Span, View,
+    Average, Location, Plan, PromQl, SampleSource, Scheme, Scrape, Served, Span, View,
 };
 use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query};
 
@@ -63,7 +63,7 @@ pub(super) fn plan(object: &DynamicObject, permits: &Permits) -> anyhow::Result<
     })
 }
 
-/// Whatever the spec says, the path begins with the object's own namespace.
+/// Whatever the spec says, it reads only the object's own namespace.
 fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow::Result<SampleSource> {
     let query = |api: Api,
                  route: &[&str],
@@ -87,25 +87,30 @@ fn source(spec: &FleetMetricSpec, namespace: &str, permits: &Permits) -> anyhow:
             Query::parse(api, &[&["namespaces", namespace], route].concat(), &params)?.into(),
         ))
     };
-    match (&spec.object, &spec.pods, &spec.external, &spec.scrape) {
-        (Some(of), None, None, None) => {
+    match (&spec.object, &spec.pods, &spec.external, &spec.scrape, &spec.prometheus) {
+        (Some(of), None, None, None, None) => {
             ensure!(
                 !CLUSTER_SCOPED.contains(&of.resource.as_str()) && of.name != "*",
                 "object must be one namespaced object"
             );
             query(Api::Custom, &[&of.resource, &of.name, &of.metric], None, of.metric_selector.as_ref())
         }
-        (None, Some(of), None, None) => {
+        (None, Some(of), None, None, None) => {
             query(Api::Custom, &["pods", "*", &of.metric], of.selector.as_ref(), of.metric_selector.as_ref())
         }
-        (None, None, Some(of), None) => {
+        (None, None, Some(of), None, None) => {
             query(Api::External, &[&of.metric], None, of.metric_selector.as_ref())
         }
-        (None, None, None, Some(of)) => {
+        (None, None, None, Some(of), None) => {
             ensure!(permits.scrape, "scrape needs the server's --allow-scrape");
             Ok(SampleSource::Scrape { namespace: namespace.into(), scrape: scrape(of.clone())? })
         }
-        _ => bail!("give exactly one of object, pods, external and scrape"),
+        (None, None, None, None, Some(of)) => {
+            let promql =
+                PromQl::new(&of.query, namespace, &permits.prometheus).context("prometheus.query")?;
+            Ok(SampleSource::Prometheus(promql))
+        }
+        _ => bail!("give exactly one of object, pods, external, scrape and prometheus"),
     }
 }
 
@@ -129,13 +134,15 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::controllers::fleet_metric::collect::PrometheusSettings;
     use crate::model::query::{Question, Via};
 
     fn plan_of(spec: &Value, scrape: bool) -> anyhow::Result<Plan> {
         let object =
             serde_json::from_value(json!({"metadata": {"name": "m", "namespace": "shop"}, "spec": spec}))
                 .unwrap();
-        plan(&object, &Permits { scrape, apis: vec![Api::Custom] })
+        let prometheus = PrometheusSettings { service: None, namespace_label: "namespace".parse().unwrap() };
+        plan(&object, &Permits { scrape, apis: vec![Api::Custom], prometheus })
     }
 
     #[test]
@@ -172,6 +179,7 @@ mod tests {
             (scrape("/../../../secrets"), "scrape.path"),
             (scrape("/%2e%2e/x"), "scrape.path"),
             (scrape("metrics"), "scrape.path"),
+            (json!({"prometheus": {"query": "a b"}}), "prometheus.query: line 1, column 3"),
         ] {
             let message = format!("{:#}", plan_of(&spec, true).unwrap_err());
             assert!(message.contains(cause), "{message}");

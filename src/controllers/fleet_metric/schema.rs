@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::controllers::common::condition::Condition;
 use crate::controllers::common::selector::{LabelSelector, no_reserved_keys};
+use crate::model::promql;
 
 const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
 /// One segment of a path: no slash, percent sign or control character, and not only dots.
@@ -35,8 +36,8 @@ const METRIC: &str = r#"^[^\x00-\x20\x7f{}"\\]+$"#;
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "[has(self.object), has(self.pods), has(self.external), has(self.scrape)].exists_one(given, given)",
-     "message": "give exactly one of object, pods, external and scrape"},
+    {"rule": "[has(self.object), has(self.pods), has(self.external), has(self.scrape), has(self.prometheus)].exists_one(given, given)",
+     "message": "give exactly one of object, pods, external, scrape and prometheus"},
     {"rule": "duration(self.stableWindow) >= duration('6s') && duration(self.stableWindow) <= duration('1h')",
      "message": "stableWindow must be from 6s to 1h"},
     {"rule": "!has(self.panicWindow) || duration(self.panicWindow) >= duration('1s') \
@@ -81,6 +82,8 @@ pub struct FleetMetricSpec {
     pub external: Option<ExternalSource>,
     /// Prometheus text from a sample of a Service's ready pods. The server needs --allow-scrape.
     pub scrape: Option<ScrapeSource>,
+    /// PromQL, put to each member's Prometheus. The server needs --prometheus-service, unless members name their own.
+    pub prometheus: Option<PrometheusSource>,
 }
 
 fn default_stable_window() -> String {
@@ -158,6 +161,13 @@ pub struct ScrapeSource {
     /// For a counter: take its increase per second.
     #[serde(default)]
     pub rate: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct PrometheusSource {
+    /// An instant query, whose series are added up. Every selector in it is confined to this namespace.
+    #[schemars(length(min = 1, max = promql::MAX_LENGTH))]
+    pub query: String,
 }
 
 /// Knative's Metric has the same status, without the values.

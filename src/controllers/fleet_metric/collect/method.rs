@@ -1,21 +1,25 @@
-//! The two ways to take one member's sample: a query through the fan-out, or a scrape of its pods.
+//! The ways to take one member's sample: a query through the fan-out, a scrape of its pods, or PromQL.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
+
 use super::collection::{Observation, Sampled};
 use super::scrape::Scraper;
-use super::{Plan, Scrape};
+use super::window::Values;
+use super::{Plan, PromQl, Scrape};
 use crate::base::digest::Digest;
 use crate::base::moment::Moment;
 use crate::base::quantity::Quantity;
+use crate::base::timestamp::Timestamp;
 use crate::fleet::inventory::MemberSpec;
 use crate::fleet::stakes::MetricId;
 use crate::fleet::{Cluster, Fleet, Recall, Recalled, Round};
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Failure, Items, Sample};
-use crate::model::merge::Seen;
-use crate::model::query::{Api, MergeRule, Params, Query, Question, Target, Via};
+use crate::model::merge::{History, Outcome, Report, Seen, Tally, Terms};
+use crate::model::query::{Api, MergeRule, Options, Params, Query, Question, Target, Via};
 
 pub(super) trait Method: Sync {
     /// What is kept of a member from one sample to the next.
@@ -23,7 +27,9 @@ pub(super) trait Method: Sync {
 
     fn fits(&self, spec: &MemberSpec) -> bool;
 
-    fn concerns(&self, cluster: &Cluster) -> bool;
+    fn concerns(&self, cluster: &Cluster) -> bool {
+        cluster.entries.iter().any(|entry| self.fits(&entry.spec))
+    }
 
     fn memory(&self) -> Self::Memory;
 
@@ -113,21 +119,39 @@ impl<'a> Scraping<'a> {
     }
 }
 
-/// What a scrape's samples are remembered under. It has no `Via`, so no caller's query is equal to it.
 fn question(namespace: &str, scrape: &Scrape) -> Option<Question> {
     let Scrape::Text { service, scheme, port, path, metric, rate } = scrape else { return None };
     let (scheme, path) = (scheme.prefix(), path.url(""));
-    let name =
-        format!("{service}:{}", Digest::of(format!("{scheme}{port}\n{path}\n{metric}\n{rate}")).short(8));
+    let digest = Digest::of(format!("{scheme}{port}\n{path}\n{metric}\n{rate}"));
+    own_question(namespace, "scrapes", &format!("{service}:{}", digest.short(8)))
+}
+
+/// What samples of our own taking are remembered under. It has no `Via`, so no caller's query is equal to it.
+fn own_question(namespace: &str, kind: &str, name: &str) -> Option<Question> {
     let query =
-        Query::parse(Api::Custom, &["namespaces", namespace, "scrapes", &name, "sample"], &Params::default());
+        Query::parse(Api::Custom, &["namespaces", namespace, kind, name, "sample"], &Params::default());
     Some(Question::for_adapter(&query.ok()?, Via::default()))
 }
 
-fn answer_of(sampled: &Sampled) -> Arc<Answer> {
-    let sample =
-        Sample { value: Quantity::from_nanos(sampled.values[0]), timestamp: None, window_seconds: None };
-    let items = List::of_one(About::default(), "", sample).map_or(Items::NotFound, Items::Custom);
+fn seen_in(cluster: &Cluster, sample: Result<Option<Values>, Failure>) -> Seen<Sampled> {
+    match sample {
+        Ok(Some(values)) => Seen::Value(Sampled { values, ..Sampled::default() }),
+        Ok(None) => Seen::NoValue(Arc::default()),
+        Err(failure) => Seen::Failed(cluster.failed(failure)),
+    }
+}
+
+/// Puts a sample of our own taking into the fleet's memory, for other replicas and the next one.
+fn remembered(recall: Option<&Recall>, cluster: &Cluster, seen: Seen<Sampled>) -> Observation {
+    let Some(recall) = recall else { return seen.into() };
+    let seen = seen.and_then(|sampled| Seen::Value(answer_of(&sampled, "", None)));
+    recall.hold(cluster, &seen);
+    recalled(recall, cluster, seen)
+}
+
+fn answer_of(sampled: &Sampled, name: &str, timestamp: Option<Timestamp>) -> Arc<Answer> {
+    let sample = Sample { value: Quantity::from_nanos(sampled.values[0]), timestamp, window_seconds: None };
+    let items = List::of_one(About::default(), name, sample).map_or(Items::NotFound, Items::Custom);
     Arc::new(Answer { items, ..Answer::default() })
 }
 
@@ -136,10 +160,6 @@ impl<'a> Method for Scraping<'a> {
 
     fn fits(&self, spec: &MemberSpec) -> bool {
         spec.wants(&self.subject) && spec.covers(Some(self.namespace))
-    }
-
-    fn concerns(&self, cluster: &Cluster) -> bool {
-        cluster.entries.iter().any(|entry| self.fits(&entry.spec))
     }
 
     fn memory(&self) -> Scraper<'a> {
@@ -151,14 +171,59 @@ impl<'a> Method for Scraping<'a> {
             Ok(Some(server)) => scraper.sample(&server).await,
             other => other.map(|_| None),
         };
-        let seen = match sample {
-            Ok(Some(values)) => Seen::Value(Sampled { values, ..Sampled::default() }),
-            Ok(None) => Seen::NoValue(Arc::default()),
-            Err(failure) => Seen::Failed(cluster.failed(failure)),
-        };
-        let Some(recall) = &self.recall else { return seen.into() };
-        let seen = seen.and_then(|sampled| Seen::Value(answer_of(&sampled)));
-        recall.hold(cluster, &seen);
-        recalled(recall, cluster, seen)
+        remembered(self.recall.as_ref(), cluster, seen_in(cluster, sample))
     }
+}
+
+pub(super) struct Evaluating<'a> {
+    fleet: &'a Fleet,
+    promql: &'a PromQl,
+    recall: Option<Recall>,
+}
+
+impl<'a> Evaluating<'a> {
+    pub fn new(fleet: &'a Arc<Fleet>, promql: &'a PromQl, terms: Terms, served_as: MetricId) -> Self {
+        let name = Digest::of(promql.expression.as_str()).short(16);
+        let recall = own_question(&promql.namespace, "expressions", &name)
+            .map(|asked| Recall::of_samples(fleet, asked, terms, served_as));
+        Self { fleet, promql, recall }
+    }
+}
+
+impl Method for Evaluating<'_> {
+    type Memory = ();
+
+    fn fits(&self, spec: &MemberSpec) -> bool {
+        self.promql.fits(spec)
+    }
+
+    fn memory(&self) {}
+
+    async fn observe(&self, cluster: &Cluster, (): &mut ()) -> Observation {
+        remembered(
+            self.recall.as_ref(),
+            cluster,
+            seen_in(cluster, self.promql.sample(self.fleet, cluster).await),
+        )
+    }
+}
+
+/// One sample from each member, as its answer about the object `name`. Nothing is held or remembered.
+pub async fn try_promql(fleet: &Fleet, promql: &PromQl, name: &str, options: &Options) -> (Tally, MergeRule) {
+    let (roster, rule) = (fleet.roster(), options.merge.unwrap_or_default());
+    let (filter, terms) = (&options.members, fleet.settings.terms(options.expect, PromQl::SUBJECT, rule));
+    let is_asked = |cluster: &&Cluster| {
+        cluster.entries.iter().any(|entry| promql.fits(&entry.spec)) && roster.selects(cluster, filter)
+    };
+    let ask = async |cluster: &Cluster| {
+        let seen = seen_in(cluster, promql.sample(fleet, cluster).await)
+            .and_then(|sampled| Seen::Value(answer_of(&sampled, name, Some(Timestamp::now()))));
+        let outcome = History::default().outcome(seen, terms, Moment::now(), || None);
+        Report { member: Arc::clone(&cluster.name), outcome }
+    };
+    let mut reports = join_all(roster.clusters.iter().filter(is_asked).map(ask)).await;
+    let missing = roster.missing(filter, |spec| promql.fits(spec)).chain(roster.misnamed(filter));
+    reports
+        .extend(missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) }));
+    (Tally::new(options.on_failure.unwrap_or_default(), reports), rule)
 }

@@ -1,8 +1,9 @@
 //! What to sample and how to average it, whichever kind of object asks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Location;
+use super::{Location, PromQl};
 use crate::base::selector::Selector;
 use crate::fleet::Settings;
 use crate::model::merge::Terms;
@@ -31,6 +32,7 @@ pub enum SampleSource {
         namespace: String,
         scrape: Scrape,
     },
+    Prometheus(Arc<PromQl>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +88,7 @@ impl Plan {
         let subject = match &self.source {
             SampleSource::Query(query) => query.target.subject(),
             SampleSource::Scrape { scrape, .. } => scrape.subject(),
+            SampleSource::Prometheus(_) => PromQl::SUBJECT.into(),
         };
         settings.terms(self.expect, &subject, self.rule)
     }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::collection::{Collection, Observation};
-use super::method::{Method, Querying, Scraping};
+use super::method::{Evaluating, Method, Querying, Scraping};
 use super::{Plan, Progress, SampleSource};
 use crate::cluster::objects::Key;
 use crate::fleet::stakes::MetricId;
@@ -72,6 +72,10 @@ impl Sampler {
             SampleSource::Scrape { namespace, scrape } => {
                 Box::pin(self.sample(&Scraping::new(&fleet, namespace, scrape, &plan, served_as), ticks))
                     .await;
+            }
+            SampleSource::Prometheus(promql) => {
+                let method = Evaluating::new(&fleet, promql, plan.terms(&fleet.settings), served_as);
+                Box::pin(self.sample(&method, ticks)).await;
             }
         }
     }

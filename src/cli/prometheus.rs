@@ -1,0 +1,25 @@
+//! The flags that say where members' Prometheus is, which `serve` and `query` share.
+
+use crate::controllers::fleet_metric::collect::PrometheusSettings;
+use crate::model::promql::{NamespaceLabel, PrometheusService};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Flags {
+    /// Where PromQL is sent in each member that names no Prometheus of its own: NAMESPACE/NAME:PORT, with https: before
+    /// it and /PREFIX after it if need be
+    #[arg(long, value_name = "SERVICE", help_heading = "PromQL")]
+    prometheus_service: Option<PrometheusService>,
+    /// The label that holds a series' namespace, by which every expression is confined
+    #[arg(long, value_name = "LABEL", default_value = "namespace", help_heading = "PromQL")]
+    prometheus_namespace_label: NamespaceLabel,
+}
+
+impl Flags {
+    pub fn settings(&self) -> PrometheusSettings {
+        PrometheusSettings {
+            service: self.prometheus_service.clone(),
+            namespace_label: self.prometheus_namespace_label.clone(),
+        }
+    }
+}
