@@ -37,9 +37,11 @@ members:
   # Adapters on the hub itself, which are called with the pod's token.
   #   NAME: {server: URL, caBundle: PEM, tlsServerName: NAME, labels: {}, metrics: [PATTERN]}
   adapters: {}
-  # --member-source: karmada, cluster-api, argocd, secrets, cluster-profile.
+  # --member-source: karmada, cluster-api, argocd, secrets, cluster-profile, ocm.
   sources: []
-  # --member-namespace: where all but karmada look. By default, the release's namespace.
+  # --member-selector: only entries whose labels match are members, such as env=prod.
+  selector: ""
+  # --member-namespace: where all but karmada and ocm look. By default, the release's namespace.
   namespaces: []
   # The namespaces that the secretRefs of Karmada's Clusters name.
   karmadaSecretNamespaces: [karmada-cluster]
@@ -49,6 +51,20 @@ members:
   allowExecPlugins: []
   # The `providers` of --clusterprofile-provider-file.
   clusterProfileProviders: []
+  ocm:
+    # --ocm-proxy-url: cluster-proxy's user server. Without it, members are dialled directly.
+    proxyUrl: ""
+    # That server's CA, in PEM.
+    proxyCaBundle: ""
+    # --ocm-service-account. The role for ocm reads only Secrets of this name.
+    serviceAccount: fleet-metrics
+
+# For FleetMetrics with PromQL. Members need a role for it: apiservice/join --prometheus.
+prometheus:
+  # --prometheus-service: [https:]NAMESPACE/NAME:PORT[/PREFIX], in each member that names none of its own.
+  service: ""
+  # --prometheus-namespace-label. By default, namespace.
+  namespaceLabel: ""
 
 # --controllers: also knative-metric and stage-pod-autoscaler, or [none].
 controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload]

@@ -11,3 +11,9 @@
 {{- if and (include "fleet-metrics.runs" .) (has "cluster-profile" .Values.members.sources) (not .Values.members.clusterProfileProviders) }}
   {{- fail "the source cluster-profile needs members.clusterProfileProviders" }}
 {{- end }}
+{{- if and (.Values.members.ocm).proxyUrl (not (has "ocm" .Values.members.sources)) }}
+  {{- fail "members.ocm.proxyUrl needs the source ocm" }}
+{{- end }}
+{{- if and (.Values.members.ocm).proxyCaBundle (not .Values.members.ocm.proxyUrl) }}
+  {{- fail "members.ocm.proxyCaBundle needs members.ocm.proxyUrl" }}
+{{- end }}

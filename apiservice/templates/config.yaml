@@ -1,11 +1,15 @@
 {{- $members := .Values.members }}
-{{- if and (include "fleet-metrics.runs" .) (or $members.adapters $members.clusterProfileProviders) }}
+{{- $proxyCa := ($members.ocm).proxyCaBundle }}
+{{- if and (include "fleet-metrics.runs" .) (or $members.adapters $members.clusterProfileProviders $proxyCa) }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "fleet-metrics.metadata" (list . "fleet-metrics") }}
 data:
   {{- with $members.clusterProfileProviders }}
   providers.json: {{ dict "providers" . | toJson | quote }}
+  {{- end }}
+  {{- with $proxyCa }}
+  ocm-proxy-ca.crt: {{ quote . }}
   {{- end }}
   {{- with $members.adapters }}
   adapters.yaml: |

@@ -1,7 +1,10 @@
 {{- if include "fleet-metrics.runs" . }}
 {{- $members := .Values.members }}
 {{- $isHost := eq .Values.layout "host" }}
-{{- $hasConfig := or $members.adapters $members.clusterProfileProviders }}
+{{- /* After --reuse-values from a release without them, these two are not set. */}}
+{{- $ocm := $members.ocm | default dict }}
+{{- $prometheus := .Values.prometheus | default dict }}
+{{- $hasConfig := or $members.adapters $members.clusterProfileProviders $ocm.proxyCaBundle }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "fleet-metrics.metadata" (list . "fleet-metrics") }}
@@ -79,6 +82,9 @@ spec:
         {{- if $members.clusterProfileProviders }}
         - --clusterprofile-provider-file=/etc/fleet-metrics/config/providers.json
         {{- end }}
+        {{- if $ocm.proxyCaBundle }}
+        - --ocm-proxy-ca-file=/etc/fleet-metrics/config/ocm-proxy-ca.crt
+        {{- end }}
         {{- $controllers := deepCopy .Values.controllers | sortAlpha | join "," }}
         {{- if ne $controllers "fleet-metric,fleet-pod-autoscaler,fleet-workload" }}
         - --controllers={{ $controllers }}
@@ -98,6 +104,10 @@ spec:
         {{- range $flag, $values := dict
           "member-source" $members.sources "member-namespace" $members.namespaces
           "member-secret-selector" (compact (list $members.secretSelector))
+          "member-selector" (compact (list $members.selector)) "ocm-proxy-url" (compact (list $ocm.proxyUrl))
+          "ocm-service-account" (without (compact (list $ocm.serviceAccount)) "fleet-metrics")
+          "prometheus-service" (compact (list $prometheus.service))
+          "prometheus-namespace-label" (compact (list $prometheus.namespaceLabel))
           "allow-exec-plugin" $members.allowExecPlugins "merge" .Values.merge "on-failure" .Values.onFailure
           "expect" .Values.expect }}
         {{- range $values }}

@@ -15,6 +15,23 @@ rules:
   verbs: [list, watch]
 {{- include "fleet-metrics.binding" (dict "root" $ "name" $name) }}
 {{- end }}
+{{- if eq $source "ocm" }}
+{{- $namespaces = list }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+rules:
+- apiGroups: [cluster.open-cluster-management.io]
+  resources: [managedclusters]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ ($.Values.members.ocm).serviceAccount | default "fleet-metrics" | quote }}]
+  verbs: [get, list, watch]
+{{- include "fleet-metrics.binding" (dict "root" $ "name" $name) }}
+{{- end }}
 {{- range $namespaces }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -31,6 +48,11 @@ rules:
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch]
+{{- end }}
+{{- if eq $source "cluster-api" }}
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters]
+  verbs: [list, watch]
 {{- end }}
 {{- include "fleet-metrics.binding" (dict "root" $ "name" $name "namespace" .) }}
 {{- end }}

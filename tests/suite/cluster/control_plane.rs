@@ -187,7 +187,8 @@ impl Cluster {
             let schema =
                 json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
             let version = json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
-            let scope = if kind == "Cluster" { "Cluster" } else { "Namespaced" };
+            let is_global = group == "cluster.karmada.io" || kind == "ManagedCluster";
+            let scope = if is_global { "Cluster" } else { "Namespaced" };
             let metadata =
                 json!({"name": name, "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}});
             self.apply(&[json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata,

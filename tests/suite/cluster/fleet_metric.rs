@@ -71,6 +71,7 @@ async fn an_hpa_scales_on_a_fleet_metric_and_status_follows_its_members() {
         fleet_metric("strict", &[&jobs_source(), &json!({"onFailure": "fail"})]),
         fleet_metric("pods", &[&pods]),
         fleet_metric("external", &[&external]),
+        fleet_metric("nowhere", &[&json!({"prometheus": {"query": "sum(\n  depth)"}})]),
         fleet_metric("ghost", &[&json!({"pods": {"metric": "nope"}})]),
         fleet_metric("barred", &[&json!({"scrape": {"service": "web", "port": 80, "metric": "m"}})]),
     ])
@@ -83,6 +84,8 @@ async fn an_hpa_scales_on_a_fleet_metric_and_status_follows_its_members() {
     assert!(
         hub.until_reason(&format!("{OBJECTS}/barred"), "CollectionFailed").await.contains("--allow-scrape")
     );
+    let refusal = hub.until_reason(&format!("{OBJECTS}/nowhere"), "CollectionFailed").await;
+    assert!(refusal.contains("--prometheus-service"), "{refusal}");
     hub.get(&served("ghost", "stable")).await.assert_status(404, "could not find the metric");
     hub.get(&served("jobs", "stable").replace("default", "shop"))
         .await
@@ -105,6 +108,8 @@ async fn an_hpa_scales_on_a_fleet_metric_and_status_follows_its_members() {
         run(&["explain", "hpa/worker", "--kubeconfig", hub.path("kubeconfig").to_str().unwrap()]).await;
     assert_rows(&explained.unwrap(), &["jobs west 40", "jobs sum 70"]);
 
+    explain_names_the_expression(&hub, object).await;
+
     west.fail("queue_depth", Fault::unavailable());
     assert!(hub.until_reason(&format!("{OBJECTS}/strict"), "CollectionFailed").await.contains("member west"));
     hub.get(&served("strict", "stable")).await.assert_status(503, "member west");
@@ -117,6 +122,14 @@ async fn an_hpa_scales_on_a_fleet_metric_and_status_follows_its_members() {
     hub.kubectl("create clusterrole fleet-metrics --verb=create,patch --resource=events.events.k8s.io").await;
     west.heal();
     until("a failed write", events, |events| events.contains("UpdateFailed")).await;
+}
+
+async fn explain_names_the_expression(hub: &Cluster, mut object: Value) {
+    object["describedObject"]["name"] = "nowhere".into();
+    hub.autoscale("other", &json!({"type": "Object", "object": object})).await;
+    let explained =
+        run(&["explain", "hpa/other", "--kubeconfig", hub.path("kubeconfig").to_str().unwrap()]).await;
+    assert_rows(&explained.unwrap_err(), &["Note: each member's Prometheus is asked sum( depth), within"]);
 }
 
 #[tokio::test]

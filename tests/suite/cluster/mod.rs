@@ -14,6 +14,7 @@ mod install;
 mod karmada;
 mod leader;
 mod packaging;
+mod prometheus;
 mod sharing;
 mod sources;
 mod stage;

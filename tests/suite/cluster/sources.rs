@@ -1,9 +1,11 @@
-//! The Secret and ClusterProfile inventories on a real hub, each under its own role.
+//! The inventories other than Karmada's on a real hub, each under its own role.
 
 use std::os::unix::fs::PermissionsExt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fleet_metrics::sim::{Adapter, SimulatedMember, TOKEN, kubeconfig};
+use fleet_metrics::cluster::pki::Authority;
+use fleet_metrics::server::tls::TlsOptions;
+use fleet_metrics::sim::{Adapter, LocalPki, SimulatedMember, TOKEN, kubeconfig};
 use serde_json::{Value, json};
 
 use super::control_plane::Cluster;
@@ -153,18 +155,20 @@ async fn kubeconfig_secrets_join_change_and_leave_and_gain_nothing_of_the_server
 
 #[tokio::test]
 #[ignore = "needs a Kubernetes control plane: run tests/run"]
-async fn cluster_api_argo_cd_and_cluster_profiles_each_work_under_their_own_role() {
+async fn cluster_api_argo_cd_ocm_and_cluster_profiles_each_work_under_their_own_role() {
     let lab = Lab::new();
     let hub = Cluster::hub(&lab).await;
     hub.kubectl("create namespace argocd").await;
     cluster_api(&lab, &hub).await;
+    cluster_api_labels(&lab, &hub).await;
     argo_cd(&lab, &hub).await;
+    ocm(&lab, &hub).await;
     cluster_profiles(&lab, &hub).await;
 }
 
 /// A server with this source, whose role is the only one in force.
 async fn serve(lab: &Lab, hub: &Cluster, source: &str, flags: &[&str]) -> Subject {
-    for other in ["cluster-api", "argocd"] {
+    for other in ["cluster-api", "argocd", "ocm"] {
         hub.kubectl(&format!("delete --ignore-not-found -f apiservice/optional/source-{other}.yaml")).await;
     }
     hub.kubectl(&format!("apply -f apiservice/optional/source-{source}.yaml")).await;
@@ -191,6 +195,110 @@ async fn cluster_api(lab: &Lab, hub: &Cluster) {
     let server = serve(lab, hub, "cluster-api", &["--member-namespace=default"]).await;
     server.until_whole(&jobs("fleetmetrics.dev/member=east"), "30").await;
     assert_eq!((server.get(FLEET_MEMBERS).await.items().len(), reads().await - before), (1, 1));
+}
+
+/// The Secrets are Opaque as for AKS, and one is the twin that EKS and GKE write for people.
+async fn cluster_api_labels(lab: &Lab, hub: &Cluster) {
+    hub.kubectl("delete secret east-kubeconfig").await;
+    let members = ["1", "2", "4", "8"].map(|value| lab.member(queue(value)));
+    let entry = |name: &str, member, owner: &str| {
+        let data = json!({"value": kubeconfig(&[lab.inline_context(member, &json!({"token": TOKEN}))])});
+        let labels = json!({"cluster.x-k8s.io/cluster-name": name});
+        let mut secret = secret("default", &format!("{name}-kubeconfig"), &labels, &data);
+        secret["metadata"]["ownerReferences"] = json!([{"apiVersion": "controlplane.cluster.x-k8s.io/v1beta2",
+            "kind": "AWSManagedControlPlane", "name": owner, "uid": owner, "controller": true}]);
+        secret
+    };
+    let [eks, real, test, phantom] = &members;
+    hub.apply(&[
+        entry("eks", eks, "1"),
+        entry("eks-user", phantom, "1"),
+        entry("end-user", real, "2"),
+        entry("test", test, "3"),
+    ])
+    .await;
+    hub.install_crd("cluster.x-k8s.io_clusters.yaml", "clusters.cluster.x-k8s.io", "v1beta2", "Cluster")
+        .await;
+    let clusters = [("eks", "prod"), ("end-user", "prod"), ("test", "test")].map(|(name, env)| {
+        json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": {"name": name, "labels": {"env": env}}})
+    });
+    hub.apply(&clusters).await;
+
+    // The first release's role has no right to Clusters.
+    let rules = json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch"]}]);
+    hub.patch("role fleet-metrics-cluster-api", &json!({"rules": rules})).await;
+    let flags = ["--member-source=cluster-api", "--member-namespace=default", "--member-selector=env=prod"];
+    hub.serve(lab, &flags[..2]).await.until_whole(JOBS, "7").await;
+    let server = hub.serve(lab, &flags).await;
+    server.get(JOBS).await.assert_status(503, "--member-selector needs its label env");
+    hub.kubectl("apply -f apiservice/optional/source-cluster-api.yaml").await;
+    server.until_whole(JOBS, "3").await;
+    server.get(&jobs("member.fleetmetrics.dev/env=prod")).await.assert_whole("3");
+
+    hub.kubectl("label clusters.cluster.x-k8s.io test env=prod --overwrite").await;
+    server.until_whole(JOBS, "7").await;
+    hub.kubectl("annotate clusters.cluster.x-k8s.io eks fleetmetrics.dev/exclude=true").await;
+    server.until_whole(JOBS, "6").await;
+    hub.kubectl("label secret test-kubeconfig fleetmetrics.dev/exclude=ture").await;
+    server.until_member_reason("test", "fleetmetrics.dev/exclude must be true or false").await;
+    hub.kubectl("label secret test-kubeconfig fleetmetrics.dev/exclude=true --overwrite").await;
+    server.until_whole(JOBS, "2").await;
+    assert!(phantom.seen("").is_empty());
+}
+
+async fn ocm(lab: &Lab, hub: &Cluster) {
+    const CRD: &str = "managedclusters.cluster.open-cluster-management.io";
+    // The proxy has the cluster's name in its path, and a CA other than the member's.
+    let proxy = lab.member(Adapter { prefix: "/edge".into(), token: Some("one".into()), ..queue("30") });
+    let authority = Authority::new("edge", LocalPki::LIFETIME).unwrap();
+    let serving = authority.server(&["127.0.0.1"], LocalPki::LIFETIME).unwrap();
+    let direct = Adapter { token: Some("two".into()), ..queue("40") };
+    let direct = SimulatedMember::start_with(&serving, &TlsOptions::default(), direct).unwrap();
+    let (url, ca) = (
+        format!("--ocm-proxy-url={}/", proxy.url()),
+        format!("--ocm-proxy-ca-file={}", lab.pki.path("ca.crt").display()),
+    );
+    let server = serve(lab, hub, "ocm", &[&url, &ca]).await;
+    server.until_member_reason("source.ocm", "waiting for it").await;
+
+    hub.install_crd("cluster.open-cluster-management.io_managedclusters.yaml", CRD, "v1", "ManagedCluster")
+        .await;
+    for (name, joined) in [("edge", "True"), ("joining", "False")] {
+        let spec = json!({"hubAcceptsClient": true, "managedClusterClientConfigs": [{"url": direct.url()}]});
+        hub.apply(&[json!({"apiVersion": "cluster.open-cluster-management.io/v1", "kind": "ManagedCluster", "metadata": {"name": name}, "spec": spec})]).await;
+        let conditions = [
+            ("HubAcceptedManagedCluster", "True"),
+            ("ManagedClusterJoined", joined),
+            ("ManagedClusterConditionAvailable", "Unknown"),
+        ];
+        let conditions = conditions.map(|(kind, status)| {
+            json!({"type": kind, "status": status, "reason": "Set", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"})
+        });
+        hub.patch(
+            &format!("{CRD}/{name} --subresource=status"),
+            &json!({"status": {"conditions": conditions}}),
+        )
+        .await;
+    }
+    server.until_member_reason("edge", "create a ManagedServiceAccount").await;
+    hub.kubectl("create namespace edge").await;
+    let issue = async |token| {
+        let data = json!({"token": token, "ca.crt": authority.pair().certificate});
+        hub.apply(&[secret("edge", "fleet-metrics", &json!({}), &data)]).await;
+    };
+    issue("one").await;
+    server.until_whole(JOBS, "30").await;
+    proxy.edit(|adapter| adapter.token = Some("two".into()));
+    server.get(JOBS).await.assert_warned("30", &["member edge is held"]);
+    issue("two").await;
+    server.until_whole(JOBS, "30").await;
+    assert!(direct.seen("").is_empty());
+    hub.serve(lab, &["--member-source=ocm"]).await.until_whole(JOBS, "40").await;
+
+    let others = ["get", "secrets", "-n", "edge", "--as=system:serviceaccount:fleet-metrics:fleet-metrics"];
+    assert!(hub.kubectl_with(&others, "").await.unwrap_err().contains("forbidden"));
+    hub.patch(&format!("{CRD}/edge"), &json!({"spec": {"hubAcceptsClient": false}})).await;
+    server.until(FLEET_MEMBERS, |reply| reply.items().is_empty()).await;
 }
 
 async fn argo_cd(lab: &Lab, hub: &Cluster) {
@@ -312,6 +420,16 @@ async fn a_source_that_cannot_work_is_refused_at_the_start() {
         (&["--member-source=cluster-profile", &file], "apiVersion must be"),
         (&["--member-secret-selector="], "every Secret"),
         (&["--member-namespace=A"], "not a namespace"),
+        (&["--member-selector=a=b=c"], "--member-selector"),
+        (&["--member-source=ocm", "--ocm-proxy-url=http://localhost"], "must be https"),
+        (&["--member-source=ocm", "--ocm-proxy-ca-file=/dev/null"], "needs --ocm-proxy-url"),
+        (
+            &["--member-source=ocm", "--ocm-proxy-url=https://localhost", "--ocm-proxy-ca-file=/dev/null"],
+            "no valid PEM",
+        ),
+        (&["--ocm-service-account=a,b=c"], "not an account's name"),
+        (&["--prometheus-service=http://prometheus:9090"], "NAMESPACE/NAME:PORT"),
+        (&["--prometheus-namespace-label="], "not a label's name"),
     ] {
         let all =
             [vec!["serve".into()], lab.pki.serving_flags(), flags.iter().map(ToString::to_string).collect()]

@@ -71,8 +71,15 @@ async fn install_join_scale_upgrade_and_uninstall() {
 
     let account = "system:serviceaccount:fleet-metrics-member:hub";
     assert!(!east.may(account, "list pods").await && !east.may(account, "get secrets").await);
-    hub.shell(&join("again", "--grant scrape")).await.unwrap();
+    let prometheus = "--prometheus https:kube-public/thanos:web/prefix";
+    hub.shell(&join("again", &format!("--grant scrape {prometheus}"))).await.unwrap();
     assert!(east.may(account, "list pods").await);
+    let may_reach =
+        format!("kubectl auth can-i get -n kube-public --subresource=proxy --as={account} services");
+    east.shell(&format!("{may_reach}/https:thanos:web")).await.unwrap();
+    east.shell(&format!("{may_reach}/other:web")).await.unwrap_err();
+    let printed = hub.shell(&join("again", &format!("--print {prometheus}"))).await.unwrap();
+    assert!(printed.contains(r#"prometheus: "https:kube-public/thanos:web/prefix"}"#));
     let members = hub.object("secret/fleet-metrics-members").await;
     assert_eq!(members["data"].as_object().unwrap().keys().collect::<Vec<_>>(), ["again.yaml", "east.yaml"]);
 

@@ -2,7 +2,8 @@
 apiServices: {external: true, resource: true}
 image: {pullSecrets: [registry]}
 members:
-  sources: [karmada, cluster-api, argocd, secrets, cluster-profile]
+  sources: [karmada, cluster-api, argocd, secrets, cluster-profile, ocm]
+  selector: env in (prod, edge)
   namespaces: [default, kube-public]
   karmadaSecretNamespaces: [kube-node-lease]
   secretSelector: fleet=true
@@ -10,6 +11,8 @@ members:
   clusterProfileProviders:
   - name: demo
     execConfig: {apiVersion: client.authentication.k8s.io/v1, command: /plugins/demo}
+  ocm: {proxyUrl: "https://localhost:9092", serviceAccount: reader}
+prometheus: {service: "https:monitoring/thanos:web/prefix", namespaceLabel: k8s_namespace_name}
 controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload, knative-metric, stage-pod-autoscaler]
 allowScrape: true
 allowVpa: true

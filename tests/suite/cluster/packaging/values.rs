@@ -21,6 +21,8 @@ async fn rights_follow_the_features_and_the_server_takes_every_flag() {
         ("--set 'members.sources={cluster-profile}'", "clusterProfileProviders"),
         ("--set-json 'merge=[\"queue_depth=max\"]'", "merge"),
         ("--set 'members.sources={rancher}'", "cluster-profile"),
+        ("--set members.ocm.proxyUrl=https://localhost", "needs the source ocm"),
+        ("--set prometheus.service=http://prometheus:9090", "service"),
         ("--set 'controllers={none,fleet-metric}'", "both none and a kind"),
         ("--set 'controllers={knative-metric}'", "needs allowScrape"),
     ] {
@@ -29,8 +31,11 @@ async fn rights_follow_the_features_and_the_server_takes_every_flag() {
     }
 
     hub.define_foreign_kinds().await;
-    let levels =
-        ["--set 'controllers={none}'", "--reset-values", "-f tests/suite/cluster/packaging/everything.yaml"];
+    let everything = format!(
+        "-f tests/suite/cluster/packaging/everything.yaml --set-file members.ocm.proxyCaBundle={}",
+        lab.pki.path("ca.crt").display()
+    );
+    let levels = ["--set 'controllers={none}'", "--reset-values", &everything];
     // Each right, and the first of those levels that has it.
     let rights = [
         ("create subjectaccessreviews.authorization.k8s.io", 0),
@@ -44,6 +49,8 @@ async fn rights_follow_the_features_and_the_server_takes_every_flag() {
         ("watch metrics.autoscaling.internal.knative.dev", 2),
         ("watch stagepodautoscalers.serving.knative.dev", 2),
         ("watch clusters.cluster.karmada.io", 2),
+        ("watch clusters.cluster.x-k8s.io default", 2),
+        ("watch managedclusters.cluster.open-cluster-management.io", 2),
         ("watch clusterprofiles.multicluster.x-k8s.io default", 2),
         ("watch secrets kube-public", 2),
         ("watch secrets kube-node-lease", 2),
