@@ -115,3 +115,35 @@ impl Metadata {
         member.set_prometheus(self.annotations.prometheus.as_ref());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn member(metadata: Value) -> MemberSpec {
+        let key = Key { namespace: String::new(), name: "east".into() };
+        serde_json::from_value::<Metadata>(metadata).unwrap().member("east", "test", "Cluster", &key)
+    }
+
+    #[test]
+    fn a_label_or_an_annotation_excludes() {
+        for (label, annotation, wanted) in
+            [("true", "false", true), ("false", "True", true), ("false", "", false)]
+        {
+            let marked =
+                member(json!({"labels": {EXCLUDE_MARK: label}, "annotations": {EXCLUDE_MARK: annotation}}));
+            assert_eq!(marked.is_excluded(), wanted, "{label} {annotation}");
+        }
+    }
+
+    #[test]
+    fn an_annotation_names_its_prometheus() {
+        let named =
+            |text: &str| member(json!({"annotations": {"fleetmetrics.dev/prometheus": text}})).prometheus;
+        assert_eq!(named("vm/select:8481\n"), Some(Ok("vm/select:8481".parse().unwrap())));
+        assert!(named("http://select").unwrap().unwrap_err().to_string().contains("NAMESPACE/NAME:PORT"));
+        assert_eq!(named(""), None);
+    }
+}
