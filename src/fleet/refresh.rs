@@ -82,7 +82,7 @@ impl<D: Dialer> Refresher<D> {
             self.changes.notify_one();
         }
         if after.is_newly_withheld && self.may_be_duplicate {
-            info!(member = %member.name, "no kube-system UID, so only an identical entry counts as its duplicate");
+            info!(member = %member.name, "no kube-system UID, so entries with its server count as its duplicates");
         }
     }
 

@@ -102,6 +102,7 @@ pub async fn explain(
         let situation =
             Situation { kind, metric_type: &metric.type_, target_type: &target.r#type, ready_pods };
         reading.warnings.extend(traps::find(&situation, &reading));
+        reading.notes.extend(workload.expression_behind(metric).await);
         let replicas = replicas(&metric.type_, &target, &reading);
         metrics.push(Explained { r#type: metric.type_.clone(), metric: name, target, replicas, reading });
     }
@@ -173,7 +174,7 @@ impl Workload<'_> {
             MetricSpec { object: Some(object), .. } => {
                 let CrossVersionObjectReference { api_version, kind, name } = &object.described_object;
                 let api_version = api_version.as_deref().unwrap_or_default();
-                let mut resource = self.hub.plural(api_version, kind).await?;
+                let (_, mut resource) = self.hub.resolve(api_version, kind).await?;
                 if let Some((group, _)) = api_version.split_once('/').filter(|(group, _)| !group.is_empty()) {
                     resource = format!("{resource}.{group}");
                 }
@@ -193,6 +194,21 @@ impl Workload<'_> {
         }
     }
 
+    /// If the metric is a FleetMetric's with PromQL in it, and the caller may read that.
+    async fn expression_behind(&self, metric: &MetricSpec) -> Option<String> {
+        let object =
+            Some(&metric.object.as_ref()?.described_object).filter(|object| object.kind == "FleetMetric")?;
+        let path = api_path(fleet_workload::API_VERSION)
+            + &encode_path(&["namespaces", self.namespace, "fleetmetrics", &object.name]);
+        let found = self.hub.get(&path).await.ok()?;
+        let words: Vec<_> = found["spec"]["prometheus"]["query"].as_str()?.split_whitespace().collect();
+        Some(format!(
+            "each member's Prometheus is asked {}, within the namespace {}",
+            words.join(" "),
+            self.namespace
+        ))
+    }
+
     /// `None` unless it is a FleetWorkload.
     async fn fleet_status(&self) -> anyhow::Result<Option<Status>> {
         if self.reference.kind != fleet_workload::KIND {
@@ -208,9 +224,9 @@ impl Workload<'_> {
         let read = async || {
             let CrossVersionObjectReference { api_version, kind, name } = self.reference;
             let api_version = api_version.as_deref().unwrap_or_default();
-            let plural = self.hub.plural(api_version, kind).await?;
+            let (served, plural) = self.hub.resolve(api_version, kind).await?;
             let path =
-                api_path(api_version) + &encode_path(&["namespaces", self.namespace, &plural, name, "scale"]);
+                api_path(&served) + &encode_path(&["namespaces", self.namespace, &plural, name, "scale"]);
             let scale = self.hub.get(&path).await?;
             let text = scale["status"]["selector"].as_str().filter(|text| !text.is_empty());
             anyhow::Ok(text.context("its scale has no selector, which every autoscaler needs")?.parse()?)

@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::controllers::common::condition::Condition;
 use crate::controllers::common::selector::{LabelSelector, no_reserved_keys};
+use crate::model::promql;
 
 const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
 /// One segment of a path: no slash, percent sign or control character, and not only dots.
 const SEGMENT: &str = r"^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$";
-const PATH: &str = r"^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?$";
+const PATH: &str = r"^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?(\?[^\x00-\x1f\x7f]*)?$";
+/// A metric's name, which in Prometheus 3 may hold dots and more.
+const METRIC: &str = r#"^[^\x00-\x20\x7f{}"\\]+$"#;
 
 /// Samples one number across the fleet, and keeps a stable and a panic window of it.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -33,8 +36,8 @@ const PATH: &str = r"^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?$";
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "[has(self.object), has(self.pods), has(self.external), has(self.scrape)].exists_one(given, given)",
-     "message": "give exactly one of object, pods, external and scrape"},
+    {"rule": "[has(self.object), has(self.pods), has(self.external), has(self.scrape), has(self.prometheus)].exists_one(given, given)",
+     "message": "give exactly one of object, pods, external, scrape and prometheus"},
     {"rule": "duration(self.stableWindow) >= duration('6s') && duration(self.stableWindow) <= duration('1h')",
      "message": "stableWindow must be from 6s to 1h"},
     {"rule": "!has(self.panicWindow) || duration(self.panicWindow) >= duration('1s') \
@@ -79,6 +82,8 @@ pub struct FleetMetricSpec {
     pub external: Option<ExternalSource>,
     /// Prometheus text from a sample of a Service's ready pods. The server needs --allow-scrape.
     pub scrape: Option<ScrapeSource>,
+    /// PromQL, put to each member's Prometheus. The server needs --prometheus-service, unless members name their own.
+    pub prometheus: Option<PrometheusSource>,
 }
 
 fn default_stable_window() -> String {
@@ -140,18 +145,29 @@ pub struct ScrapeSource {
     /// The Service in this namespace whose selector finds the pods.
     #[schemars(pattern(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"), length(max = 63))]
     pub service: String,
+    /// By default, http. The member's API server does not check a pod's certificate.
+    #[schemars(extend("enum" = ["http", "https"]))]
+    pub scheme: Option<String>,
     /// The port on the pods.
     #[schemars(range(min = 1, max = 65535))]
     pub port: i32,
+    /// It may have a query string.
     #[serde(default = "default_path")]
     #[schemars(pattern(PATH), length(min = 1, max = 512))]
     pub path: String,
     /// Its series are added up.
-    #[schemars(pattern(r"^[a-zA-Z_:][a-zA-Z0-9_:]*$"), length(max = 512))]
+    #[schemars(pattern(METRIC), length(max = 512))]
     pub metric: String,
     /// For a counter: take its increase per second.
     #[serde(default)]
     pub rate: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct PrometheusSource {
+    /// An instant query, whose series are added up. Every selector in it is confined to this namespace.
+    #[schemars(length(min = 1, max = promql::MAX_LENGTH))]
+    pub query: String,
 }
 
 /// Knative's Metric has the same status, without the values.

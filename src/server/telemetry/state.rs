@@ -89,6 +89,7 @@ impl Collector for FleetState {
             ("counted", roster.clusters.len()),
             ("duplicate", roster.entries().count() - roster.clusters.len()),
             ("refused", roster.refused.len()),
+            ("excluded", roster.excluded.len()),
             ("unloaded", roster.unloaded.len()),
         ];
         let counts = counts.map(|(state, count)| ([("state", state)], gauge(count)));

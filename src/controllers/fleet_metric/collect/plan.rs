@@ -1,7 +1,9 @@
 //! What to sample and how to average it, whichever kind of object asks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::{Location, PromQl};
 use crate::base::selector::Selector;
 use crate::fleet::Settings;
 use crate::model::merge::Terms;
@@ -30,14 +32,31 @@ pub enum SampleSource {
         namespace: String,
         scrape: Scrape,
     },
+    Prometheus(Arc<PromQl>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scrape {
     /// Prometheus text from the pods of a Service.
-    Text { service: String, port: u16, path: String, metric: String, rate: bool },
+    Text { service: String, scheme: Scheme, port: u16, path: Location, metric: String, rate: bool },
     /// Concurrency and requests per second, from the queue-proxies of a Knative revision.
     QueueProxy { revision: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+impl Scheme {
+    /// What stands before a pod's name in its proxy path.
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Self::Http => "",
+            Self::Https => "https:",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +88,7 @@ impl Plan {
         let subject = match &self.source {
             SampleSource::Query(query) => query.target.subject(),
             SampleSource::Scrape { scrape, .. } => scrape.subject(),
+            SampleSource::Prometheus(_) => PromQl::SUBJECT.into(),
         };
         settings.terms(self.expect, &subject, self.rule)
     }
