@@ -176,9 +176,15 @@ fn factor_out<const BASE: u64>(mut value: u128, most: usize) -> (u128, usize) {
     (value, steps)
 }
 
-/// The canonical form: an integer and the largest suffix of the family that is exact.
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_to(f)
+    }
+}
+
+impl Quantity {
+    /// The canonical form: an integer and the largest suffix of the family that is exact.
+    pub fn write_to(self, f: &mut impl fmt::Write) -> fmt::Result {
         let magnitude = self.nanos.unsigned_abs();
         if magnitude == 0 {
             return f.write_str("0");
@@ -197,9 +203,13 @@ impl fmt::Display for Quantity {
             }
             Family::Binary | Family::Decimal => {
                 let (number, step) = factor_out::<1000>(magnitude, DECIMAL_SUFFIXES.len() - 1);
-                [sign, itoa::Buffer::new().format(number), DECIMAL_SUFFIXES[step]]
-                    .into_iter()
-                    .try_for_each(|part| f.write_str(part))
+                let mut buffer = itoa::Buffer::new();
+                let digits = if let Ok(small) = u64::try_from(number) {
+                    buffer.format(small)
+                } else {
+                    buffer.format(number)
+                };
+                [sign, digits, DECIMAL_SUFFIXES[step]].into_iter().try_for_each(|part| f.write_str(part))
             }
             Family::Exponent => match factor_out::<1000>(magnitude, usize::MAX) {
                 (number, 3) => write!(f, "{sign}{number}"),

@@ -30,6 +30,12 @@ impl Budget {
         Self { pool: Arc::clone(pool), owner }
     }
 
+    /// For the same member.
+    #[must_use]
+    pub fn paid_by(&self, payer: Owner) -> Self {
+        Self::of(&self.pool, payer.in_place_of(self.owner))
+    }
+
     pub fn reserve(self) -> Reservation {
         Reservation { budget: self, claim: None }
     }

@@ -35,7 +35,7 @@ pub use member::Member;
 pub use recall::{Recall, Recalled};
 pub use registry::Registry;
 pub use roster::{Cluster, Entry, Refusal, Roster};
-pub use state::{Condition, Facts, Service, Strike};
+pub use state::{Backoff, Condition, Facts, Service, Strike};
 
 use crate::base::fair::{Limit, Pool, Refusals};
 use crate::base::pattern::{Choice, choose};

@@ -23,6 +23,13 @@ impl Owner {
         self
     }
 
+    /// With the one more account that `other` has.
+    #[must_use]
+    pub fn in_place_of(mut self, other: Self) -> Self {
+        self.accounts[2] = other.accounts[2];
+        self
+    }
+
     /// As part of a job, such as one query. That adds no weight.
     #[must_use]
     pub fn for_job(self, job: u64) -> Self {

@@ -27,6 +27,7 @@ pub struct Endpoint {
     pub identity: Option<Identity>,
     pub authorization: Option<Authorization>,
     pub impersonation: Vec<(HeaderName, HeaderValue)>,
+    pub disables_compression: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -92,6 +93,7 @@ impl Endpoint {
             identity: None,
             authorization: None,
             impersonation: Vec::new(),
+            disables_compression: false,
         }
     }
 

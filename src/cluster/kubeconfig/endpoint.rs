@@ -43,6 +43,7 @@ pub(super) fn resolve(cluster: Section<'_>, user: Section<'_>) -> anyhow::Result
     endpoint.proxy =
         cluster.text("proxy-url")?.map(|url| Proxy { url: Secret(url.into_bytes()), headers: Vec::new() });
     endpoint.impersonation = impersonation(user)?;
+    endpoint.disables_compression = cluster.flag("disable-compression")?;
     // Like kubectl, send no credentials in the clear.
     if !endpoint.server.is_tls() {
         return Ok(endpoint);

@@ -15,6 +15,8 @@ use crate::model::answer::{Cause, Failure};
 
 /// A `Content-Length` alone gets no more of the budget than this, as the bytes may never come.
 const MAX_ROOM_AHEAD: usize = 256 * 1024;
+/// Go servers write a long body in pieces of about 4 KiB.
+const FULL_PIECE: usize = 4000;
 /// A body that is still arriving after this long has stalled.
 const STALLED_AFTER: Duration = Duration::from_millis(500);
 /// Its window, tables and buffer.
@@ -80,7 +82,10 @@ impl<'a> Inflow<'a> {
             return Err(Failure::new(Cause::TooLarge, &message));
         }
         if needed > had {
-            let capacity = needed.max(2 * had).min(limit);
+            // A first piece that is not small is seldom the last.
+            let capacity = needed
+                .max(if had == 0 && needed >= FULL_PIECE { 8 * FULL_PIECE } else { 2 * had })
+                .min(limit);
             if !self.reservation.resize(capacity + self.overhead) {
                 return Err(self.no_room(capacity - had));
             }

@@ -153,6 +153,6 @@ impl Reply {
             let turn = LARGE_PARSES.acquire().await;
             tokio::task::spawn_blocking(move || (work(), turn)).await.map_err(Failure::invalid)?.0
         };
-        parsed.map_err(|failure| Failure::new(failure.cause, &client.redact(&failure.to_string())))
+        parsed.map_err(|failure| failure.reworded(&client.redact(&failure.to_string())))
     }
 }

@@ -73,7 +73,11 @@ impl HttpDialer {
         let request = || {
             let mut request = objects::blank_request(objects::JSON, via);
             // Kubernetes compresses only replies of 128 KiB and more, which is where it pays.
-            request.headers_mut().insert(header::ACCEPT_ENCODING, const { HeaderValue::from_static("gzip") });
+            if !self.client.endpoint().disables_compression {
+                request
+                    .headers_mut()
+                    .insert(header::ACCEPT_ENCODING, const { HeaderValue::from_static("gzip") });
+            }
             request
         };
         let response = self.client.send_built(path, request).await?;

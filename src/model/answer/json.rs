@@ -34,7 +34,7 @@ impl Deref for Text<'_> {
 pub(super) fn quantity_text(json: &str) -> &str {
     match json {
         "null" => "0",
-        json => json.trim_matches('"').trim(),
+        json => json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).map_or(json, str::trim),
     }
 }
 

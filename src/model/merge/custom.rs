@@ -7,7 +7,7 @@ use super::{Contribution, MergeError, encode_list};
 use crate::model::answer::custom::{ItemWriter, in_order};
 use crate::model::query::{Api, MergeRule};
 
-const TYPICAL_ITEM_SIZE: usize = 240;
+const TYPICAL_ITEM_SIZE: usize = 260;
 
 pub(super) fn reply(
     contributions: &[Contribution],

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::collection::{Observation, Sampled};
+use super::direct::Direct;
 use super::scrape::Scraper;
 use super::window::Values;
 use super::{Plan, PromQl, Scrape};
@@ -156,21 +157,22 @@ fn answer_of(sampled: &Sampled, name: &str, timestamp: Option<Timestamp>) -> Arc
 }
 
 impl<'a> Method for Scraping<'a> {
-    type Memory = Scraper<'a>;
+    type Memory = (Scraper<'a>, Direct);
 
     fn fits(&self, spec: &MemberSpec) -> bool {
         spec.wants(&self.subject) && spec.covers(Some(self.namespace))
     }
 
-    fn memory(&self) -> Scraper<'a> {
-        Scraper::new(self.namespace, self.scrape, self.fleet.settings.member_timeout, self.young_for)
+    fn memory(&self) -> Self::Memory {
+        let scraper =
+            Scraper::new(self.namespace, self.scrape, self.fleet.settings.member_timeout, self.young_for);
+        (scraper, Direct::of_pods(self.namespace))
     }
 
-    async fn observe(&self, cluster: &Cluster, scraper: &mut Scraper<'a>) -> Observation {
-        let sample = match self.fleet.api_of(cluster, |spec| self.fits(spec)).transpose() {
-            Ok(Some(server)) => scraper.sample(&server).await,
-            other => other.map(|_| None),
-        };
+    async fn observe(&self, cluster: &Cluster, (scraper, direct): &mut Self::Memory) -> Observation {
+        let api = self.fleet.api_of(cluster, |spec| self.fits(spec));
+        let sample =
+            direct.sample((self.fleet, cluster), api, |api| async move { scraper.sample(&api).await }).await;
         remembered(self.recall.as_ref(), cluster, seen_in(cluster, sample))
     }
 }
@@ -191,20 +193,19 @@ impl<'a> Evaluating<'a> {
 }
 
 impl Method for Evaluating<'_> {
-    type Memory = ();
+    type Memory = Direct;
 
     fn fits(&self, spec: &MemberSpec) -> bool {
         self.promql.fits(spec)
     }
 
-    fn memory(&self) {}
+    fn memory(&self) -> Direct {
+        Direct::of_prometheus(&self.promql.namespace)
+    }
 
-    async fn observe(&self, cluster: &Cluster, (): &mut ()) -> Observation {
-        remembered(
-            self.recall.as_ref(),
-            cluster,
-            seen_in(cluster, self.promql.sample(self.fleet, cluster).await),
-        )
+    async fn observe(&self, cluster: &Cluster, direct: &mut Direct) -> Observation {
+        let sample = self.promql.sample(self.fleet, cluster, direct).await;
+        remembered(self.recall.as_ref(), cluster, seen_in(cluster, sample))
     }
 }
 
@@ -216,8 +217,11 @@ pub async fn try_promql(fleet: &Fleet, promql: &PromQl, name: &str, options: &Op
         cluster.entries.iter().any(|entry| promql.fits(&entry.spec)) && roster.selects(cluster, filter)
     };
     let ask = async |cluster: &Cluster| {
-        let seen = seen_in(cluster, promql.sample(fleet, cluster).await)
-            .and_then(|sampled| Seen::Value(answer_of(&sampled, name, Some(Timestamp::now()))));
+        let seen = seen_in(
+            cluster,
+            promql.sample(fleet, cluster, &mut Direct::of_prometheus(&promql.namespace)).await,
+        )
+        .and_then(|sampled| Seen::Value(answer_of(&sampled, name, Some(Timestamp::now()))));
         let outcome = History::default().outcome(seen, terms, Moment::now(), || None);
         Report { member: Arc::clone(&cluster.name), outcome }
     };

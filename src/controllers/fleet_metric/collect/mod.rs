@@ -3,6 +3,7 @@
 mod admission;
 mod collection;
 mod collectors;
+mod direct;
 mod exposition;
 mod line;
 mod location;

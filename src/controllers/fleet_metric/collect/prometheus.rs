@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::StatusCode;
 use tokio::time::Instant;
 
+use super::direct::Direct;
 use super::window::{Values, nanos_of};
 use crate::cluster::objects::ApiServer;
 use crate::fleet::inventory::MemberSpec;
@@ -48,8 +49,17 @@ impl PromQl {
     }
 
     /// `None` for an empty vector. A Prometheus that is not there is a failure, since the operator has said that it is.
-    pub(super) async fn sample(&self, fleet: &Fleet, cluster: &Cluster) -> Result<Option<Values>, Failure> {
-        let Some(api) = fleet.api_of(cluster, |spec| self.fits(spec)).transpose()? else { return Ok(None) };
+    pub(super) async fn sample(
+        &self,
+        fleet: &Fleet,
+        cluster: &Cluster,
+        direct: &mut Direct,
+    ) -> Result<Option<Values>, Failure> {
+        let api = fleet.api_of(cluster, |spec| self.fits(spec));
+        direct.sample((fleet, cluster), api, |api| self.evaluate(cluster, api)).await
+    }
+
+    async fn evaluate(&self, cluster: &Cluster, api: ApiServer) -> Result<Option<Values>, Failure> {
         let (url, start) = (self.service_of(cluster)?.url(&self.expression, api.timeout), Instant::now());
         let sample = ask(&api, url).await;
         if let Some(counters) = cluster.entries.first().map(|entry| entry.member.counters()) {
@@ -79,13 +89,13 @@ async fn ask(api: &ApiServer, url: String) -> Result<Option<Values>, Failure> {
         _ => failure,
     })?;
     if reply.status != StatusCode::OK {
-        let Some(said) = promql::error_message(&reply.body) else {
-            let refusal = reply.refusal(&api.client);
-            return Err(Failure::new(refusal.cause, &format!("the way to its Prometheus {refusal}")));
-        };
-        let message =
-            format!("its Prometheus answered {}: {}", reply.status.as_u16(), api.client.redact(&said));
-        return Err(Failure::new(Cause::Status, &message));
+        let refusal = reply.refusal(&api.client);
+        return Err(refusal.reworded(&match promql::error_message(&reply.body) {
+            Some(said) => {
+                format!("its Prometheus answered {}: {}", reply.status.as_u16(), api.client.redact(&said))
+            }
+            None => format!("the way to its Prometheus {refusal}"),
+        }));
     }
     let (total, _) = reply.parse(&api.client, promql::sample).await?;
     let values = |total| {

@@ -19,7 +19,7 @@ use crate::model::merge::Seen;
 use crate::model::query::MemberFilter;
 use crate::runtime::Queue;
 
-/// A member that has failed is tried this often, however long the interval.
+/// A member that has failed is tried this often, however long the interval, unless it is under strain.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Sampler {
@@ -93,7 +93,8 @@ impl Sampler {
                 Some((name, cluster, at, observation, memory)) = running.next() => {
                     let observation: Observation = observation;
                     busy.remove(&name);
-                    if matches!(observation.seen, Seen::Failed(_)) && self.plan.interval > 2 * RETRY_INTERVAL {
+                    let is_worth_a_retry = matches!(&observation.seen, Seen::Failed(why) if !why.is_strain());
+                    if is_worth_a_retry && self.plan.interval > 2 * RETRY_INTERVAL {
                         retry_at.get_or_insert(Instant::now() + RETRY_INTERVAL);
                     }
                     let first_round = first_round.get_or_insert_default();

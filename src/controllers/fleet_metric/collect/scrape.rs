@@ -102,7 +102,7 @@ impl<'a> Scraper<'a> {
             match page {
                 Ok(page) => pages.push((pod, page)),
                 Err(failure) => {
-                    let give_up = || Failure::new(failure.cause, &format!("pod {}: {failure}", pod.name));
+                    let give_up = || failure.reworded(&format!("pod {}: {failure}", pod.name));
                     reading.push(read(spares.next().ok_or_else(give_up)?));
                 }
             }

@@ -1,30 +1,35 @@
-//! A member's items, in three allocations however many there are. Answers are held, so their size is ours.
+//! A member's items, in four allocations however many there are. Answers are held, so their size is ours.
 
+use crate::base::quantity::Quantity;
+use crate::base::timestamp::Timestamp;
 use crate::model::answer::Sample;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct List {
-    /// Every name and every part of an [`About`], end to end.
+    /// Every name and UID, and every part of an [`About`], end to end.
     text: String,
     /// Where each part begins and ends. One that is as in the last [`About`] is stored once.
-    abouts: Vec<[[u32; 2]; 8]>,
+    abouts: Vec<[[u32; 2]; 7]>,
+    /// Timestamps and windows, which neighbours share too.
+    times: Vec<(Option<Timestamp>, Option<i64>)>,
     rows: Vec<Row>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Row {
-    name: [u32; 2],
+    /// Where its name begins, where its UID does, and where that ends.
+    bounds: [u32; 3],
     about: u32,
-    sample: Sample,
+    time: u32,
+    value: Quantity,
 }
 
-/// All of an item but its name and sample. It is nearly always the same throughout a reply, so neighbours share it.
+/// All of an item but its name, UID and sample. It is nearly always the same throughout a reply, so neighbours share it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct About<'a> {
     pub namespace: &'a str,
     pub kind: &'a str,
     pub api_version: &'a str,
-    pub uid: &'a str,
     pub resource_version: &'a str,
     pub field_path: &'a str,
     pub metric: &'a str,
@@ -42,7 +47,12 @@ pub struct Item<'a> {
 
 impl<'a> Item<'a> {
     pub fn sample(self) -> Sample {
-        self.row.sample
+        let (timestamp, window_seconds) = self.list.times[self.row.time as usize];
+        Sample { value: self.row.value, timestamp, window_seconds }
+    }
+
+    pub fn uid(self) -> &'a str {
+        self.list.slice([self.row.bounds[1], self.row.bounds[2]])
     }
 
     pub fn about(self) -> About<'a> {
@@ -60,13 +70,17 @@ pub fn in_order(items: &[Item<'_>]) -> Vec<(usize, bool)> {
     // Pods' names begin alike. The eight bytes after what all share settle most comparisons, as one integer.
     let shared = items.first().and_then(|first| {
         items.iter().try_fold(first.name.as_bytes(), |prefix, item| {
-            let length = prefix.iter().zip(item.name.as_bytes()).take_while(|(a, b)| a == b).count();
-            (item.namespace == first.namespace).then(|| &prefix[..length])
+            let name = item.name.as_bytes();
+            let common = || prefix.iter().zip(name).take_while(|(a, b)| a == b).count();
+            let is_same_namespace =
+                std::ptr::eq(item.namespace, first.namespace) || item.namespace == first.namespace;
+            is_same_namespace.then(|| if name.starts_with(prefix) { prefix } else { &prefix[..common()] })
         })
     });
     let digest = |item: &Item<'_>| {
-        let mut bytes = shared.map_or(&[][..], |prefix| &item.name.as_bytes()[prefix.len()..]).iter();
-        u64::from_be_bytes(std::array::from_fn(|_| bytes.next().copied().unwrap_or(0)))
+        let rest = shared.map_or(&[][..], |prefix| &item.name.as_bytes()[prefix.len()..]);
+        let padded = || std::array::from_fn(|place| rest.get(place).copied().unwrap_or(0));
+        u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
     };
     let key = |place: usize| (items[place].namespace, items[place].name);
     let compare = |a: &(u64, usize), b: &(u64, usize)| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(&key(b.1)));
@@ -87,7 +101,7 @@ impl List {
     pub fn of<'a>(about: About<'_>, items: impl IntoIterator<Item = (&'a str, Sample)>) -> Option<Self> {
         let mut list = Self::default();
         list.describe(about).ok()?;
-        items.into_iter().try_for_each(|(name, sample)| list.push(name, sample)).ok().map(|()| list)
+        items.into_iter().try_for_each(|(name, sample)| list.push(name, "", sample)).ok().map(|()| list)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
@@ -102,7 +116,7 @@ impl List {
     }
 
     pub(in crate::model::answer) fn weight(&self) -> usize {
-        self.text.len() + size_of_val(&*self.abouts) + size_of_val(&*self.rows)
+        self.text.len() + size_of_val(&*self.abouts) + size_of_val(&*self.times) + size_of_val(&*self.rows)
     }
 
     fn slice(&self, [start, end]: [u32; 2]) -> &str {
@@ -110,20 +124,18 @@ impl List {
     }
 
     fn key(&self, row: &Row) -> (&str, &str) {
-        (self.slice(self.abouts[row.about as usize][0]), self.slice(row.name))
+        (self.slice(self.abouts[row.about as usize][0]), self.slice([row.bounds[0], row.bounds[1]]))
     }
 
     fn about(&self, place: usize) -> About<'_> {
-        let [namespace, kind, api_version, uid, resource_version, field_path, metric, selector] =
+        let [namespace, kind, api_version, resource_version, field_path, metric, selector] =
             self.abouts[place].map(|bounds| self.slice(bounds));
-        About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector }
+        About { namespace, kind, api_version, resource_version, field_path, metric, selector }
     }
 
     /// For about so many items like the first few, so that a long list is not copied as it grows.
     pub(super) fn make_room(&mut self, items: usize) {
-        let has_own_abouts = self.abouts.len() > 1;
-        self.text.reserve(items * if has_own_abouts { 80 } else { 32 });
-        self.abouts.reserve(if has_own_abouts { items } else { 0 });
+        self.text.reserve(items * (self.text.len() / self.rows.len().max(1)).min(128));
         self.rows.reserve(items);
     }
 
@@ -136,15 +148,15 @@ impl List {
 
     /// Says what the items that are pushed from now on are about.
     pub(super) fn describe(&mut self, about: About<'_>) -> Result<(), String> {
-        let About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector } =
-            about;
-        let parts = [namespace, kind, api_version, uid, resource_version, field_path, metric, selector];
+        let About { namespace, kind, api_version, resource_version, field_path, metric, selector } = about;
+        let parts = [namespace, kind, api_version, resource_version, field_path, metric, selector];
         let (mut bounds, mut is_new) =
             (self.abouts.last().copied().unwrap_or_default(), self.abouts.is_empty());
         if is_new {
             // Most lists have one item, and then this is all that they allocate.
             self.text.reserve_exact(parts.iter().map(|part| part.len()).sum::<usize>() + 32);
             self.abouts.reserve_exact(1);
+            self.times.reserve_exact(1);
             self.rows.reserve_exact(1);
         }
         for (bounds, part) in bounds.iter_mut().zip(parts) {
@@ -157,15 +169,16 @@ impl List {
         Ok(())
     }
 
-    pub(super) fn push(&mut self, name: &str, sample: Sample) -> Result<(), String> {
-        let about = self
-            .abouts
-            .len()
-            .checked_sub(1)
-            .and_then(|last| last.try_into().ok())
-            .ok_or("an item is about nothing")?;
-        let name = self.append(name)?;
-        self.rows.push(Row { name, about, sample });
+    pub(super) fn push(&mut self, name: &str, uid: &str, sample: Sample) -> Result<(), String> {
+        let time = (sample.timestamp, sample.window_seconds);
+        if self.times.last() != Some(&time) {
+            self.times.push(time);
+        }
+        let last = |length: usize| u32::try_from(length.checked_sub(1)?).ok();
+        let (about, time) =
+            last(self.abouts.len()).zip(last(self.times.len())).ok_or("an item is about nothing")?;
+        let ([start, middle], [_, end]) = (self.append(name)?, self.append(uid)?);
+        self.rows.push(Row { bounds: [start, middle, end], about, time, value: sample.value });
         Ok(())
     }
 
@@ -181,7 +194,8 @@ impl List {
         rows.shrink_to_fit();
         self.rows = rows;
         // Not `shrink_to_fit`, which some allocators ignore unless it halves the size.
-        (self.text, self.abouts) = (self.text.as_str().into(), self.abouts.clone());
+        (self.text, self.abouts, self.times) =
+            (self.text.as_str().into(), self.abouts.clone(), self.times.clone());
     }
 }
 
@@ -199,7 +213,7 @@ mod tests {
             let (mut list, sample) = (List::default(), Sample { value: "1".parse().unwrap(), timestamp: None, window_seconds: None });
             for (namespace, name) in &keys {
                 list.describe(About { namespace: if is_one_namespace { "a" } else { namespace }, ..About::default() }).unwrap();
-                list.push(&format!("pod-{name}"), sample).unwrap();
+                list.push(&format!("pod-{name}"), "", sample).unwrap();
             }
             let items: Vec<_> = list.iter().collect();
             let key = |place: usize| (items[place].namespace, items[place].name);

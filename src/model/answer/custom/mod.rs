@@ -59,7 +59,7 @@ impl<'a> Reader<'a> {
         let timestamp = wire.timestamp.clone().map(|text| self.timestamp(text)).transpose()?;
         let sample =
             Sample { value: json::quantity_of(wire.value)?, timestamp, window_seconds: wire.window_seconds };
-        self.list.push(Self::name(self.target, &wire.name)?, sample)?;
+        self.list.push(Self::name(self.target, &wire.name)?, &wire.uid, sample)?;
         if self.list.len() == 2 {
             self.list.make_room(self.expected);
         }
@@ -86,17 +86,8 @@ impl<'a> Reader<'a> {
 
     /// Fills in what the member left out, so that items from different adapters merge.
     fn about<'b>(target: &'b CustomTarget, wire: &'b WireItem<'_>) -> Result<About<'b>, String> {
-        let WireItem {
-            kind,
-            api_version,
-            namespace,
-            uid,
-            resource_version,
-            field_path,
-            metric,
-            selector,
-            ..
-        } = wire;
+        let WireItem { kind, api_version, namespace, resource_version, field_path, metric, selector, .. } =
+            wire;
         let namespace = match target.sole_namespace() {
             Some(asked) if asked.is_empty() || namespace.is_empty() || asked == namespace => asked,
             Some(asked) => return Err(format!("an item is not in the namespace {}", quoted(asked))),
@@ -106,7 +97,7 @@ impl<'a> Reader<'a> {
             return Err(format!("a selector is longer than {MAX_SELECTOR_LENGTH} bytes"));
         }
         let metric: &str = if metric.is_empty() { &target.metric } else { metric };
-        Ok(About { namespace, kind, api_version, uid, resource_version, field_path, metric, selector })
+        Ok(About { namespace, kind, api_version, resource_version, field_path, metric, selector })
     }
 }
 

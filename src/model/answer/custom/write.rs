@@ -1,6 +1,6 @@
 //! Writing custom metrics as JSON, in either version.
 
-use std::io::Write;
+use std::fmt;
 
 use super::{About, Item};
 use crate::base::timestamp::Timestamp;
@@ -11,7 +11,7 @@ pub struct ItemWriter {
     is_v1beta1: bool,
     about_id: Option<u32>,
     before_name: Vec<u8>,
-    after_name: Vec<u8>,
+    after_uid: Vec<u8>,
     /// The last timestamp and window, and the JSON from them up to the value.
     times: Option<(Option<Timestamp>, Option<i64>)>,
     before_value: Vec<u8>,
@@ -23,7 +23,7 @@ impl ItemWriter {
             is_v1beta1: version == "v1beta1",
             about_id: None,
             before_name: Vec::new(),
-            after_name: Vec::new(),
+            after_uid: Vec::new(),
             times: None,
             before_value: Vec::new(),
         }
@@ -48,30 +48,32 @@ impl ItemWriter {
         }
         json.extend_from_slice(&self.before_name);
         string(json, item.name)?;
-        json.extend_from_slice(&self.after_name);
+        field(json, r#","uid":"#, item.uid(), "")?;
+        json.extend_from_slice(&self.after_uid);
         json.extend_from_slice(&self.before_value);
-        write!(json, "{}\"}}", sample.value).map_err(serde_json::Error::io)
+        sample.value.write_to(&mut Appending(json)).map_err(serde::ser::Error::custom)?;
+        json.extend_from_slice(br#""}"#);
+        Ok(())
     }
 
     fn describe(&mut self, about: About<'_>) -> serde_json::Result<()> {
-        let Self { before_name, after_name, .. } = self;
+        let Self { before_name, after_uid, .. } = self;
         before_name.clear();
         before_name.extend_from_slice(br#"{"describedObject":{"#);
         field(before_name, r#""kind":"#, about.kind, ",")?;
         field(before_name, r#""namespace":"#, about.namespace, ",")?;
         before_name.extend_from_slice(br#""name":"#);
-        after_name.clear();
-        field(after_name, r#","uid":"#, about.uid, "")?;
-        field(after_name, r#","apiVersion":"#, about.api_version, "")?;
-        field(after_name, r#","resourceVersion":"#, about.resource_version, "")?;
-        field(after_name, r#","fieldPath":"#, about.field_path, "")?;
+        after_uid.clear();
+        field(after_uid, r#","apiVersion":"#, about.api_version, "")?;
+        field(after_uid, r#","resourceVersion":"#, about.resource_version, "")?;
+        field(after_uid, r#","fieldPath":"#, about.field_path, "")?;
         let (opening, closing) =
             if self.is_v1beta1 { (r#"},"metricName":"#, ",") } else { (r#"},"metric":{"name":"#, "},") };
-        after_name.extend_from_slice(opening.as_bytes());
-        string(after_name, about.metric)?;
-        after_name.extend_from_slice(br#","selector":"#);
-        after_name.extend_from_slice(about.selector.as_bytes());
-        after_name.extend_from_slice(closing.as_bytes());
+        after_uid.extend_from_slice(opening.as_bytes());
+        string(after_uid, about.metric)?;
+        after_uid.extend_from_slice(br#","selector":"#);
+        after_uid.extend_from_slice(about.selector.as_bytes());
+        after_uid.extend_from_slice(closing.as_bytes());
         Ok(())
     }
 
@@ -85,6 +87,15 @@ impl ItemWriter {
             serde_json::to_writer(&mut *json, &window)?;
         }
         json.extend_from_slice(br#","value":""#);
+        Ok(())
+    }
+}
+
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl fmt::Write for Appending<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.extend_from_slice(text.as_bytes());
         Ok(())
     }
 }
@@ -103,7 +114,10 @@ fn field(json: &mut Vec<u8>, key: &str, text: &str, separator: &str) -> serde_js
 #[inline]
 fn string(json: &mut Vec<u8>, text: &str) -> serde_json::Result<()> {
     // With no early exit, the compiler checks many bytes at a time.
-    if text.bytes().fold(0, |found, byte| found | u8::from(matches!(byte, ..b' ' | b'"' | b'\\'))) > 0 {
+    if text.bytes().fold(0, |found, byte| {
+        found | u8::from(byte < b' ') | u8::from(byte == b'"') | u8::from(byte == b'\\')
+    }) > 0
+    {
         return serde_json::to_writer(json, text);
     }
     json.push(b'"');
