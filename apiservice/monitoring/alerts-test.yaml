@@ -133,6 +133,19 @@ tests:
       exp_annotations:
         summary: A FleetWorkload has replicas that no member can take.
 
+- name: a tenant that keeps being refused, but not a status that waits for its turn
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_refused_total{limit="calls",tenant_namespace="shop",tenant_user="hpa"}', values: 0+5x20}
+  - {series: 'fleet_metrics_refused_total{limit="hub_writes",tenant_namespace="bank"}', values: 0+5x20}
+  alert_rule_test:
+  - {alertname: FleetMetricsTenantRefused, eval_time: 15m, exp_alerts: []}
+  - alertname: FleetMetricsTenantRefused
+    eval_time: 16m
+    exp_alerts:
+    - exp_labels: {severity: warning, limit: calls, tenant_namespace: shop}
+      exp_annotations: {summary: The namespace shop keeps meeting the limit on calls.}
+
 - name: no leader, but not a follower
   interval: 1m
   input_series:

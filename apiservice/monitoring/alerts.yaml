@@ -40,6 +40,12 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: Answers for {{ $labels.api }} metrics leave members out, so autoscalers may scale down wrongly.
+  - alert: FleetMetricsTenantRefused
+    expr: sum by (namespace, job, limit, tenant_namespace) (rate(fleet_metrics_refused_total{limit!="hub_writes"}[5m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The namespace {{ $labels.tenant_namespace }} keeps meeting the limit on {{ $labels.limit }}.
   - alert: FleetWorkloadFailedOver
     expr: max by (namespace, job) (fleet_metrics_workload_members{state="FailedOver"}) > 0
     for: 5m
