@@ -91,9 +91,9 @@ replicas: 2
 service:
   port: 443
 resources:
-  # For 100 members and 100 HPA metrics. docs/performance.md has the sums, and those for the limit.
+  # For 100 members and 100 HPA metrics. docs/performance.md has the sums, and docs/overload.md those for the limit.
   requests: {cpu: 70m, memory: 96Mi}
-  limits: {memory: 768Mi}
+  limits: {memory: 1536Mi}
 # null leaves the user to the platform, as OpenShift requires.
 runAsUser: 65532
 priorityClassName: ""

@@ -82,7 +82,7 @@ spec:
           timeoutSeconds: 5
         resources:
           limits:
-            memory: 768Mi
+            memory: 1536Mi
           requests:
             cpu: 70m
             memory: 96Mi

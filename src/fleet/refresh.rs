@@ -90,7 +90,9 @@ impl<D: Dialer> Refresher<D> {
     async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
         for _ in 0..UID_RETRIES {
             match self.connection.dialer.read_uid().await {
-                Err(failure) if failure.cause != Cause::Credentials => sleep(UID_RETRY_PAUSE).await,
+                Err(failure) if failure.cause != Cause::Credentials => {
+                    sleep(failure.retry_after().unwrap_or(UID_RETRY_PAUSE)).await;
+                }
                 ended => return ended,
             }
         }

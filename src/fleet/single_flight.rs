@@ -105,7 +105,10 @@ type Attempt = Result<(Delivery, Duration), Failure>;
 impl<D: Dialer> OpenCall<D> {
     async fn make(mut self, tenant: Tenant, payer: Owner) -> Called {
         let (limit, start) = (self.fleet.settings.member_timeout, Instant::now());
-        let attempt = self.attempt(limit, payer).await;
+        let mut attempt = self.attempt(limit, payer).await;
+        if let Err(failure) = &mut attempt {
+            failure.crowded_at.take_if(|_| self.connection.member.read(|state| state.floods(Instant::now())));
+        }
         let lacks_members = match &attempt {
             Ok((delivery, _)) => delivery.answer.coverage != Coverage::Whole,
             Err(failure) => failure.cause == Cause::Status,

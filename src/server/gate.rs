@@ -15,10 +15,10 @@ use super::admitted::Admitted;
 use super::listener::Connection;
 use super::routes::Route;
 use super::{ApiError, Server};
-use crate::base::fair::{Claim, Limit};
+use crate::base::fair::{Claim, Limit, id_of};
 use crate::base::text::{printable, quoted};
 use crate::model::query::{Params, Segments};
-use crate::server::auth::{Attributes, Decision, Peer, ReviewError, User};
+use crate::server::auth::{self, Attributes, Decision, Peer, ReviewError, User};
 
 const MAX_URL_SIZE: usize = 32 * 1024;
 /// The aggregator sends a header for each of a user's groups.
@@ -93,9 +93,15 @@ impl Server {
             None => None,
         };
         self.metrics.count_authentication(found.as_ref().map_or("refused", |(method, _)| method.name()));
-        let (_, user) = found.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?;
-        if let Some(connection) = request.extensions.get::<Connection>().filter(|_| user.is_authenticated()) {
-            connection.vouch();
+        let (method, user) = found.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?;
+        if let Some(connection) =
+            request.extensions.get::<Connection>().filter(|_| method != auth::Method::Anonymous)
+        {
+            connection.serves(if method == auth::Method::FrontProxy {
+                Connection::FRONT_PROXY
+            } else {
+                id_of(&user.name)
+            });
         }
         if request.headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
             self.metrics.count_authorization("denied");

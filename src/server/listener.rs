@@ -1,11 +1,11 @@
 //! Accepting connections, and bounding what one can cost before it has asked anything.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -65,17 +65,16 @@ impl Default for ListenOptions {
 #[derive(Clone, Default)]
 pub(super) struct Connection {
     cut: CancellationToken,
-    is_vouched_for: Arc<AtomicBool>,
+    /// Stands for the user that it serves. It is 0 until one is authenticated.
+    user: Arc<AtomicU64>,
 }
 
 impl Connection {
-    /// An authenticated caller has used it, so it is never cut to make room.
-    pub fn vouch(&self) {
-        self.is_vouched_for.store(true, Ordering::Relaxed);
-    }
+    /// The front proxy's serves every user, and is never cut to make room.
+    pub const FRONT_PROXY: u64 = u64::MAX;
 
-    fn is_strangers(&self) -> bool {
-        !self.is_vouched_for.load(Ordering::Relaxed) && !self.cut.is_cancelled()
+    pub fn serves(&self, user: u64) {
+        self.user.store(user, Ordering::Relaxed);
     }
 
     /// Cuts it unless the guard is dropped in time. That is longer than the hub waits for its own clients, so the
@@ -86,6 +85,17 @@ impl Connection {
             self.cut.cancel();
         }))
     }
+}
+
+/// The one to cut for a new one: the oldest of the user that has the most. They come in order of age.
+fn most_dispensable(open: &[Connection]) -> Option<&Connection> {
+    let users = || open.iter().map(|one| (one, one.user.load(Ordering::Relaxed)));
+    let mut counts = HashMap::<_, usize>::new();
+    for (_, user) in users().filter(|(_, user)| *user != Connection::FRONT_PROXY) {
+        *counts.entry(user).or_default() += 1;
+    }
+    let (most, _) = counts.into_iter().max_by_key(|(user, count)| (*count, *user == 0))?;
+    users().find(|(_, user)| *user == most).map(|(one, _)| one)
 }
 
 pub struct Listener {
@@ -113,21 +123,20 @@ impl Listener {
         let Self { socket, options, .. } = self;
         let most = options.max_connections;
         let shared = Arc::new(Connections { router, options, stop: stop.clone() });
-        let (mut connections, mut by_age) = (JoinSet::new(), VecDeque::<Connection>::new());
+        let (mut connections, mut by_age) = (JoinSet::new(), Vec::<Connection>::new());
         loop {
             if connections.len() >= most || by_age.len() >= 2 * most {
-                by_age.retain(Connection::is_strangers);
+                by_age.retain(|one| !one.cut.is_cancelled());
             }
             tokio::select! {
                 () = stop.cancelled() => break,
                 Some(_) = connections.join_next() => {}
-                accepted = socket.accept(), if connections.len() < most + usize::from(!by_age.is_empty()) => match accepted {
+                accepted = socket.accept(), if connections.len() <= most => match accepted {
                     Ok((stream, from)) => {
-                        // The oldest that has never been authenticated makes room.
-                        if connections.len() >= most && let Some(oldest) = by_age.iter().find(|old| old.is_strangers()) {
+                        if connections.len() >= most && let Some(oldest) = most_dispensable(&by_age) {
                             oldest.cut.cancel();
                         }
-                        let connection = by_age.push_back_mut(Connection::default()).clone();
+                        let connection = by_age.push_mut(Connection::default()).clone();
                         connections.spawn(Arc::clone(&shared).open(stream, from, connection));
                     }
                     Err(error) => {
@@ -223,7 +232,6 @@ impl Connections {
 #[cfg(test)]
 mod tests {
     use axum::Extension;
-    use axum::routing::get;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
@@ -234,19 +242,31 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn strangers_cannot_keep_a_caller_from_connecting() {
-        let options = ListenOptions { max_connections: 3, ..ListenOptions::default() };
+    async fn the_user_that_has_most_connections_makes_room_and_the_front_proxy_never_does() {
+        let options = ListenOptions { max_connections: 6, ..ListenOptions::default() };
         let listener = Listener::bind(([127, 0, 0, 1], 0).into(), options).unwrap();
         let address = listener.address;
-        let router =
-            Router::new().route("/known", get(async |Extension(own): Extension<Connection>| own.vouch()));
-        let _server = AbortOnDropHandle::new(tokio::spawn(listener.serve(router, CancellationToken::new())));
+        let serve = async |Extension(own): Extension<Connection>, uri: http::Uri| {
+            own.serves(uri.path()[1..].parse().unwrap());
+        };
+        let _server = AbortOnDropHandle::new(tokio::spawn(
+            listener.serve(Router::new().fallback(serve), CancellationToken::new()),
+        ));
+        let proxy = Connection::FRONT_PROXY;
+        let users =
+            [(proxy, true), (proxy, true), (proxy, true), (1, true), (2, false), (2, true), (0, true)];
         let mut streams = Vec::new();
-        for path in ["/known", "/", "/", "/", "/known"] {
-            assert!(is_answered(streams.push_mut(TcpStream::connect(address).await.unwrap()), path).await);
+        for (user, _) in users {
+            assert!(
+                is_answered(
+                    streams.push_mut(TcpStream::connect(address).await.unwrap()),
+                    &format!("/{user}")
+                )
+                .await
+            );
         }
-        for (stream, is_open) in streams.iter_mut().zip([true, false, false, true, true]) {
-            assert_eq!(is_answered(stream, "/").await, is_open);
+        for (stream, (user, is_open)) in streams.iter_mut().zip(users) {
+            assert_eq!(is_answered(stream, &format!("/{user}")).await, is_open, "{user}");
         }
     }
 }

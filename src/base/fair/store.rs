@@ -21,22 +21,37 @@ struct Shelves<K, V> {
 }
 
 struct Shelf<K, V> {
-    /// With their weights. The one that was put longest ago comes first.
-    values: LinkedHashMap<K, (V, usize)>,
+    /// The one that was put longest ago comes first.
+    values: LinkedHashMap<K, Stored<V>>,
     weight: usize,
 }
 
+struct Stored<V> {
+    value: V,
+    weight: usize,
+    /// The last other tenant to ask for it, who gets it if its owner must give way.
+    heir: Option<Tenant>,
+}
+
 /// Who had a key before it was taken.
-#[derive(Clone, Copy)]
-pub struct Place(usize);
+#[derive(Clone)]
+pub struct Place {
+    owner: usize,
+    heir: Option<Tenant>,
+}
 
 impl<K: Hash + Eq, V> Shelf<K, V> {
     fn new() -> Self {
         Self { values: LinkedHashMap::new(), weight: 0 }
     }
 
-    fn take(&mut self, key: &K) -> Option<(V, usize)> {
-        self.values.remove(key).inspect(|(_, weight)| self.weight -= weight)
+    fn take(&mut self, key: &K) -> Option<Stored<V>> {
+        self.values.remove(key).inspect(|stored| self.weight -= stored.weight)
+    }
+
+    fn put(&mut self, key: K, stored: Stored<V>) {
+        self.weight += stored.weight;
+        self.values.insert(key, stored);
     }
 }
 
@@ -44,6 +59,13 @@ impl<K, V> Shelves<K, V> {
     fn weight(&self) -> usize {
         self.asked_once.weight + self.repeated.weight
     }
+}
+
+fn place_of<K: Hash + Eq, V>(tenants: &mut Vec<Shelves<K, V>>, tenant: &Tenant) -> usize {
+    tenants.iter().position(|both| both.tenant == *tenant).unwrap_or_else(|| {
+        tenants.push(Shelves { tenant: tenant.clone(), asked_once: Shelf::new(), repeated: Shelf::new() });
+        tenants.len() - 1
+    })
 }
 
 impl<K: Hash + Eq, V> FairStore<K, V> {
@@ -62,21 +84,20 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
     pub fn get(&self, namespace: &str, key: &K) -> Option<&V> {
         let mut shelves =
             self.namespaces.get(namespace)?.iter().flat_map(|both| [&both.repeated, &both.asked_once]);
-        shelves.find_map(|shelf| shelf.values.get(key)).map(|(value, _)| value)
+        shelves.find_map(|shelf| shelf.values.get(key)).map(|stored| &stored.value)
     }
 
     pub fn take(&mut self, namespace: &str, key: &K) -> Option<(V, Place)> {
         let take = |(place, both): (_, &mut Shelves<K, V>)| {
             Some((both.repeated.take(key).or_else(|| both.asked_once.take(key))?, place))
         };
-        let ((value, weight), place) =
+        let (Stored { value, weight, heir }, owner) =
             self.namespaces.get_mut(namespace)?.iter_mut().enumerate().find_map(take)?;
         self.weight -= weight;
-        Some((value, Place(place)))
+        Some((value, Place { owner, heir }))
     }
 
-    /// The key must have just been taken, which gives `had`. Of that tenant and `asker`, the one that has less gets it,
-    /// so nobody can push out another's question by asking it too. Returns what had to go, which may be this very value.
+    /// The key must have just been taken, which gives `had`. Returns what had to go, which may be this very value.
     pub fn put(
         &mut self,
         namespace: &str,
@@ -88,33 +109,25 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
             Some(tenants) => tenants,
             None => self.namespaces.entry(namespace.into()).or_default(),
         };
-        let place_of = |tenants: &mut Vec<Shelves<K, V>>, tenant: &Tenant| {
-            tenants.iter().position(|both| both.tenant == *tenant).unwrap_or_else(|| {
-                tenants.push(Shelves {
-                    tenant: tenant.clone(),
-                    asked_once: Shelf::new(),
-                    repeated: Shelf::new(),
-                });
-                tenants.len() - 1
-            })
-        };
-        let place = match (had, asker.map(|asker| place_of(tenants, asker))) {
-            (Some(Place(old)), Some(new)) if tenants[old].weight() <= tenants[new].weight() => old,
-            (_, Some(place)) | (Some(Place(place)), None) => place,
-            (None, None) => place_of(tenants, &Tenant::objects_in(namespace)),
-        };
-        let shelves = &mut tenants[place];
+        let is_repeated = had.is_some();
+        let Place { owner, heir } = had.unwrap_or_else(|| Place {
+            owner: place_of(tenants, &asker.cloned().unwrap_or_else(|| Tenant::objects_in(namespace))),
+            heir: None,
+        });
+        let shelves = &mut tenants[owner];
         if weight > self.max_weight {
             return vec![(value, shelves.tenant.clone())];
         }
-        let shelf = if had.is_some() { &mut shelves.repeated } else { &mut shelves.asked_once };
-        shelf.values.insert(key, (value, weight));
-        shelf.weight += weight;
+        let heir = asker.filter(|asker| **asker != shelves.tenant).cloned().or(heir);
+        let shelf = if is_repeated { &mut shelves.repeated } else { &mut shelves.asked_once };
+        shelf.put(key, Stored { value, weight, heir });
         self.weight += weight;
-        std::iter::from_fn(|| self.evict()).collect()
+        std::iter::from_fn(|| self.evict()).flatten().collect()
     }
 
-    fn evict(&mut self) -> Option<(V, Tenant)> {
+    /// `None` once there is room. Otherwise one value goes, or passes to its heir.
+    #[expect(clippy::option_option, reason = "a step may yield nothing")]
+    fn evict(&mut self) -> Option<Option<(V, Tenant)>> {
         if self.weight <= self.max_weight {
             return None;
         }
@@ -125,10 +138,15 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
         // New questions keep some room, or none could ever get to be repeated.
         let has_excess = largest.asked_once.weight > largest.weight() / 4;
         let shelf = if has_excess { &mut largest.asked_once } else { &mut largest.repeated };
-        let (_, (value, weight)) = shelf.values.pop_front()?;
-        shelf.weight -= weight;
-        self.weight -= weight;
-        Some((value, largest.tenant.clone()))
+        let (key, mut stored) = shelf.values.pop_front()?;
+        shelf.weight -= stored.weight;
+        let Some(heir) = stored.heir.take() else {
+            self.weight -= stored.weight;
+            return Some(Some((stored.value, largest.tenant.clone())));
+        };
+        let place = place_of(tenants, &heir);
+        tenants[place].repeated.put(key, stored);
+        Some(None)
     }
 
     fn tidy(&mut self) {
@@ -142,10 +160,10 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
     pub fn sweep(&mut self, mut reweigh: impl FnMut(&K, &mut V) -> Option<usize>) {
         let all = self.namespaces.values_mut().flatten();
         for shelf in all.flat_map(|both| [&mut both.asked_once, &mut both.repeated]) {
-            shelf
-                .values
-                .retain(|key, (value, weight)| reweigh(key, value).map(|new| *weight = new).is_some());
-            shelf.weight = shelf.values.values().map(|(_, weight)| weight).sum();
+            shelf.values.retain(|key, Stored { value, weight, .. }| {
+                reweigh(key, value).map(|new| *weight = new).is_some()
+            });
+            shelf.weight = shelf.values.values().map(|stored| stored.weight).sum();
         }
         self.tidy();
         self.weight = self.namespaces.values().flatten().map(Shelves::weight).sum();
@@ -156,7 +174,7 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
         let all = self.namespaces.values().flatten();
         all.flat_map(|both| [(&both.asked_once, false), (&both.repeated, true)]).flat_map(
             |(shelf, is_repeated)| {
-                shelf.values.iter().map(move |(key, (value, _))| (key, value, is_repeated))
+                shelf.values.iter().map(move |(key, stored)| (key, &stored.value, is_repeated))
             },
         )
     }
@@ -190,14 +208,19 @@ mod tests {
 
     #[test]
     fn a_user_cannot_push_out_what_another_asks_in_the_same_namespace() {
-        let mut store = FairStore::new(100);
-        for key in [1, 2, 0] {
-            ask(&mut store, "alice", "shop", key);
+        for first in ["alice", "hpa"] {
+            let mut store = FairStore::new(100);
+            ask(&mut store, first, "shop", 0);
+            for key in [1000, 1001, 0] {
+                ask(&mut store, "hpa", "shop", key);
+            }
+            for key in (0..100).flat_map(|key| [key; 2]) {
+                ask(&mut store, "alice", "shop", key);
+            }
+            assert!(
+                store.get("shop", &0).is_some() && store.get("shop", &1).is_none(),
+                "{first} asked first"
+            );
         }
-        ask(&mut store, "hpa", "shop", 0);
-        for key in (0..100).flat_map(|key| [key; 2]) {
-            ask(&mut store, "alice", "shop", key);
-        }
-        assert!(store.get("shop", &0).is_some() && store.get("shop", &1).is_none());
     }
 }

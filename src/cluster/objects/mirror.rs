@@ -30,7 +30,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(32);
 /// Twice what etcd stores.
 const MAX_EVENT_SIZE: usize = 3 << 20;
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(PartialEq)]
 pub enum State<T> {

@@ -145,7 +145,27 @@ impl ApiServer {
 
     /// The body of a PATCH is a JSON Patch.
     pub async fn write(&self, method: Method, path: String, body: &Value) -> Result<Written, Failure> {
-        let mut request = request(path, JSON, &self.via)?;
+        self.write_accepting(JSON, method, path, body).await
+    }
+
+    /// For a large object: only its metadata comes back.
+    pub async fn write_without_echo(
+        &self,
+        method: Method,
+        path: String,
+        body: &Value,
+    ) -> Result<Written, Failure> {
+        self.write_accepting(mirror::METADATA, method, path, body).await
+    }
+
+    async fn write_accepting(
+        &self,
+        accept: &'static str,
+        method: Method,
+        path: String,
+        body: &Value,
+    ) -> Result<Written, Failure> {
+        let mut request = request(path, accept, &self.via)?;
         let content_type = if method == Method::PATCH { "application/json-patch+json" } else { JSON };
         request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         *request.body_mut() = body.to_string().into();

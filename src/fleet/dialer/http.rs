@@ -192,6 +192,7 @@ impl Dialer for HttpDialer {
             };
             match found {
                 Ok(serving) => return Ok((Service::Serving(serving), None)),
+                Err(this) if this.is_strain() => return Err(this),
                 Err(this) => _ = failure.get_or_insert(this),
             }
         }

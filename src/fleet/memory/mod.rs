@@ -20,7 +20,7 @@ use crate::base::moment::Moment;
 use crate::model::answer::Answer;
 use crate::model::merge::{Change, Held, History, Seen, Stake};
 use crate::model::query::Question;
-pub(super) use snapshot::Remembered;
+pub(super) use snapshot::{Outline, Remembered};
 
 /// A map's node and slot, and the allocator's headers.
 const ENTRY_WEIGHT: usize = 192;
@@ -149,7 +149,7 @@ impl Memory {
             namespace(&question),
             (key, value),
             weight,
-            (old.as_ref().map(|(_, had)| *had), asker),
+            (old.as_ref().map(|(_, had)| had.clone()), asker),
         );
         // Large answers are freed after the lock is.
         drop(answers);

@@ -10,22 +10,29 @@ use crate::model::merge::History;
 use crate::model::query::Question;
 
 /// What is remembered of one question.
-pub struct Remembered {
+pub struct Remembered<A = Kept> {
     pub question: Arc<Question>,
     /// More than one query has asked it.
     pub is_repeated: bool,
     pub histories: Vec<(ClusterId, History)>,
-    pub answers: Vec<(ClusterId, Kept)>,
+    pub answers: Vec<(ClusterId, A)>,
 }
 
-impl Remembered {
+/// Enough of an answer to choose by.
+pub struct Outline {
+    pub used_at: Moment,
+    pub weight: usize,
+    pub items: usize,
+}
+
+impl<A> Remembered<A> {
     pub fn new(question: Arc<Question>) -> Self {
         Self { question, is_repeated: false, histories: Vec::new(), answers: Vec::new() }
     }
 }
 
 impl Memory {
-    pub fn snapshot(&self, now: Moment) -> Vec<Remembered> {
+    pub fn snapshot(&self, now: Moment) -> Vec<Remembered<Outline>> {
         let mut all = HashMap::new();
         for (question, histories, is_repeated) in self.histories.lock().iter() {
             let histories = histories
@@ -42,10 +49,21 @@ impl Memory {
                 let one =
                     all.entry(Arc::clone(question)).or_insert_with(|| Remembered::new(Arc::clone(question)));
                 one.is_repeated |= is_repeated;
-                one.answers.push((*cluster, kept.clone()));
+                one.answers.push((
+                    *cluster,
+                    Outline {
+                        used_at: kept.used_at,
+                        weight: kept.answer.weight(),
+                        items: kept.answer.items.count(),
+                    },
+                ));
             }
         }
         all.into_values().collect()
+    }
+
+    pub fn kept(&self, cluster: ClusterId, question: &Arc<Question>) -> Option<Kept> {
+        self.answers.lock().get(namespace(question), &(cluster, Arc::clone(question))).cloned()
     }
 
     /// The newer of two answers wins. What is too old, or dated in the future, is left out.

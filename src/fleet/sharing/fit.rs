@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::format::{Data, Document, MAX_JSON_SIZE, Uids};
 use crate::base::moment::Moment;
-use crate::fleet::memory::Remembered;
+use crate::fleet::memory::{Memory, Outline, Remembered};
 
 /// Eight HPA periods.
 const IDLE_AFTER: Duration = Duration::from_mins(2);
@@ -44,7 +44,7 @@ struct Part {
 }
 
 /// Every part, from the last that should go to the first.
-fn ranked(all: &[Remembered], now: Moment, expect_for: Duration) -> Vec<Part> {
+fn ranked(all: &[Remembered<Outline>], now: Moment, expect_for: Duration) -> Vec<Part> {
     let mut parts = Vec::new();
     for (question, one) in all.iter().enumerate() {
         let times = one
@@ -59,9 +59,11 @@ fn ranked(all: &[Remembered], now: Moment, expect_for: Duration) -> Vec<Part> {
         let histories = histories.into_iter().filter(|(_, count)| *count > 0);
         let histories = histories
             .map(|(piece, count)| (piece, QUESTION_SIZE + one.question.tail().len() + count * HISTORY_SIZE));
-        let answers = one.answers.iter().enumerate().map(|(place, (_, kept))| {
-            (Piece::Answer(place), kept.answer.weight() + ITEM_SIZE * kept.answer.items.count())
-        });
+        let answers = one
+            .answers
+            .iter()
+            .enumerate()
+            .map(|(place, (_, kept))| (Piece::Answer(place), kept.weight + ITEM_SIZE * kept.items));
         parts.extend(histories.chain(answers).map(|(piece, size)| (is_idle, Part { question, piece, size })));
     }
     parts.sort_by_key(|(is_idle, part)| {
@@ -96,14 +98,16 @@ fn trim(parts: &mut Vec<Part>, room: usize) -> usize {
 }
 
 pub(super) fn pack(
-    all: &[Remembered],
+    memory: &Memory,
     uids: &Uids,
     now: Moment,
     expect_for: Duration,
 ) -> std::io::Result<Packed> {
+    let all = &memory.snapshot(now);
     let (mut parts, mut room) = (ranked(all, now, expect_for), MAX_JSON_SIZE);
-    let expectations =
-        |one: &Remembered| one.histories.iter().filter(|(_, history)| history.is_recent(expect_for)).count();
+    let expectations = |one: &Remembered<_>| {
+        one.histories.iter().filter(|(_, history)| history.is_recent(expect_for)).count()
+    };
     loop {
         let used = trim(&mut parts, room);
         let mut chosen = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
@@ -111,7 +115,7 @@ pub(super) fn pack(
         for Part { question, piece, .. } in &parts {
             let (one, (histories, answers)) = (&all[*question], chosen.entry(*question).or_default());
             if let Piece::Answer(place) = piece {
-                answers.push(&one.answers[*place]);
+                answers.push(one.answers[*place].0);
                 kept_answers += 1;
             } else {
                 let is_expected = *piece == Piece::Expectations;
@@ -123,7 +127,7 @@ pub(super) fn pack(
         }
         let mut document = Document::new(now, uids.clone());
         for (question, (histories, answers)) in chosen {
-            document.add(&all[question].question, &histories, &answers);
+            document.add(memory, &all[question].question, &histories, &answers);
         }
         let (data, share, size) = document.pack()?;
         if share <= 1.0 {

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use crate::base::moment::Moment;
 use crate::fleet::identity::ClusterId;
-use crate::fleet::memory::{Kept, MAX_SKEW, Remembered};
+use crate::fleet::memory::{Kept, MAX_SKEW, Memory, Remembered};
 use crate::model::answer::{Answer, Coverage, Items};
 use crate::model::merge::History;
 use crate::model::query::{Api, Question, Via};
@@ -27,7 +27,7 @@ pub(super) const MAX_JSON_SIZE: usize = 8 << 20;
 pub(super) const MAX_PACKED_SIZE: usize = 768 << 10;
 
 /// A Secret's `data`, whose values are in base64.
-pub(super) type Data = BTreeMap<String, String>;
+pub(super) type Data = BTreeMap<String, Arc<str>>;
 /// By the id of their name and server: members' UIDs, which one that is down cannot tell.
 pub type Uids = BTreeMap<ClusterId, Arc<str>>;
 
@@ -78,13 +78,16 @@ pub(super) enum Unusable {
     Future,
 }
 
-/// It is encoded only as the document is written, so that the whole JSON is never in memory.
-#[derive(Clone, Copy)]
-pub(super) struct Unwritten<'a>(pub &'a Question, pub &'a Kept);
+/// A cluster's answer. It is looked up and encoded only as the document is written, so that neither the whole JSON nor
+/// answers that have been replaced are in memory.
+pub(super) struct Unwritten<'a>(&'a Memory, &'a Arc<Question>, ClusterId);
 
 impl Serialize for Unwritten<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(question, Kept { answer, at, used_at }) = self;
+        let Self(memory, question, cluster) = *self;
+        let Some(Kept { answer, at, used_at }) = &memory.kept(cluster, question) else {
+            return serializer.serialize_none();
+        };
         let stored = StoredAnswer {
             at: *at,
             used_at: (used_at != at).then_some(*used_at),
@@ -114,9 +117,10 @@ impl<'a> Document<Unwritten<'a>> {
 
     pub fn add(
         &mut self,
-        question: &'a Question,
+        memory: &'a Memory,
+        question: &'a Arc<Question>,
         histories: &[(ClusterId, History)],
-        answers: &[&'a (ClusterId, Kept)],
+        answers: &[ClusterId],
     ) {
         let mut place = |id| {
             *self.places.entry(id).or_insert_with(|| {
@@ -129,7 +133,7 @@ impl<'a> Document<Unwritten<'a>> {
             path: question.tail().into(),
             via: question.via.text().into(),
             histories: histories.iter().map(|(id, history)| (place(*id), *history)).collect(),
-            answers: answers.iter().map(|(id, kept)| (place(*id), Unwritten(question, kept))).collect(),
+            answers: answers.iter().map(|id| (place(*id), Unwritten(memory, question, *id))).collect(),
         });
     }
 
@@ -146,7 +150,11 @@ impl<'a> Document<Unwritten<'a>> {
         );
         let entries = [(FORMAT_KEY, FORMAT.to_string().into_bytes()), (DOCUMENT_KEY, packed)];
         let size = entries.iter().map(|(_, bytes)| bytes.len()).sum();
-        Ok((entries.map(|(key, bytes)| (key.into(), BASE64_STANDARD.encode(bytes))).into(), share, size))
+        Ok((
+            entries.map(|(key, bytes)| (key.into(), BASE64_STANDARD.encode(bytes).into())).into(),
+            share,
+            size,
+        ))
     }
 }
 
@@ -156,8 +164,9 @@ impl Document {
         if data.is_empty() {
             return Ok(None);
         }
-        let bytes =
-            |key| data.get(key).and_then(|text| BASE64_STANDARD.decode(text).ok()).ok_or(Unusable::Damaged);
+        let bytes = |key| {
+            data.get(key).and_then(|text| BASE64_STANDARD.decode(&**text).ok()).ok_or(Unusable::Damaged)
+        };
         match String::from_utf8_lossy(&bytes(FORMAT_KEY)?).trim().parse() {
             Ok(FORMAT) => {}
             Ok(format) if format > FORMAT => return Err(Unusable::Later),

@@ -246,7 +246,7 @@ impl Sharer {
         let fleet = Arc::clone(&self.fleet);
         let packed = spawn_blocking(move || {
             let now = Moment::now();
-            fit::pack(&fleet.memory.snapshot(now), &fleet.uids(), now, fleet.settings.expect_for)
+            fit::pack(&fleet.memory, &fleet.uids(), now, fleet.settings.expect_for)
         });
         let fit::Packed { data, size, dropped_answers, dropped_expectations } = packed.await??;
         let (method, path, body) = match version {
@@ -262,7 +262,7 @@ impl Sharer {
                 json!({"metadata": {"name": SECRET_NAME}, "data": data}),
             ),
         };
-        let written = self.hub.write(method, path, &body).await.map_err(anyhow::Error::msg)?;
+        let written = self.hub.write_without_echo(method, path, &body).await.map_err(anyhow::Error::msg)?;
         if matches!(written, Written::Done(_)) {
             let status = &self.fleet.sharing;
             status.writes.inc();

@@ -12,7 +12,7 @@ use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Vi
 const ROOMY: usize = 256 << 20;
 
 fn pack(from: &Memory, now: Moment) -> fit::Packed {
-    fit::pack(&from.snapshot(now), &Uids::new(), now, 15 * MINUTE).unwrap()
+    fit::pack(from, &Uids::new(), now, 15 * MINUTE).unwrap()
 }
 
 fn absorbed(into: Memory, data: &Data, now: Moment) -> Result<Memory, Unusable> {
@@ -25,7 +25,7 @@ fn data_of(format: &str, json: &[u8]) -> Data {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(json).unwrap();
     let entries = [("format", format.into()), ("memory.json.gz", encoder.finish().unwrap())];
-    entries.map(|(key, bytes): (_, Vec<u8>)| (key.into(), BASE64_STANDARD.encode(bytes))).into()
+    entries.map(|(key, bytes): (_, Vec<u8>)| (key.into(), BASE64_STANDARD.encode(bytes).into())).into()
 }
 
 /// What a release has written, later ones must read. Here the cluster with the UID `east` has a value for `shop`.
@@ -44,7 +44,7 @@ fn a_stored_secret_is_read_and_one_that_is_unsound_yields_no_value() {
     };
     let edited = |from: &str, to: &str| data_of("1", FORMAT_1.replace(from, to).as_bytes());
     let mut cut = data_of("1", FORMAT_1.as_bytes());
-    cut.get_mut("memory.json.gz").unwrap().truncate(200);
+    cut.entry("memory.json.gz".into()).and_modify(|text| *text = text[..200].into());
     for (data, want) in [
         (data_of("1", FORMAT_1.as_bytes()), Ok((true, Some("web".into())))),
         (data_of("2", FORMAT_1.as_bytes()), Err(Unusable::Later)),
@@ -57,6 +57,7 @@ fn a_stored_secret_is_read_and_one_that_is_unsound_yields_no_value() {
         (edited("\"at\": 1000001", "\"at\": 2000001"), Ok((true, None))),
         (edited("\"valueAt\": 1000001", "\"valueAt\": 2000001"), Ok((false, Some("web".into())))),
         (edited("1000001", "1"), Ok((false, None))),
+        (edited("[[0, {\"at\"", "[[0, null], [0, {\"at\""), Ok((true, Some("web".into())))),
         (edited("[[0,", "[[1,"), Ok((false, None))),
         (edited("\"namespace\": \"shop\"", "\"namespace\": \"bank\""), Ok((true, None))),
         (edited("/shop/pods", "/bank/../shop/pods"), Ok((false, None))),

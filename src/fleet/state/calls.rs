@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::{Backoff, MemberState, Strike};
 use crate::base::fair::Limit;
 use crate::fleet::call::Call;
-use crate::model::answer::Failure;
+use crate::model::answer::{Cause, Failure};
 
 /// For one API and namespace. Callers that hang up leave their calls running, so the limit on requests is no bound.
 pub(super) const MAX_CALLS: usize = 1024;
@@ -20,6 +20,7 @@ pub(super) const MAX_BACKOFFS: usize = 256;
 /// A query that has timed out only once is waited for again after this long, as on an HPA's next turn.
 const DOUBT_LASTS: Duration = Duration::from_secs(10);
 const LONGEST_BRIEF_WAIT: Duration = Duration::from_millis(200);
+const FLOOD_COUNTS_FOR: Duration = Duration::from_mins(1);
 const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub(super) struct Calls {
     /// For everything, while the member's `/apis` is under strain too.
     general: Option<Backoff>,
     next_check: Option<Instant>,
+    /// When a reply of its was last too large.
+    flooded_at: Option<Instant>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -147,6 +150,7 @@ impl MemberState {
         };
         let is_known_to_hang = failure.is_timeout() && calls.backoff(question, now).is_some();
         let is_news = self.health.on_failure(&call.question, failure, !is_known_to_hang, now);
+        calls.flooded_at = calls.flooded_at.max((failure.cause == Cause::TooLarge).then_some(now));
         if !failure.is_strain() {
             calls.backoffs.remove(&question);
             return AfterCall { check: false, reprobe: is_news };
@@ -165,6 +169,11 @@ impl MemberState {
             calls.next_check = Some(now + self.timeout + BETWEEN_CHECKS);
         }
         AfterCall { check, reprobe: false }
+    }
+
+    /// If so, a reply of its that finds no room is its own failure, and no reason to refuse a whole query.
+    pub fn floods(&self, now: Instant) -> bool {
+        self.calls.flooded_at.is_some_and(|at| now - at < FLOOD_COUNTS_FOR)
     }
 
     /// With what its `/apis` met, if that was strain too.

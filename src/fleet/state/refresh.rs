@@ -173,7 +173,11 @@ impl MemberState {
     pub fn on_refresh_end(&mut self, api: Api, found: Result<Service, Failure>, pace: Pace) -> AfterRefresh {
         let failure = found.as_ref().err().cloned();
         let is_identified = matches!(self.identity, Identity::Known | Identity::Withheld(_));
-        let lacks_only_list = failure.as_ref().is_some_and(|why| is_identified && is_about_list(why));
+        // An API that is not served can be refused with 429 too.
+        let was_absent = self.facts.apis[api] == Service::NotServing;
+        let lacks_only_list = failure.as_ref().is_some_and(|why| {
+            is_identified && is_about_list(why) && !(was_absent && why.status == Some(429))
+        });
         if failure.as_ref().is_some_and(Failure::is_timeout) {
             self.slow_lists[api] = is_identified;
         }
@@ -212,4 +216,5 @@ impl MemberState {
 /// A list of metrics can be slow or long while queries are neither.
 pub fn is_about_list(failure: &Failure) -> bool {
     matches!(failure.cause, Cause::Timeout | Cause::TooLarge | Cause::Overloaded)
+        || matches!(failure.status, Some(429 | 504))
 }

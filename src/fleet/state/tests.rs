@@ -24,6 +24,10 @@ fn call(metric: &str) -> Arc<Call> {
 fn failure(word: &str) -> Failure {
     if let Ok(seconds) = word.parse() {
         return failure("status").asking_to_wait(Duration::from_secs(seconds));
+    } else if word == "gateway" {
+        let mut failure = failure("status");
+        failure.status = Some(504);
+        return failure;
     }
     let cause = Cause::ALL.into_iter().find(|cause| cause.name() == word).unwrap();
     Failure::new(cause, word)
@@ -72,6 +76,7 @@ impl Machine {
                 );
                 String::new()
             }
+            ["floods?"] => state.floods(now).to_string(),
             ["served?"] => matches!(state.facts().apis[Api::Custom], Service::Serving(_)).to_string(),
             ["patience?"] => format!("{:?}", state.discovery_timeout(Api::Custom)),
             ["refresh", found, ref uid @ ..] => self.refresh(found, uid.first().copied()),
@@ -221,6 +226,14 @@ const TRANSITIONS: &[(&str, &str)] = &[
         "a member whose list has never come is asked, and its list gets longer, if it answers otherwise",
         "new; refresh timeout fails > read-uid changed 2s !Failed; served? > false; patience? > 3s; wait 1; \
          refresh timeout withheld > read-uid changed 4s; served? > true; patience? > 30s",
+    ),
+    (
+        "nor is it kept from being asked by a gateway's time-out on its list",
+        "new; refresh gateway > read-uid changed 2s !Failed; served? > true",
+    ),
+    (
+        "a member that has lately flooded is to blame when there is no room for its reply",
+        "floods? > false; ask a > call; end a too_large > reprobe !Failed; floods? > true; wait 60; floods? > false",
     ),
     (
         "a list that we have no room for is no failure of the member's",

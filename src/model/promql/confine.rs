@@ -13,8 +13,10 @@ use super::parse::restore_pattern;
 use crate::base::text::quoted;
 
 const MAX_DEPTH: usize = 64;
-/// How often subqueries may have their innermost expression worked out, which a member's Prometheus pays for.
+/// How often subqueries may have an expression worked out in all, which a member's Prometheus pays for.
 const MAX_STEPS: u128 = 100_000;
+/// How many times over a label may be copied into another. It needs no series, so no limit on samples stops it.
+const MAX_COPIES: u128 = 64;
 /// Prometheus's default evaluation interval.
 const DEFAULT_STEP: Duration = Duration::from_mins(1);
 
@@ -32,13 +34,22 @@ pub(super) struct Confiner<'a> {
     pub namespace: &'a str,
 }
 
+/// What the nodes above make of one node's work.
+#[derive(Clone, Copy)]
+struct Above {
+    depth: usize,
+    steps: u128,
+    copies: u128,
+}
+
 impl Confiner<'_> {
     /// Returns how many selectors were not confined before. It also leaves the tree in the form that it is printed in.
     pub fn confine(&self, tree: &mut Expr) -> Result<usize, String> {
-        self.walk(tree, 1, 1)
+        self.walk(tree, Above { depth: 1, steps: 1, copies: 1 }, &mut 0)
     }
 
-    fn walk(&self, node: &mut Expr, depth: usize, mut steps: u128) -> Result<usize, String> {
+    fn walk(&self, node: &mut Expr, above: Above, all_steps: &mut u128) -> Result<usize, String> {
+        let Above { depth, mut steps, mut copies } = above;
         if depth > MAX_DEPTH {
             return Err(format!("it is nested more than {MAX_DEPTH} deep"));
         }
@@ -53,9 +64,7 @@ impl Confiner<'_> {
             Expr::Subquery(SubqueryExpr { expr, range, step, offset: _, at: _ }) => {
                 let step = step.filter(|step| !step.is_zero()).unwrap_or(DEFAULT_STEP);
                 steps = steps.saturating_mul(range.as_nanos().div_ceil(step.as_nanos()).max(1));
-                if steps > MAX_STEPS {
-                    return Err(format!("its subqueries take more than {MAX_STEPS} steps"));
-                }
+                *all_steps = all_steps.saturating_add(steps);
                 vec![expr]
             }
             Expr::Aggregate(AggregateExpr { expr, param, modifier, op: _ }) => {
@@ -70,11 +79,24 @@ impl Confiner<'_> {
                 if !FUNCTIONS.split(' ').any(|known| known == func.name) {
                     return Err(format!("{}() cannot be confined to a namespace", func.name));
                 }
+                let made = copies_made(func.name, args);
+                copies *= made.max(1);
+                *all_steps = all_steps.saturating_add(steps * made.saturating_sub(1));
                 args.iter_mut().collect()
             }
             Expr::Extension(_) => return Err("an extension cannot be confined to a namespace".into()),
         };
-        children.into_iter().map(|child| self.walk(child, depth + 1, steps)).sum()
+        if *all_steps > MAX_STEPS {
+            return Err(format!("its subqueries take more than {MAX_STEPS} steps"));
+        } else if copies > MAX_COPIES {
+            return Err(format!(
+                "its label_join and label_replace copy a label more than {MAX_COPIES} times"
+            ));
+        }
+        children
+            .into_iter()
+            .map(|child| self.walk(child, Above { depth: depth + 1, steps, copies }, all_steps))
+            .sum()
     }
 
     /// A selector's own matchers stay, so it can only select less. Returns whether ours had to be added.
@@ -101,6 +123,17 @@ impl Confiner<'_> {
         matchers.sort_by_cached_key(ToString::to_string);
         Ok(was_open)
     }
+}
+
+/// How many labels, or parts of one, a call puts into one label.
+fn copies_made(function: &str, args: &[Box<Expr>]) -> u128 {
+    let copies = match (function, args.get(2)) {
+        ("label_join", _) => args.len().saturating_sub(3),
+        // As printed, so that brackets around the text hide nothing.
+        ("label_replace", Some(replacement)) => replacement.to_string().matches('$').count(),
+        _ => 0,
+    };
+    copies as u128
 }
 
 /// The printer drops `ignoring ()`, which `group_left` cannot do without. A match always ignores the metric's name.

@@ -51,6 +51,12 @@ fn a_refusal_names_the_cause_and_the_place() {
         ("rate(a[1e30])", "line 1, column 8", "no duration"),
         ("a offset -NaN", "line 1, column 11", "no duration"),
         ("rate(a[1h99999999999s])", "line 1, column 8", "no duration"),
+        ("max_over_time(a[1d:1s]) + max_over_time(b[1d:1s])", "line 1", "100000 steps"),
+        (
+            r#"label_join(label_replace(a, "a", ("$1$1$1$1$1$1$1$1\x241"), "a", "(.*)"), "a", "", "a", "a", "a", "a", "a", "a", "a", "a")"#,
+            "line 1",
+            "64 times",
+        ),
         ("max_over_time(max_over_time(a[1h:1s])[1h:1s])", "line 1", "100000 steps"),
         ("a[1m]", "", "must be an instant vector or a scalar"),
         ("a @ -5", "", "without changing its meaning"),

@@ -10,7 +10,7 @@ mod trust;
 mod user;
 
 pub use attributes::Attributes;
-pub use authenticate::Authenticator;
+pub use authenticate::{Authenticator, Method};
 pub use authorize::{Authorizer, Decision};
 pub use configmap::follow_configmap;
 pub use peer::Peer;

@@ -15,11 +15,12 @@ use super::{Plan, Progress, SampleSource};
 use crate::cluster::objects::Key;
 use crate::fleet::stakes::MetricId;
 use crate::fleet::{ClusterKey, Fleet, Roster};
+use crate::model::answer::{Cause, Failure};
 use crate::model::merge::Seen;
 use crate::model::query::MemberFilter;
 use crate::runtime::Queue;
 
-/// A member that has failed is tried this often, however long the interval, unless it is under strain.
+/// A member that has failed is tried again after this long, however long the interval, and then ever less often.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Sampler {
@@ -50,6 +51,13 @@ impl Ticks {
         let next = self.due + self.interval.mul_f64(share);
         std::mem::replace(&mut self.due, next)
     }
+}
+
+/// Whether another try is cheap for the member, and may end otherwise.
+fn may_pass(failure: &Failure) -> bool {
+    let is_about_question = matches!(failure.cause, Cause::TooLarge | Cause::Invalid | Cause::Overloaded)
+        || matches!(failure.status, Some(400 | 422));
+    !failure.is_strain() && !is_about_question
 }
 
 impl Sampler {
@@ -84,7 +92,7 @@ impl Sampler {
     async fn sample<M: Method>(&mut self, method: &M, mut ticks: Ticks) {
         let (mut rosters, filter) = (self.fleet.watch_roster(), MemberFilter::by_labels(&self.plan.members));
         let (mut idle, mut busy, mut running) = (HashMap::new(), HashSet::new(), FuturesUnordered::new());
-        let (mut first_round, mut retry_at) = (None::<HashSet<_>>, None);
+        let (mut first_round, mut retry_at, mut retries) = (None::<HashSet<_>>, None, HashMap::new());
         loop {
             let (at, is_tick) = tokio::select! {
                 at = ticks.next() => (at, true),
@@ -93,9 +101,13 @@ impl Sampler {
                 Some((name, cluster, at, observation, memory)) = running.next() => {
                     let observation: Observation = observation;
                     busy.remove(&name);
-                    let is_worth_a_retry = matches!(&observation.seen, Seen::Failed(why) if !why.is_strain());
-                    if is_worth_a_retry && self.plan.interval > 2 * RETRY_INTERVAL {
-                        retry_at.get_or_insert(Instant::now() + RETRY_INTERVAL);
+                    if matches!(&observation.seen, Seen::Failed(why) if may_pass(why)) {
+                        let tries = retries.entry(Arc::clone(&name)).or_insert(0);
+                        let pause = RETRY_INTERVAL * 2u32.pow(std::mem::replace(tries, 16.min(*tries + 1)));
+                        let at = Some(Instant::now() + pause).filter(|_| self.plan.interval > 2 * pause);
+                        retry_at = retry_at.into_iter().chain(at).min();
+                    } else {
+                        retries.remove(&name);
                     }
                     let first_round = first_round.get_or_insert_default();
                     first_round.remove(&name);
@@ -108,6 +120,7 @@ impl Sampler {
             let roster = Arc::clone(&rosters.borrow_and_update());
             let due = self.align(method, &roster, &filter, at, is_tick);
             idle.retain(|name, _| self.collection.lock().knows(name));
+            retries.retain(|name, _| self.collection.lock().knows(name));
             for place in
                 due.into_iter().filter(|place| busy.insert(Arc::clone(&roster.clusters[*place].name)))
             {

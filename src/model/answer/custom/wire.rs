@@ -200,17 +200,15 @@ impl<'a> Parser<'a> {
 
     #[inline]
     fn string(&mut self) -> Read<Cow<'a, str>> {
-        let read = |parser: &mut Self| {
-            let start = parser.json.current_index() + 1;
-            let decoded = parser.json.next_str()?;
-            // The parser's own borrow ends with its next step.
-            let in_place = parser
-                .text
-                .get(start..start + decoded.len())
-                .filter(|same| same.as_ptr() == decoded.as_ptr());
-            Ok(in_place.map_or_else(|| Cow::Owned(decoded.into()), Cow::Borrowed))
-        };
-        self.nullable(read).map(Option::unwrap_or_default)
+        if self.json.peek()? != Peek::String {
+            return self.nullable(|parser| Ok(parser.json.next_str().map(drop)?)).map(|_| Cow::default());
+        }
+        let start = self.json.current_index() + 1;
+        let decoded = self.json.known_str()?;
+        // The parser's own borrow ends with its next step.
+        let in_place =
+            self.text.get(start..start + decoded.len()).filter(|same| same.as_ptr() == decoded.as_ptr());
+        Ok(in_place.map_or_else(|| Cow::Owned(decoded.into()), Cow::Borrowed))
     }
 
     fn integer(&mut self) -> Read<i64> {
