@@ -12,7 +12,11 @@ COPY Cargo.toml Cargo.lock ./
 RUN sed -i '/^\[\[bench\]\]/,/^$/d' Cargo.toml \
     && mkdir src && touch src/lib.rs && echo 'fn main() {}' >src/main.rs \
     && cargo build --locked --profile "$PROFILE" --bin fleet-metrics
+COPY build.rs ./
+COPY apiservice/member apiservice/member
 COPY src src
+# For --version, since the repository is not copied: --build-arg FLEET_METRICS_COMMIT=$(git rev-parse HEAD)
+ARG FLEET_METRICS_COMMIT=
 # Cargo goes by modification times, and the sources may be older than the empty ones above.
 RUN touch src/lib.rs src/main.rs && cargo build --locked --profile "$PROFILE" --bin fleet-metrics
 # The whole image: the binary, the libraries that it loads, and public roots for members that name no CA.

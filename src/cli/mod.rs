@@ -2,12 +2,16 @@
 
 mod certs;
 mod demo;
+mod doctor;
 mod explain;
 mod inspect;
+mod join;
 mod kubectl;
+mod leave;
 mod prometheus;
 mod query;
 pub mod serve;
+mod setup;
 mod values;
 
 use std::ffi::OsString;
@@ -16,17 +20,20 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// A name look-up cannot be cancelled, and must not keep the process from exiting.
 const BLOCKING_WORK_GRACE: Duration = Duration::from_millis(500);
 const PURGE_DELAY_MS: std::ffi::c_long = 10;
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("COMMIT"), ")");
+/// The file that kubectl runs for `kubectl fleet-metrics`.
+const PLUGIN: &str = "kubectl-fleet_metrics";
 
 /// An aggregated Kubernetes API server that merges metrics from many clusters.
 #[derive(Parser)]
-#[command(name = "fleet-metrics", version, max_term_width = 110)]
+#[command(name = "fleet-metrics", version = VERSION, max_term_width = 110)]
 #[command(after_help = "Example:\n  fleet-metrics demo")]
 enum Command {
     /// Run the server
@@ -35,6 +42,15 @@ enum Command {
     /// Run the server on loopback in front of three simulated members
     #[command(after_help = "Example:\n  fleet-metrics demo --once")]
     Demo(demo::Flags),
+    /// Make a cluster a member: create an account in it, and give the hub a kubeconfig for that
+    #[command(after_help = join::EXAMPLES)]
+    Join(Box<join::Flags>),
+    /// Take a member off the hub, and delete the hub's account in it
+    #[command(after_help = leave::EXAMPLES)]
+    Leave(Box<leave::Flags>),
+    /// Check an installation and its members, and say how to mend what is wrong
+    #[command(after_help = doctor::EXAMPLES)]
+    Doctor(doctor::Flags),
     /// Show each member's value of a metric, and the merged one
     #[command(after_help = query::EXAMPLES)]
     Query(Box<query::Flags>),
@@ -63,7 +79,7 @@ pub fn main() -> ExitCode {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
         mimalloc::option_set(mimalloc::sys::mi_option_page_full_retain, 0);
     }
-    let command = Command::parse_from(arguments());
+    let command = parse(arguments());
     let is_server = matches!(command, Command::Serve(_));
     let Err(error) = run(command) else { return ExitCode::SUCCESS };
     if is_server && tracing::dispatcher::has_been_set() {
@@ -75,6 +91,21 @@ pub fn main() -> ExitCode {
         _ = writeln!(std::io::stderr(), "error: {error:#}");
     }
     ExitCode::FAILURE
+}
+
+/// Exits if the command line is wrong, or asks for help.
+fn parse(arguments: Vec<OsString>) -> Command {
+    let mut program = definition();
+    if arguments.first().is_some_and(|name| Path::new(name).ends_with(PLUGIN)) {
+        program = as_plugin(program.bin_name("kubectl fleet-metrics")).mut_subcommands(as_plugin);
+    }
+    Command::from_arg_matches(&program.get_matches_from(arguments)).unwrap_or_else(|error| error.exit())
+}
+
+/// Someone who has only the plugin must be able to paste the examples.
+fn as_plugin(command: clap::Command) -> clap::Command {
+    let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    command.after_help(examples.replace("\n  fleet-metrics ", "\n  kubectl fleet-metrics "))
 }
 
 /// Under the name of Karmada's adapter we stand in for it, since its installers fix the command line.
@@ -102,6 +133,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Serve(flags) => serve::run(*flags).await,
             Command::Demo(flags) => demo::run(&flags).await,
+            Command::Join(flags) => Box::pin(join::run(&flags)).await,
+            Command::Leave(flags) => Box::pin(leave::run(&flags)).await,
+            Command::Doctor(flags) => Box::pin(doctor::run(&flags)).await,
             Command::Query(flags) => query::run(&flags).await,
             Command::Explain(flags) => explain::run(&flags).await,
             Command::Crds => Ok(std::io::stdout().write_all(crate::controllers::crds()?.as_bytes())?),
