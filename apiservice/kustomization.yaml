@@ -6,6 +6,7 @@ resources:
 - manifests/account.yaml
 - manifests/rbac.yaml
 - manifests/reader-rbac.yaml
+- manifests/source-rbac.yaml
 - manifests/deployment.yaml
 - manifests/service.yaml
 - manifests/apiservices.yaml

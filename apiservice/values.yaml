@@ -32,7 +32,10 @@ tls:
   issuerRef: {}
 
 members:
-  # A Secret of kubeconfigs, which apiservice/join writes. It need not exist yet; "" mounts none.
+  # Adds the source `secrets`, for the Secrets that `fleet-metrics join` writes. The server may then read every Secret
+  # in the release's namespace. It has no effect with `namespaces`, or in another layout than hub.
+  joined: true
+  # One Secret of many kubeconfigs, which join writes without that source. It need not exist yet; "" mounts none.
   secretName: fleet-metrics-members
   # Adapters on the hub itself, which are called with the pod's token.
   #   NAME: {server: URL, caBundle: PEM, tlsServerName: NAME, labels: {}, metrics: [PATTERN]}
@@ -59,7 +62,7 @@ members:
     # --ocm-service-account. The role for ocm reads only Secrets of this name.
     serviceAccount: fleet-metrics
 
-# For FleetMetrics with PromQL. Members need a role for it: apiservice/join --prometheus.
+# For FleetMetrics with PromQL. Members need a role for it: fleet-metrics join --prometheus.
 prometheus:
   # --prometheus-service: [https:]NAMESPACE/NAME:PORT[/PREFIX], in each member that names none of its own.
   service: ""

@@ -21,6 +21,20 @@ metadata:
 {{/* After --reuse-values from a release without it, the value is not set. */}}
 {{- define "fleet-metrics.shares" }}{{ if ne (toString .Values.shareHeld) "false" }}true{{ end }}{{ end }}
 
+{{/*
+members.sources, and the one for members that join, as JSON. That one is left out where it would look in the
+namespaces of another inventory, or on another cluster than the one that join writes to.
+*/}}
+{{- define "fleet-metrics.sources" }}
+{{- $members := .Values.members }}
+{{- $looksElsewhere := or $members.namespaces (contains "--member-namespace" (join " " .Values.extraArgs)) }}
+{{- $sources := $members.sources | default list }}
+{{- if and $members.joined (eq .Values.layout "hub") (not $looksElsewhere) }}
+  {{- $sources = append $sources "secrets" | uniq }}
+{{- end }}
+{{- toJson $sources }}
+{{- end }}
+
 {{- define "fleet-metrics.hosts" -}}
 ["fleet-metrics.{{ .Release.Namespace }}.svc", "fleet-metrics.{{ .Release.Namespace }}.svc.cluster.local"]
 {{- end }}

@@ -102,7 +102,7 @@ spec:
         - --share-held=false
         {{- end }}
         {{- range $flag, $values := dict
-          "member-source" $members.sources "member-namespace" $members.namespaces
+          "member-source" (include "fleet-metrics.sources" . | fromJsonArray) "member-namespace" $members.namespaces
           "member-secret-selector" (compact (list $members.secretSelector))
           "member-selector" (compact (list $members.selector)) "ocm-proxy-url" (compact (list $ocm.proxyUrl))
           "ocm-service-account" (without (compact (list $ocm.serviceAccount)) "fleet-metrics")

@@ -1,5 +1,5 @@
 {{- if include "fleet-metrics.registers" . }}
-{{- range $source := .Values.members.sources }}
+{{- range $source := include "fleet-metrics.sources" . | fromJsonArray }}
 {{- $name := printf "fleet-metrics-%s" $source }}
 {{- $namespaces := $.Values.members.namespaces | default (list $.Release.Namespace) }}
 {{- if eq $source "karmada" }}

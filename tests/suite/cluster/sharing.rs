@@ -84,12 +84,15 @@ async fn a_standby_and_a_new_replica_hold_and_expect_what_another_saw() {
     // Applying the manifests again must not wipe what is shared.
     hub.kubectl("apply -k apiservice").await;
     assert!(installation.data().await["memory.json.gz"].is_string());
+    // Sharing must need no more than its own role, which is all that an installation without joined members has.
+    hub.kubectl("delete rolebinding/fleet-metrics-secrets -n fleet-metrics").await;
     let can = async |action: &str| {
         let line = format!(
             "auth can-i -n fleet-metrics --as=system:serviceaccount:fleet-metrics:fleet-metrics {action}"
         );
         hub.kubectl_with(&line.split(' ').collect::<Vec<_>>(), "").await.is_ok()
     };
+    until("the right to go", async || can("list secrets").await, |may| !may).await;
     assert!(can("patch secrets/fleet-metrics-held").await);
     for action in [
         "list secrets",

@@ -54,13 +54,14 @@ async fn rights_follow_the_features_and_the_server_takes_every_flag() {
         ("watch clusterprofiles.multicluster.x-k8s.io default", 2),
         ("watch secrets kube-public", 2),
         ("watch secrets kube-node-lease", 2),
-        ("watch secrets fleet-metrics", levels.len()),
     ];
     for (level, flags) in levels.into_iter().enumerate() {
         hub.helm(flags).await.unwrap();
         for (right, first) in rights {
             assert_eq!(hub.may(ACCOUNT, right).await, level >= first, "{right}, with {flags}");
         }
+        // For members that join, unless members.namespaces sends the sources elsewhere.
+        assert_eq!(hub.may(ACCOUNT, "watch secrets fleet-metrics").await, level < 2, "with {flags}");
         Pod::start(&lab, &hub).await;
     }
     hub.kubectl("get -n fleet-metrics servicemonitor,networkpolicy,pdb fleet-metrics").await;
