@@ -18,6 +18,7 @@ use crate::base::selector::Selector;
 use crate::base::text::printable;
 use crate::base::{duration, label};
 use crate::cluster::http::Server;
+use crate::model::answer::Failure;
 use crate::model::query::MEMBER_LABEL;
 
 pub(super) const EXAMPLES: &str = "\
@@ -26,6 +27,8 @@ Running it again replaces the member's entry, so repeat any --label, --server an
 Examples:
   fleet-metrics join east --context east --label region=eu --grant scale
   fleet-metrics join east --context east --dry-run > clusters/east/fleet-metrics.yaml";
+
+const RESUME: &str = "run join again to finish, or leave to undo it";
 
 #[derive(clap::Args)]
 pub(super) struct Flags {
@@ -104,8 +107,6 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     destination.write(&entry, &kubeconfig).await?;
     if flags.wait.is_zero() { Ok(()) } else { destination.confirm(&entry, flags.wait).await }
 }
-
-const RESUME: &str = "run join again to finish, or leave to undo it";
 
 async fn set_up(member: &Remote, manifests: &[Value], claim: &Claim) -> anyhow::Result<Token> {
     let account = Account(member);
@@ -219,7 +220,7 @@ impl Destination {
                 all.into_iter().find(is_new_entry).map_or(Seen::Nothing, |one| Seen::Entry(one.into()))
             })
         };
-        let is_settled = |seen: &Result<Seen, crate::model::answer::Failure>| match seen {
+        let is_settled = |seen: &Result<Seen, Failure>| match seen {
             Ok(Seen::Entry(listed)) => {
                 matches!(listed.status.state, State::Ready | State::Duplicate | State::Excluded)
             }

@@ -23,6 +23,8 @@ Without --context or --kubeconfig, the member is only taken off the hub, and its
 Example:
   fleet-metrics leave east --context east";
 
+const RESUME: &str = "run leave again to finish";
+
 #[derive(clap::Args)]
 pub(super) struct Flags {
     #[command(flatten)]
@@ -111,8 +113,6 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     };
     Ok(writeln!(std::io::stdout(), "{name} has left. {outcome}")?)
 }
-
-const RESUME: &str = "run leave again to finish";
 
 async fn fate(
     flags: &Flags,

@@ -9,7 +9,7 @@ use super::rights::{Right, denied};
 use super::{Check, Finding, Patient};
 use crate::cli::setup::account::{self, Grant};
 use crate::cli::setup::listing::{self, Listed, State};
-use crate::cli::setup::remote::{Remote, items, text};
+use crate::cli::setup::remote::{Reference, Remote, items, text};
 use crate::cli::setup::store::Store;
 use crate::cluster::http::Endpoint;
 use crate::fleet::sharing::SECRET_NAME;
@@ -43,15 +43,24 @@ pub async fn check(patient: &Patient<'_>) -> anyhow::Result<Vec<Finding>> {
     findings.extend(
         roles(patient, &listed).await.unwrap_or_else(|error| vec![Check::MemberRights.hindered(&error)]),
     );
-    findings.extend(listed.first().and_then(|member| match &*member.status.sharing {
-        "working" => Some(Check::Sharing.passed("replicas share what they hold")),
-        "failing" => Some(Check::Sharing.warning(
-            "replicas cannot share what they hold, so a restart during an outage makes answers short",
-            format!("Apply the chart again, which makes the Secret {SECRET_NAME} and its Role."),
-        )),
-        _ => None,
-    }));
+    if let Some(member) =
+        listed.first().filter(|member| ["working", "failing"].contains(&&*member.status.sharing))
+    {
+        findings.push(sharing(patient, member).await.unwrap_or_else(|error| Check::Sharing.hindered(&error)));
+    }
     Ok(findings)
+}
+
+/// The server misses its Secret only when it next writes, so that is looked for too.
+async fn sharing(Patient { hub, installation, .. }: &Patient<'_>, any: &Listed) -> anyhow::Result<Finding> {
+    let secret = Reference::secret(&installation.namespace, SECRET_NAME);
+    if any.status.sharing == "working" && hub.get(&secret).await?.is_some() {
+        return Ok(Check::Sharing.passed("replicas share what they hold"));
+    }
+    Ok(Check::Sharing.warning(
+        "replicas cannot share what they hold, so a restart during an outage makes answers short",
+        format!("Apply the chart again, which makes {secret} and its Role."),
+    ))
 }
 
 fn judge(member: &Listed) -> Finding {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{Method, Request, header};
+use http::{Method, Request, StatusCode, header};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -145,6 +145,10 @@ impl Remote {
         let reply = within(*timeout, exchange).await?;
         if !reply.status.is_success() {
             return Err(reply.refusal(client));
+        }
+        // Of a 201, only a short body is kept.
+        if reply.status != StatusCode::OK && reply.body.is_empty() {
+            return Ok(Value::Null);
         }
         serde_json::from_slice(&reply.body).map_err(Failure::invalid)
     }
