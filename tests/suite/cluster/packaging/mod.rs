@@ -1,7 +1,9 @@
 //! What is shipped beside the binary: the chart, the scripts, the alerts and the examples.
 
 mod chart;
+mod doctor;
 mod examples;
+mod join;
 mod monitoring;
 mod pod;
 mod values;

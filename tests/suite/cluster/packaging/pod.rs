@@ -65,6 +65,11 @@ impl Pod {
         mount(cluster, &self.spec, self.root.path()).await;
     }
 
+    /// What the kubelet does when a key has left a Secret.
+    pub fn remove_file(&self, path: &str) {
+        std::fs::remove_file(self.root.path().join(path)).unwrap();
+    }
+
     /// The value that points the chart's APIServices at this process.
     pub fn port_flag(&self) -> String {
         format!("--set service.port={}", self.server.address.port())
