@@ -18,4 +18,5 @@ mod manual;
 mod members;
 mod operations;
 mod protocol;
+mod release;
 mod support;
