@@ -66,6 +66,7 @@ spec:
         - --tls-private-key-file=/etc/fleet-metrics/tls/tls.key
         - --shutdown-delay-duration=5s
         - --member-kubeconfig=/etc/fleet-metrics/members
+        - "--member-source=secrets"
         ports:
         - {name: https, containerPort: 6443}
         - {name: metrics, containerPort: 8080}
