@@ -9,13 +9,24 @@ pub const DETAILS_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-det
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Details {
     pub failed: Vec<FailedMember>,
     /// The warnings that are not about one failed member.
     pub remarks: Vec<String>,
     /// Whether the replica shares its held answers: `working`, `failing` or `off`.
     pub sharing: Option<String>,
+    /// The members that have no value, and are not missed for that.
+    pub without_value: Option<SomeMembers>,
+}
+
+/// As many names as a header has room for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SomeMembers {
+    pub names: Vec<String>,
+    /// Including those that are not named.
+    pub count: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -75,7 +86,7 @@ mod tests {
     fn any_text_comes_back_from_the_header_as_it_was() {
         let message = "is held: \"é\" 100%\r\nX: y\u{7f}".to_owned();
         let failed = FailedMember { member: "west".into(), message: message.clone(), ..Default::default() };
-        let details = Details { failed: vec![failed], remarks: vec![message], sharing: None };
+        let details = Details { failed: vec![failed], remarks: vec![message], ..Details::default() };
         let header = details.to_header().unwrap();
         assert!(header.as_bytes().is_ascii());
         assert_eq!(Details::from_headers(&HeaderMap::from_iter([(DETAILS_HEADER, header)])), Some(details));

@@ -14,7 +14,7 @@ pub mod warning;
 
 use http::HeaderName;
 
-pub use details::{DETAILS_HEADER, Details, FailedMember};
+pub use details::{DETAILS_HEADER, Details, FailedMember, SomeMembers};
 pub use failure::{Cause, Failure};
 pub use json::status_message;
 pub use labels::Labels;

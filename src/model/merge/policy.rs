@@ -8,12 +8,13 @@ use super::MergeError;
 use crate::base::duration;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
-use crate::model::answer::{Answer, Coverage, Details, FailedMember, Failure, Items};
+use crate::model::answer::{Answer, Coverage, Details, FailedMember, Failure, Items, SomeMembers};
 use crate::model::query::{MEMBER_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL};
 
 /// Warnings past this many bytes give way to lists of names, since proxies refuse large headers.
 const DETAILED_WARNINGS_SIZE: usize = 2048;
 const NAME_LIST_SIZE: usize = 512;
+const MOST_NAMED: usize = 20;
 const CAUSE_LIST_SIZE: usize = 4096;
 
 /// How one member fared.
@@ -135,6 +136,13 @@ impl Tally {
     pub fn coverage(&self) -> Coverage {
         let own = self.gaps.iter().map(|gap| gap.held_age.map_or(Coverage::Short, |_| Coverage::Held));
         own.chain(self.contributions.iter().map(|part| part.answer.coverage)).max().unwrap_or_default()
+    }
+
+    /// The members that answered with no value.
+    pub fn without_value(&self) -> Option<SomeMembers> {
+        let empty = self.contributions.iter().filter(|part| !part.is_held && part.answer.items.count() == 0);
+        let names = empty.clone().take(MOST_NAMED).map(|part| part.member.to_string()).collect();
+        Some(SomeMembers { names, count: empty.count() }).filter(|members| members.count > 0)
     }
 
     /// Like the warnings, but with no ages, so that it stays the same while the failures do.
