@@ -86,7 +86,7 @@ spec:
         - --ocm-proxy-ca-file=/etc/fleet-metrics/config/ocm-proxy-ca.crt
         {{- end }}
         {{- $controllers := deepCopy .Values.controllers | sortAlpha | join "," }}
-        {{- if ne $controllers "fleet-metric,fleet-pod-autoscaler,fleet-workload" }}
+        {{- if ne $controllers "fleet-metric,fleet-pod-autoscaler,fleet-workload,hpa-events" }}
         - --controllers={{ $controllers }}
         {{- end }}
         {{- if .Values.allowScale }}

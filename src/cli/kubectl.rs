@@ -27,7 +27,7 @@ pub(super) struct Flags {
     /// The context that is the hub [default: the current one]
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
-    /// [default: the context's, else default]
+    /// The namespace [default: the context's, else default]
     #[arg(long, short, value_name = "NAME")]
     namespace: Option<String>,
     /// A label selector. It may hold options, such as fleetmetrics.dev/member=east
@@ -93,5 +93,9 @@ impl Flags {
         let uses_colour =
             out.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         Ok(as_tables(&mut Printer { out, uses_colour }, value)?)
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.output.is_some()
     }
 }
