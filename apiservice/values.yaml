@@ -67,7 +67,7 @@ prometheus:
   namespaceLabel: ""
 
 # --controllers: also knative-metric and stage-pod-autoscaler, or [none].
-controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload]
+controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload, hpa-events]
 # --allow-scale, --allow-scrape and --allow-vpa. Members need roles for them: apiservice/join --grant.
 allowScale: false
 allowScrape: false

@@ -31,12 +31,20 @@ rules:
   resources: [{{ join "/status, " . }}/status]
   verbs: [patch]
 {{- end }}
-{{- if has "fleet-workload" .Values.controllers }}
-# To know which metrics scale a FleetWorkload, and the target of its cpu or memory.
+{{- if or (has "fleet-workload" .Values.controllers) (has "hpa-events" .Values.controllers) }}
+# To know which metrics each HPA reads, and at what target.
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [list, watch]
-# To seed its total.
+{{- end }}
+{{- if has "hpa-events" .Values.controllers }}
+# To know which pods an HPA asks about, so that an Event goes only to the HPA that it concerns.
+- apiGroups: [apps]
+  resources: [deployments/scale, replicasets/scale, statefulsets/scale]
+  verbs: [get]
+{{- end }}
+{{- if has "fleet-workload" .Values.controllers }}
+# To seed a FleetWorkload's total.
 - apiGroups: [fleetmetrics.dev]
   resources: [fleetworkloads/scale]
   verbs: [patch]

@@ -4,6 +4,7 @@ pub mod common;
 pub mod fleet_metric;
 pub mod fleet_pod_autoscaler;
 pub mod fleet_workload;
+pub mod hpa_events;
 pub mod stage_pod_autoscaler;
 
 use kube::CustomResourceExt;

@@ -4,25 +4,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
+use futures::{StreamExt, stream};
 use http::{HeaderValue, StatusCode, header};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::admitted::Admitted;
-use super::merged::Merged;
+use super::merged::{Form, Merged};
 use super::table::TableRequest;
 use super::{ApiError, JSON, Server, collected, reply};
+use crate::base::fair::Tenant;
 use crate::cluster::objects::Key;
 use crate::controllers::fleet_workload::Workloads;
 use crate::controllers::fleet_workload::utilization::Utilization;
 use crate::fleet::Gathered;
 use crate::model::answer::{COVERAGE_HEADER, DETAILS_HEADER, RULE_HEADER, warning};
-use crate::model::merge::{self, MergeError};
 use crate::model::query::{Api, Query, Target, Via};
 
 /// At most this much of the caller's time is kept back for merging and for the way home.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
 /// Answers that weigh more are merged off the runtime's threads, where they cannot delay discovery.
 const INLINE_MERGE_WEIGHT: usize = 256 * 1024;
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
+const RECHECK_PATIENCE: Duration = Duration::from_secs(30);
+const RECHECKS_AT_ONCE: usize = 4;
 
 impl Server {
     pub(super) async fn answer(
@@ -36,32 +40,12 @@ impl Server {
         let query = Query::parse(api, route, &request.params)?;
         let table = TableRequest::negotiate(&request, api == Api::Resource)?;
         self.ready_roster()?;
-        let Merged { json, rule, coverage, mut details } = if let Target::Custom(target) = &query.target
-            && let Some(own) =
-                self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
-        {
-            collected::answer(own, &query, target, version)?
-        } else if let (Target::Custom(target), Some(workloads)) = (&query.target, &self.workloads)
-            && let Some(resource) = Workloads::serves(target)
-        {
-            let key = target
-                .namespace
-                .clone()
-                .zip(target.name.clone())
-                .map(|(namespace, name)| Key { namespace, name });
-            let key = key
-                .ok_or_else(|| ApiError::new(StatusCode::BAD_REQUEST, "ask for one FleetWorkload by name"))?;
-            let Utilization { tally, rule, remark } =
-                Box::pin(workloads.utilization(&query, &key, resource, via, patience(request.deadline)))
-                    .await?;
-            let mut merged = Merged::new(&tally, rule, merge::reply(&tally, &query.target, rule, version)?);
-            merged.details.remarks.extend(remark);
-            merged
-        } else {
-            self.ask_members(query, via, &request, version, table).await?
-        };
-
         let wants_details = request.headers.contains_key(DETAILS_HEADER);
+        let form = Form { version, table, wants_details };
+        let merged = self.merge(&query, via, request.deadline, request.tenant, form).await;
+        self.note(&query, &merged, Some(request.tenant));
+        let Merged { json, rule, coverage, mut details } = merged?;
+
         let mut response = reply(table.map_or(JSON, |form| form.content_type), self.body(json, request)?);
         let headers = response.headers_mut();
         headers.insert(COVERAGE_HEADER, HeaderValue::from_static(coverage.name()));
@@ -77,22 +61,73 @@ impl Server {
         Ok(response)
     }
 
-    async fn ask_members(
-        &self,
-        query: Query,
-        via: Via,
-        request: &Admitted<'_>,
-        version: &'static str,
-        table: Option<TableRequest>,
-    ) -> Result<Merged, ApiError> {
-        let gathered = self.fleet.gather(&query, via, patience(request.deadline), request.tenant).await?;
-        if gathered.tally.weight() <= INLINE_MERGE_WEIGHT {
-            return Ok(encode(&gathered, &query.target, version, table)?);
+    /// Makes the queries that `hpa-events` has lost sight of, for ever.
+    pub async fn recheck(self: Arc<Self>) -> anyhow::Result<()> {
+        let Some(sightings) = &self.sightings else { return std::future::pending().await };
+        let ask = |query: Arc<Query>| {
+            let server = Arc::clone(&self);
+            async move {
+                let version = query.target.api().versions().first().copied().unwrap_or_default();
+                let tenant = Tenant::objects_in(query.target.namespace().unwrap_or_default());
+                let (via, deadline) =
+                    (Via::origin(&server.fleet.settings.id), Instant::now() + RECHECK_PATIENCE);
+                let form = Form { version, table: None, wants_details: false };
+                server.note(&query, &server.merge(&query, via, deadline, &tenant, form).await, None);
+            }
+        };
+        loop {
+            sleep(RECHECK_INTERVAL).await;
+            stream::iter(sightings.due_for_recheck()).for_each_concurrent(RECHECKS_AT_ONCE, ask).await;
         }
-        let turn = Arc::clone(&self.large_merges).acquire_owned().await;
-        Ok(tokio::task::spawn_blocking(move || (encode(&gathered, &query.target, version, table), turn))
-            .await?
-            .0?)
+    }
+
+    fn note(&self, query: &Query, merged: &Result<Merged, ApiError>, asker: Option<&Tenant>) {
+        if let Some(sightings) = &self.sightings {
+            sightings.saw(
+                query,
+                merged.as_ref().ok().map(|merged| (merged.coverage, &merged.details)),
+                asker,
+            );
+        }
+    }
+
+    async fn merge(
+        &self,
+        query: &Query,
+        via: Via,
+        deadline: Instant,
+        tenant: &Tenant,
+        form: Form,
+    ) -> Result<Merged, ApiError> {
+        if let Target::Custom(target) = &query.target {
+            if let Some(own) =
+                self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
+            {
+                return Ok(collected::answer(own, query, target, form)?);
+            }
+            if let Some(workloads) = &self.workloads
+                && let Some(resource) = Workloads::serves(target)
+            {
+                let key = target.namespace.clone().zip(target.name.clone());
+                let key = key.map(|(namespace, name)| Key { namespace, name }).ok_or_else(|| {
+                    ApiError::new(StatusCode::BAD_REQUEST, "ask for one FleetWorkload by name")
+                })?;
+                let Utilization { tally, rule, remark } =
+                    Box::pin(workloads.utilization(query, &key, resource, via, patience(deadline))).await?;
+                let mut merged = Merged::new(&tally, &query.target, rule, form)?;
+                merged.details.remarks.extend(remark);
+                return Ok(merged);
+            }
+        }
+        let gathered = self.fleet.gather(query, via, patience(deadline), tenant).await?;
+        let encode = move |gathered: &Gathered, target: &Target| {
+            Merged::new(&gathered.tally, target, gathered.rule, form)
+        };
+        if gathered.tally.weight() <= INLINE_MERGE_WEIGHT {
+            return Ok(encode(&gathered, &query.target)?);
+        }
+        let (target, turn) = (query.target.clone(), Arc::clone(&self.large_merges).acquire_owned().await);
+        Ok(tokio::task::spawn_blocking(move || (encode(&gathered, &target), turn)).await?.0?)
     }
 }
 
@@ -100,21 +135,4 @@ impl Server {
 fn patience(deadline: Instant) -> Duration {
     let remaining = deadline.saturating_duration_since(Instant::now());
     remaining.saturating_sub(LONGEST_RESERVE.min(remaining / 6))
-}
-
-fn encode(
-    gathered: &Gathered,
-    target: &Target,
-    version: &str,
-    table: Option<TableRequest>,
-) -> Result<Merged, MergeError> {
-    let Gathered { tally, rule, .. } = gathered;
-    let json = if let Some(form) = table
-        && let Some(rows) = merge::rows(tally, target, version)?
-    {
-        form.encode(rows)
-    } else {
-        merge::reply(tally, target, *rule, version)?
-    };
-    Ok(Merged::new(tally, *rule, json))
 }

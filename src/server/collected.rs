@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::merged::Merged;
+use super::merged::{Form, Merged};
 use crate::base::text::list_within;
 use crate::controllers::fleet_metric::collect::Collectors;
 use crate::model::answer::Coverage;
-use crate::model::merge::{self, MergeError};
+use crate::model::merge::MergeError;
 use crate::model::query::{CustomTarget, Query};
 
 const MAX_WARNINGS: usize = 8;
@@ -17,13 +17,13 @@ pub(super) fn answer(
     collectors: &Collectors,
     query: &Query,
     target: &CustomTarget,
-    version: &str,
+    form: Form,
 ) -> Result<Merged, MergeError> {
     let (mut found, mut unavailable) = (Vec::new(), Vec::new());
     for (name, tally) in collectors.read(query, target)? {
-        let merged = tally.map_err(MergeError::Unavailable).and_then(|(tally, rule)| {
-            Ok(Merged::new(&tally, rule, merge::reply(&tally, &query.target, rule, version)?))
-        });
+        let merged = tally
+            .map_err(MergeError::Unavailable)
+            .and_then(|(tally, rule)| Merged::new(&tally, &query.target, rule, form));
         match merged {
             Ok(merged) => found.push(merged),
             Err(MergeError::NotFound(_)) => {}
@@ -46,6 +46,7 @@ pub(super) fn answer(
             if let Some((items, more)) = list["items"].as_array_mut().zip(more["items"].as_array_mut()) {
                 items.append(more);
             }
+            all.details.without_value = None;
             all.coverage = all.coverage.max(next.coverage);
             all.details.absorb(next.details, MAX_WARNINGS);
         }

@@ -1,8 +1,17 @@
 //! A merged answer, ready to be sent.
 
+use super::table::TableRequest;
 use crate::model::answer::{Coverage, Details};
-use crate::model::merge::{Tally, overflow_warning};
-use crate::model::query::MergeRule;
+use crate::model::merge::{self, MergeError, Tally, overflow_warning};
+use crate::model::query::{MergeRule, Target};
+
+/// How the caller wants its answer.
+#[derive(Clone, Copy)]
+pub(super) struct Form {
+    pub version: &'static str,
+    pub table: Option<TableRequest>,
+    pub wants_details: bool,
+}
 
 /// A reply's body, and what its headers say of it.
 pub(super) struct Merged {
@@ -13,9 +22,19 @@ pub(super) struct Merged {
 }
 
 impl Merged {
-    pub fn new(tally: &Tally, rule: MergeRule, json: Vec<u8>) -> Self {
+    pub fn new(tally: &Tally, target: &Target, rule: MergeRule, form: Form) -> Result<Self, MergeError> {
+        let json = if let Some(table) = form.table
+            && let Some(rows) = merge::rows(tally, target, form.version)?
+        {
+            table.encode(rows)
+        } else {
+            merge::reply(tally, target, rule, form.version)?
+        };
         let mut details = tally.details();
         details.remarks.extend(overflow_warning(tally, &json));
-        Self { json, rule, coverage: tally.coverage(), details }
+        if form.wants_details {
+            details.without_value = tally.without_value();
+        }
+        Ok(Self { json, rule, coverage: tally.coverage(), details })
     }
 }

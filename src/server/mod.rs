@@ -37,6 +37,7 @@ use crate::base::fair::{Limit, Pool};
 use crate::controllers::common::pod::Resource;
 use crate::controllers::fleet_metric::collect::Collectors;
 use crate::controllers::fleet_workload::{self, Workloads};
+use crate::controllers::hpa_events::Sightings;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::catalog::Catalog;
 use crate::server::auth::{Authenticator, Authorizer};
@@ -44,10 +45,19 @@ use telemetry::{LimitState, Metrics};
 
 const JSON: &str = "application/json";
 
+/// What queries need of the controllers that are running.
+#[derive(Default)]
+pub struct Controllers {
+    pub collectors: Vec<Arc<Collectors>>,
+    pub workloads: Option<Arc<Workloads>>,
+    pub sightings: Option<Arc<Sightings>>,
+}
+
 pub struct Server {
     fleet: Arc<Fleet>,
     collectors: Vec<Arc<Collectors>>,
     workloads: Option<Arc<Workloads>>,
+    sightings: Option<Arc<Sightings>>,
     started: Instant,
     authenticator: Authenticator,
     authorizer: Authorizer,
@@ -65,8 +75,7 @@ pub struct Server {
 impl Server {
     pub fn new(
         fleet: Arc<Fleet>,
-        collectors: Vec<Arc<Collectors>>,
-        workloads: Option<Arc<Workloads>>,
+        Controllers { collectors, workloads, sightings }: Controllers,
         authenticator: Authenticator,
         authorizer: Authorizer,
         mut metrics: Metrics,
@@ -85,6 +94,7 @@ impl Server {
             fleet,
             collectors,
             workloads,
+            sightings,
             started: Instant::now(),
             authenticator,
             authorizer,

@@ -15,6 +15,7 @@ use crate::controllers::fleet_metric::collect::Collectors;
 use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
 use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
 use crate::controllers::fleet_workload::{WorkloadReconciler, Workloads, Writes};
+use crate::controllers::hpa_events::{Publisher, Reporter, Sightings, Written};
 use crate::controllers::stage_pod_autoscaler::StageReconciler;
 use crate::fleet::Fleet;
 use crate::runtime::tasks::Tasks;
@@ -25,6 +26,7 @@ enum Controller {
     FleetMetric,
     FleetPodAutoscaler,
     FleetWorkload,
+    HpaEvents,
     KnativeMetric,
     StagePodAutoscaler,
     None,
@@ -35,13 +37,13 @@ enum Controller {
 #[command(next_help_heading = "Reconcilers")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(super) struct Flags {
-    /// The kinds to reconcile on the hub
+    /// The controllers to run on the hub
     #[arg(
         long,
         value_name = "LIST",
         value_enum,
         value_delimiter = ',',
-        default_value = "fleet-metric,fleet-pod-autoscaler,fleet-workload"
+        default_value = "fleet-metric,fleet-pod-autoscaler,fleet-workload,hpa-events"
     )]
     controllers: Vec<Controller>,
     /// Let objects on the hub scrape pods in their own namespace of each member, with the members' credentials
@@ -83,6 +85,7 @@ pub(super) struct Reconciling {
     pub is_active: bool,
     pub collectors: Vec<Arc<Collectors>>,
     pub workloads: Option<(Arc<Workloads>, Writes)>,
+    pub hpa_events: Option<(Arc<Sightings>, Written)>,
     /// For releasing the Lease at the end.
     pub elector: Option<Elector>,
     pub status_writes: Counter,
@@ -125,6 +128,11 @@ impl Flags {
             started.status_writes.clone(),
             Arc::clone(&fleet.limits.refusals),
         );
+        if has(Controller::HpaEvents) {
+            let (sightings, written) = started.hpa_events.insert(<_>::default()).clone();
+            let publisher = Publisher { hub: client.clone(), instance: identity.clone(), written };
+            tasks.spawn_singleton("hpa-events", Reporter::new(sightings, server.clone(), publisher));
+        }
         if self.leader_elect {
             let settings = LeaseSettings {
                 namespace: self.leader_elect_resource_namespace.as_ref().unwrap_or(namespace).clone(),

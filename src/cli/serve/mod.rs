@@ -23,11 +23,11 @@ use crate::fleet::sharing::{Flusher, Sharer};
 use crate::fleet::{Fleet, Registry};
 use crate::runtime::Elector;
 use crate::runtime::tasks::Tasks;
-use crate::server::Server;
 use crate::server::auth::TrustStore;
 use crate::server::listener::{ListenOptions, Listener};
 use crate::server::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, WorkloadState, logging};
 use crate::server::tls::ServingCertificate;
+use crate::server::{Controllers, Server};
 use controllers::Reconciling;
 
 pub(super) const EXAMPLE: &str = "\
@@ -110,7 +110,7 @@ impl Running {
 
         tasks
             .spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory, tasks.meters.clone()));
-        let Reconciling { is_active, collectors, workloads, elector, status_writes } =
+        let Reconciling { is_active, collectors, workloads, hpa_events, elector, status_writes } =
             flags.controllers.start(access.hub.as_ref(), &fleet, &mut tasks);
         let mut metrics = metrics(&fleet, certificate, Arc::clone(&access.authenticator.trust));
         tasks.meters.register(metrics.registry());
@@ -125,16 +125,20 @@ impl Running {
         if let Some((workloads, writes)) = workloads.clone() {
             metrics.registry().register_collector(Box::new(WorkloadState(workloads, writes)));
         }
+        let (sightings, written) = hpa_events.unzip();
+        if let Some(written) = written {
+            metrics.registry().register("fleet_metrics_hpa_events", "Tries at an Event on an HPA", written);
+        }
         let server = Server::new(
             fleet,
-            collectors,
-            workloads.map(|(workloads, _)| workloads),
+            Controllers { collectors, workloads: workloads.map(|(workloads, _)| workloads), sightings },
             access.authenticator,
             access.authorizer,
             metrics,
             flags.serving.max_in_flight(),
         );
         tasks.spawn("discovery", Arc::clone(&server).refresh_discovery());
+        tasks.spawn("rechecking for hpa-events", Arc::clone(&server).recheck());
         if let Some(address) = flags.serving.metrics_address() {
             let (listener, routes) =
                 (Listener::bind(address, ListenOptions::default())?, server.metrics_only());

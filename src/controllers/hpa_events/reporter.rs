@@ -1,0 +1,240 @@
+//! The loop that turns sightings into Events. It watches the hub's HPAs only while there is trouble.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::autoscaling::v1::Scale;
+use k8s_openapi::api::autoscaling::v2::CrossVersionObjectReference;
+use tokio::time::Instant;
+use tracing::{debug, warn};
+
+use super::reads::{Hpa, Read};
+use super::sightings::{Sighting, Snapshot};
+use super::story::{Story, Verdict};
+use super::{Publisher, Sightings};
+use crate::base::fair::{Turns, id_of};
+use crate::base::selector::Selector;
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, State};
+use crate::model::answer::{Cause, Coverage};
+use crate::runtime::{Next, Singleton};
+
+const PASS_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE: Duration = Duration::from_mins(10);
+const RETRY: Duration = Duration::from_secs(15);
+const WRITES_PER_SECOND: f64 = 10.0;
+
+pub struct Reporter {
+    sightings: Arc<Sightings>,
+    hub: ApiServer,
+    publisher: Publisher,
+    hpas: Option<Mirror<Hpa>>,
+    /// After the hub has refused the watch.
+    watch_not_before: Instant,
+    cases: HashMap<Key, Case>,
+    turns: Turns,
+    /// Since the last Event that was written.
+    has_complained: bool,
+}
+
+/// An HPA that has, or has just had, trouble.
+struct Case {
+    uid: String,
+    target: CrossVersionObjectReference,
+    pods: Pods,
+    story: Story,
+    not_before: Instant,
+}
+
+/// Which pods an HPA asks about.
+enum Pods {
+    NotLookedUp,
+    Unknown,
+    Selected(Selector),
+}
+
+enum Job {
+    LookUpPods,
+    Tell(Verdict),
+}
+
+/// What a look at all the HPAs has found.
+#[derive(Default)]
+struct Survey {
+    jobs: Vec<(Key, Job)>,
+    claimed: HashSet<u64>,
+    open: HashSet<String>,
+}
+
+impl Singleton for Reporter {
+    const NEEDS_LEADER: bool = false;
+
+    async fn reconcile(&mut self) -> anyhow::Result<Next> {
+        let (snapshot, attended) = self.sightings.snapshot();
+        let Survey { jobs, claimed, open } = self.survey(&snapshot, &attended);
+        let is_attending = self.sightings.settle(&claimed, open);
+        for (key, job) in jobs {
+            self.carry_out(&key, job).await;
+        }
+        if is_attending {
+            return Ok(Next::After(PASS_INTERVAL));
+        }
+        self.hpas = None;
+        self.cases.retain(|_, case| !case.story.is_over(Instant::now()));
+        self.cases.shrink_to_fit();
+        Ok(Next::After(IDLE))
+    }
+
+    async fn woken(&self) {
+        self.sightings.began().await;
+    }
+}
+
+impl Reporter {
+    pub fn new(sightings: Arc<Sightings>, hub: ApiServer, publisher: Publisher) -> Self {
+        let now = Instant::now();
+        Self {
+            sightings,
+            hub,
+            publisher,
+            hpas: None,
+            watch_not_before: now,
+            cases: HashMap::new(),
+            turns: Turns::new(WRITES_PER_SECOND, now),
+            has_complained: false,
+        }
+    }
+
+    fn survey(&mut self, snapshot: &Snapshot, attended: &HashSet<String>) -> Survey {
+        let now = Instant::now();
+        if self.hpas.is_none() && !attended.is_empty() && now >= self.watch_not_before {
+            let all = Collection::new("autoscaling/v2", None, "horizontalpodautoscalers");
+            self.hpas = Some(Mirror::start(self.hub.clone(), all));
+        }
+        let look = |state: &State<Hpa>| match state {
+            State::Current(hpas) => {
+                self.cases.retain(|key, case| {
+                    hpas.get(key).is_some_and(|hpa| hpa.metadata.uid == case.uid)
+                        && (case.story.last_told().is_none() || !case.story.is_over(now))
+                });
+                let mut survey = Survey::default();
+                for (key, hpa) in hpas.iter().filter(|(key, _)| attended.contains(&key.namespace)) {
+                    survey.examine(key, hpa, snapshot, &mut self.cases);
+                }
+                Ok(survey)
+            }
+            State::Failed(failure) => Err(Some(failure.clone())),
+            State::Loading | State::Absent => Err(None),
+        };
+        let failure = match self.hpas.as_ref().map_or(Err(None), |hpas| hpas.peek(look)) {
+            Ok(survey) => return survey,
+            Err(failure) => failure,
+        };
+        if let Some(failure) = failure {
+            self.complain("cannot list and watch horizontalpodautoscalers", &failure);
+            if failure.cause == Cause::Credentials {
+                (self.hpas, self.watch_not_before) = (None, now + RETRY);
+            }
+        }
+        // Warnings that are open stay so until the HPAs can be read again.
+        let open = self.cases.iter().filter(|(_, case)| case.story.is_open());
+        let open: HashSet<_> = open.map(|(key, _)| key.namespace.clone()).collect();
+        let in_open = |one: &&Sighting| one.is_claimed && !open.is_empty();
+        let claimed = snapshot.values().flatten().filter(in_open).map(|one| one.id).collect();
+        Survey { jobs: Vec::new(), claimed, open }
+    }
+
+    async fn carry_out(&mut self, key: &Key, job: Job) {
+        let (Some(case), now) = (self.cases.get_mut(key), Instant::now()) else { return };
+        if now < case.not_before {
+            return;
+        }
+        if let Err(wait) = self.turns.take(id_of(&key.namespace), id_of(&key.name), now) {
+            case.not_before = now + wait;
+            return;
+        }
+        let Job::Tell(verdict) = job else {
+            case.pods =
+                selector(&self.hub, &key.namespace, &case.target).await.map_or(Pods::Unknown, Pods::Selected);
+            return;
+        };
+        let since_last = case.story.last_told().map(|at| now - at);
+        match self.publisher.publish((key, &case.uid), &verdict, since_last).await {
+            Ok(()) => {
+                case.story.tell(&verdict, Instant::now());
+                self.has_complained = false;
+            }
+            Err(error) => {
+                case.not_before = Instant::now() + RETRY;
+                self.complain("cannot create and patch events.events.k8s.io", &error);
+            }
+        }
+    }
+
+    fn complain(&mut self, what: &str, error: &dyn std::fmt::Display) {
+        if std::mem::replace(&mut self.has_complained, true) {
+            debug!(%error, "hpa-events {what}");
+        } else {
+            warn!(%error, "hpa-events {what}, so HPAs are not told of held or short answers");
+        }
+    }
+}
+
+impl Survey {
+    fn examine(&mut self, key: &Key, hpa: &Hpa, snapshot: &Snapshot, cases: &mut HashMap<Key, Case>) {
+        let now = Instant::now();
+        let reads: Vec<_> =
+            hpa.spec.metrics.iter().filter_map(|spec| Read::of(&key.namespace, spec)).collect();
+        let target = &hpa.spec.scale_target_ref;
+        if let Some(case) = cases.get_mut(key).filter(|case| case.target != *target) {
+            (case.target, case.pods) = (target.clone(), Pods::NotLookedUp);
+        }
+        let pods = cases.get(key).and_then(|case| match &case.pods {
+            Pods::Selected(selector) => Some(selector),
+            Pods::NotLookedUp | Pods::Unknown => None,
+        });
+        let mut seen: Vec<(&Read<'_>, &Sighting)> = Vec::new();
+        for read in &reads {
+            let alike = snapshot.get(&read.signature).into_iter().flatten();
+            seen.extend(alike.filter(|one| read.is_asked_by(&one.query, pods)).map(|one| (read, one)));
+        }
+        let is_troubled = seen.iter().any(|(_, one)| one.is_troubled());
+        if !is_troubled && !cases.get(key).is_some_and(|case| case.story.is_open()) {
+            return;
+        }
+        self.open.insert(key.namespace.clone());
+        self.claimed.extend(seen.iter().map(|(_, one)| one.id));
+
+        let case = cases.entry(key.clone()).or_insert_with(|| Case {
+            uid: hpa.metadata.uid.clone(),
+            target: target.clone(),
+            pods: Pods::NotLookedUp,
+            story: Story::new(now),
+            not_before: now,
+        });
+        if matches!(case.pods, Pods::NotLookedUp) && seen.iter().any(|(read, _)| read.is_of_pods()) {
+            self.jobs.push((key.clone(), Job::LookUpPods));
+            return;
+        }
+        let answered: Vec<_> =
+            seen.iter().filter_map(|(read, one)| Some((&*read.name, one.verdict.as_deref()?))).collect();
+        // A query that fails is no good news, and neither is silence.
+        let is_unclear = answered.is_empty() || answered.len() < seen.len();
+        let verdict = Verdict::of_all(answered);
+        if !(is_unclear && verdict.coverage == Coverage::Whole) && case.story.is_news(&verdict, now) {
+            self.jobs.push((key.clone(), Job::Tell(verdict)));
+        }
+    }
+}
+
+/// We have the right to the scale of Kubernetes' own workloads only.
+async fn selector(
+    hub: &ApiServer,
+    namespace: &str,
+    target: &CrossVersionObjectReference,
+) -> Option<Selector> {
+    target.api_version.as_deref().filter(|version| version.starts_with("apps/"))?;
+    let all = Collection::new("apps/v1", Some(namespace), &format!("{}s", target.kind.to_lowercase()));
+    let scale: Scale = hub.object(all.path_of(&[&target.name, "scale"])).await.ok()??;
+    scale.status?.selector?.parse().ok()
+}

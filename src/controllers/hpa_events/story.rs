@@ -1,0 +1,173 @@
+//! What one HPA has been told, and what is worth telling it next. Nothing here does I/O.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::base::digest::Digest;
+use crate::base::text::{escape, list_within};
+use crate::controllers::common::writer::MAX_NOTE_LENGTH;
+use crate::model::answer::{Coverage, Details, FailedMember};
+
+/// It triples with each Event that is not of something worse, so a member that flaps soon causes few.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+/// The API server keeps an Event for an hour.
+const REMINDER: Duration = Duration::from_mins(30);
+const FORGOTTEN_AFTER: Duration = Duration::from_mins(5);
+/// Leaves room in a note for the metric's name.
+const VERDICT_SIZE: usize = 800;
+
+/// How an answer, or all of an HPA's answers, stood.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Verdict {
+    pub coverage: Coverage,
+    pub text: String,
+    /// The same while the same members fail for the same causes, on every replica.
+    pub gist: Digest,
+}
+
+impl Verdict {
+    pub fn new(coverage: Coverage, details: &Details) -> Self {
+        let state = |failed: &FailedMember| if failed.held_age.is_some() { "held" } else { "left out" };
+        let members = details
+            .failed
+            .iter()
+            .map(|one| format!("member {} is {}: {}", one.member, state(one), one.message));
+        let lines: Vec<_> = members.chain(details.remarks.iter().cloned()).collect();
+        let text = escape(&list_within(lines.iter(), "; ", VERDICT_SIZE), VERDICT_SIZE + 20);
+        let causes: Vec<_> = details.failed.iter().map(|one| (&one.member, &one.cause, state(one))).collect();
+        // A nested hub's remarks have ages in them.
+        let remarks = details.remarks.concat().replace(|c: char| c.is_ascii_digit(), "");
+        Self { coverage, text, gist: Digest::of(format!("{causes:?}{remarks}")) }
+    }
+
+    /// Of an HPA whose metrics, given by name, were answered so. The worst comes first.
+    pub fn of_all(mut metrics: Vec<(&str, &Self)>) -> Self {
+        let coverage = metrics.iter().map(|(_, verdict)| verdict.coverage).max().unwrap_or_default();
+        let is_whole = coverage == Coverage::Whole;
+        metrics
+            .retain(|(_, one)| if is_whole { !one.text.is_empty() } else { one.coverage != Coverage::Whole });
+        metrics.sort_by_key(|(name, one)| (std::cmp::Reverse(one.coverage), *name, one.gist.to_u128()));
+        metrics.dedup_by_key(|(name, one)| (*name, one.gist));
+        let good_news = is_whole.then(|| "Every metric is whole again".to_owned());
+        let lines =
+            metrics.iter().map(|(name, one)| format!("{name} is {}: {}", one.coverage.name(), one.text));
+        let lines: Vec<_> = good_news.into_iter().chain(lines).collect();
+        let text = escape(&list_within(lines.iter(), ". ", MAX_NOTE_LENGTH - 20), MAX_NOTE_LENGTH);
+        let gists: Vec<_> = metrics.iter().map(|(name, one)| (name, one.gist.to_u128())).collect();
+        Self { coverage, text, gist: Digest::of(format!("{}{gists:?}", coverage.name())) }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Told {
+    coverage: Coverage,
+    gist: Digest,
+    at: Instant,
+}
+
+pub(super) struct Story {
+    told: Option<Told>,
+    pause: Duration,
+    /// When the answers were last as bad as we have said.
+    last_as_bad: Instant,
+}
+
+impl Story {
+    pub fn new(now: Instant) -> Self {
+        Self { told: None, pause: FIRST_PAUSE, last_as_bad: now }
+    }
+
+    /// The last word was a warning.
+    pub fn is_open(&self) -> bool {
+        self.told.is_some_and(|told| told.coverage != Coverage::Whole)
+    }
+
+    pub fn is_over(&self, now: Instant) -> bool {
+        !self.is_open() && self.told.is_none_or(|told| now - told.at >= FORGOTTEN_AFTER)
+    }
+
+    pub fn last_told(&self) -> Option<Instant> {
+        self.told.map(|told| told.at)
+    }
+
+    /// Worse news is told at once, and better news once it has lasted. So the last word errs towards a warning.
+    pub fn is_news(&mut self, verdict: &Verdict, now: Instant) -> bool {
+        let Some(told) = self.told else { return verdict.coverage != Coverage::Whole };
+        if verdict.coverage < told.coverage {
+            return now - self.last_as_bad >= self.pause;
+        }
+        self.last_as_bad = now;
+        let wait = if verdict.gist == told.gist { REMINDER } else { self.pause };
+        verdict.coverage > told.coverage || self.is_open() && now - told.at >= wait
+    }
+
+    pub fn tell(&mut self, verdict: &Verdict, now: Instant) {
+        match self.told {
+            Some(told) if now - told.at >= REMINDER => self.pause = FIRST_PAUSE,
+            Some(told) if verdict.coverage <= told.coverage => self.pause = LONGEST_PAUSE.min(self.pause * 3),
+            _ => {}
+        }
+        self.told = Some(Told { coverage: verdict.coverage, gist: verdict.gist, at: now });
+        self.last_as_bad = now;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Coverage::{Held, Short, Whole};
+
+    fn verdict(coverage: Coverage, member: &str, age: u64) -> Verdict {
+        let failed = FailedMember {
+            member: member.into(),
+            cause: Some("status".into()),
+            message: "answered 503".into(),
+            held_age: (coverage == Held).then(|| format!("{age}s")),
+        };
+        let failed = Vec::from_iter((coverage != Whole).then_some(failed));
+        Verdict::of_all(vec![("lag", &Verdict::new(coverage, &Details { failed, ..Details::default() }))])
+    }
+
+    /// The seconds at which an Event is written.
+    fn events(seconds: u64, answer: impl Fn(u64) -> (Coverage, String)) -> Vec<(u64, Coverage)> {
+        let start = Instant::now();
+        let mut story = Story::new(start);
+        let told = (0..seconds).filter_map(|second| {
+            let ((coverage, member), now) = (answer(second), start + Duration::from_secs(second));
+            let verdict = verdict(coverage, &member, second);
+            story.is_news(&verdict, now).then(|| story.tell(&verdict, now)).map(|()| (second, coverage))
+        });
+        told.collect()
+    }
+
+    #[test]
+    fn an_outage_is_held_then_short_with_a_reminder_then_whole() {
+        let outage = |second| match second {
+            10..310 => (Held, "west".into()),
+            310..3000 => (Short, "west".into()),
+            _ => (Whole, String::new()),
+        };
+        assert_eq!(events(9000, outage), [(10, Held), (310, Short), (2110, Short), (3004, Whole)]);
+        assert_eq!(verdict(Held, "west", 3).text, "lag is held: member west is held: answered 503");
+    }
+
+    #[test]
+    fn a_member_that_flaps_or_members_that_take_turns_cause_few_events() {
+        for period in [1, 15, 60, 400] {
+            let flapping =
+                |second: u64| ([Held, Whole][usize::from(second / period % 2 == 1)], "west".into());
+            assert!(events(3600, flapping).len() <= 16, "{period}");
+            assert!(events(3600, |second| (Short, format!("m{}", second / period))).len() <= 16, "{period}");
+        }
+    }
+
+    #[test]
+    fn a_note_fits_an_event_whatever_members_say() {
+        let details = Details { remarks: vec!["\u{1b}é".repeat(2000); 9], ..Details::default() };
+        let (one, name) = (Verdict::new(Short, &details), "é".repeat(999));
+        let text = Verdict::of_all(vec![(&name, &one), ("b", &one)]).text;
+        assert!(text.len() <= 1024 && text.is_ascii());
+    }
+}
