@@ -1,10 +1,15 @@
 //! `fleet-metrics query`.
 
-use anyhow::{Context, bail, ensure};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
+use anyhow::{Context, bail, ensure};
+use tokio::time::MissedTickBehavior;
+
+use super::values::positive_duration;
 use super::{kubectl, prometheus};
 use crate::base::selector::Selector;
-use crate::cli::inspect::{Ask, Backend, Printer, Reading};
+use crate::cli::inspect::{Ask, Backend, History, Printer, Reading};
 use crate::controllers::fleet_metric::collect::PromQl;
 use crate::model::query::{
     Api, CLUSTER_SCOPED, EXPECT_LABEL, Expect, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
@@ -15,10 +20,14 @@ The exit status is 1 if an autoscaler would get no value. Add --on-failure fail 
 
 Examples:
   fleet-metrics query services/jobs queue_depth -n shop
+  fleet-metrics query services/jobs queue_depth --watch
   fleet-metrics query pods http_requests -l app=web --member-kubeconfig ~/.kube/config
   fleet-metrics query --external queue_length -o json
   fleet-metrics query --prometheus 'sum(rate(http_requests_total[1m]))' -n shop \\
       --prometheus-service monitoring/prometheus:9090 --member-kubeconfig ~/.kube/config";
+
+/// In columns and rows, for a terminal that does not tell its own.
+const USUAL_SIZE: (usize, usize) = (120, 40);
 
 /// As metrics adapters name them, with the other names that kubectl takes.
 const WELL_KNOWN: [(&str, &[&str]); 11] = [
@@ -72,6 +81,12 @@ pub(super) struct Flags {
     /// recent, all or none: which members have failed if they have no value [default: the server's choice, else recent]
     #[arg(long, value_name = "WHO")]
     expect: Option<Expect>,
+    /// Keep the tables up to date, with sparklines, until Ctrl-C. Without a terminal, print plain lines
+    #[arg(long, short)]
+    watch: bool,
+    /// The time between readings under --watch
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = positive_duration, requires = "watch")]
+    interval: Duration,
     #[command(flatten)]
     kubectl: kubectl::Flags,
     #[command(flatten)]
@@ -94,11 +109,39 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
         (Backend::Hub(hub), flags.ask(&namespace)?)
     };
     let reading = Reading::take(&backend, &ask).await?;
+    if flags.watch {
+        let stop = super::termination()?;
+        return tokio::select! {
+            ended = watch(flags, &backend, &ask, reading) => ended,
+            () = stop => Ok(()),
+        };
+    }
     common.print(&reading, Printer::reading)?;
     if let Some(error) = reading.error {
         bail!("{error}");
     }
     Ok(())
+}
+
+/// Once there has been a `reading`, a hub that cannot be reached is shown like any other error, and waited out.
+async fn watch(flags: &Flags, backend: &Backend, ask: &Ask, mut reading: Reading) -> anyhow::Result<()> {
+    let (mut history, mut ticks) = (History::default(), tokio::time::interval(flags.interval));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks.reset();
+    let can_draw = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+    loop {
+        if flags.kubectl.wants_json() {
+            writeln!(io::stdout(), "{}", serde_json::to_string(&reading)?)?;
+        } else if can_draw {
+            history.add(&reading);
+            let size = terminal_size::terminal_size().map_or(USUAL_SIZE, |(w, h)| (w.0.into(), h.0.into()));
+            flags.kubectl.print(&reading, |printer, reading| printer.frame(reading, &history, size))?;
+        } else {
+            flags.kubectl.print(&reading, Printer::log)?;
+        }
+        ticks.tick().await;
+        reading = Reading::take(backend, ask).await.unwrap_or_else(|error| Reading::failed(&error));
+    }
 }
 
 impl Flags {

@@ -1,9 +1,12 @@
 //! `query`, `completions` and `--help`. `cluster::explain` covers `explain`.
 
+use std::process::Stdio;
+
 use fleet_metrics::sim::{Adapter, Fault, kubeconfig};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::support::{JOBS, Lab, Pair, Subject, assert_rows, queue, replace, run};
+use crate::support::{JOBS, Lab, PATIENCE, Pair, Subject, assert_rows, queue, replace, run};
 
 async fn query(args: &str, flag: &str) -> Result<String, String> {
     run(&["query", flag].into_iter().chain(args.split(' ')).collect::<Vec<_>>()).await
@@ -113,6 +116,38 @@ async fn query_warns_of_a_hub_beside_its_members_and_shows_a_held_one_as_held() 
     let shown =
         query("services/jobs queue_depth", &format!("--kubeconfig={}", lab.pki.path("hub").display())).await;
     assert_rows(&shown.unwrap(), &["- sub - - - held", "jobs sum 100"]);
+}
+
+#[tokio::test]
+async fn without_a_terminal_watch_prints_plain_lines_and_outlasts_the_hub() {
+    let Pair { lab, server, east, west } = Pair::start(&[]).await;
+    replace(&lab.pki.path("hub"), kubeconfig(&[lab.pki.admin_context("hub", &server.url())]));
+    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_fleet-metrics"));
+    command.args("query svc/jobs queue_depth --watch --interval=50ms --kubeconfig".split(' '));
+    let mut watch =
+        command.arg(lab.pki.path("hub")).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
+    let mut until_line = async |wanted: &str| {
+        let find = async {
+            loop {
+                let line = lines.next_line().await.unwrap().unwrap();
+                assert!(line.chars().all(|c| matches!(c, ' '..='~')), "{line:?}");
+                if line.split_once("Z ").unwrap().1.starts_with(wanted) {
+                    break;
+                }
+            }
+        };
+        tokio::time::timeout(PATIENCE, find).await.expect(wanted);
+    };
+    until_line("jobs sum=70 east=30 west=40").await;
+    east.edit(|adapter| adapter.set("services/queue_depth", "jobs", "35"));
+    west.fail("queue_depth", Fault::unavailable());
+    until_line("jobs sum=75 east=35 west=40(held)").await;
+    until_line("warning: west: answered 503").await;
+    server.stop().await;
+    until_line("error: the hub at").await;
+    drop(lines);
+    tokio::time::timeout(PATIENCE, watch.wait()).await.expect("it outlived its reader").unwrap();
 }
 
 #[tokio::test]

@@ -86,7 +86,7 @@ impl Backend {
                     (&gathered.tally, gathered.rule)
                 };
                 let version = api.versions().first().copied().unwrap_or_default();
-                let mut details = tally.details();
+                let mut details = Details { without_value: tally.without_value(), ..tally.details() };
                 let list = match merge::reply(tally, &query.target, rule, version) {
                     Ok(json) => {
                         details.remarks.extend(merge::overflow_warning(tally, &json));

@@ -2,20 +2,26 @@
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::autoscaling::v2::{
-    CrossVersionObjectReference, HorizontalPodAutoscalerSpec, MetricIdentifier, MetricSpec, MetricTarget,
+    CrossVersionObjectReference, HPAScalingRules, HorizontalPodAutoscalerSpec, MetricIdentifier, MetricSpec,
+    MetricTarget,
 };
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::arithmetic::{self, Goal, HubPod, Present, Proposal};
 use super::hub::api_path;
 use super::traps::{self, Situation};
-use super::{Ask, Backend, Hub, Reading};
+use super::{Ask, Backend, Hub, Reading, pods};
 use crate::base::quantity::Quantity;
 use crate::base::selector::Selector;
 use crate::controllers::fleet_workload::{self, schema::Status};
-use crate::model::query::{Api, encode_path};
+use crate::model::query::{Api, Options, encode_path};
+
+/// The HPA controller's default.
+const TOLERANCE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum AutoscalerKind {
@@ -34,6 +40,8 @@ pub struct Explanation {
     /// `KIND/NAME`.
     pub scale_target: String,
     pub metrics: Vec<Explained>,
+    /// `None` if any metric's count cannot be worked out.
+    pub outcome: Option<Outcome>,
     /// The status of a FleetWorkload that it scales.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Status>,
@@ -45,10 +53,21 @@ pub struct Explained {
     pub r#type: String,
     pub metric: String,
     pub target: Target,
-    /// For an `AverageValue` target of one value: that value divided by it, rounded up.
-    pub replicas: Option<i128>,
+    /// The count that the HPA gets from it.
+    pub replicas: Option<u32>,
+    /// How it gets there, or why it gets none from these values.
+    pub arithmetic: Option<String>,
     #[serde(flatten)]
     pub reading: Reading,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub current_replicas: u32,
+    /// Before the HPA's stabilization windows and rate limits.
+    pub desired_replicas: u32,
+    pub reason: String,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -85,27 +104,63 @@ pub async fn explain(
     let mut object = hub.get(&path).await.with_context(|| format!("cannot get {plural}.{group}/{name}"))?;
     let spec: HorizontalPodAutoscalerSpec =
         serde_json::from_value(object["spec"].take()).context("its spec")?;
-    let workload =
-        Workload { hub, namespace, reference: &spec.scale_target_ref, pod_selector: OnceCell::new() };
+    let reference = &spec.scale_target_ref;
+    let workload = Workload { hub, namespace, reference, scale: OnceCell::new(), pods: OnceCell::new() };
+    // A FederatedHPA has arithmetic of its own for pods, but the same for the rest.
+    let counts = workload.counts().await;
+    let (replicas, observed) = counts.unwrap_or_default();
 
-    let mut metrics = Vec::new();
+    let (mut metrics, mut is_known) = (Vec::new(), counts.is_some());
     for metric in spec.metrics.iter().flatten() {
         let (name, target) = describe(metric);
+        let (mut usage, mut has_options) = (None, false);
         let read = async {
             let mut ask = workload.ask(metric).await?;
             ask.selector.extend(extra.requirements().iter().cloned());
+            usage.clone_from(&ask.usage);
+            has_options = ask.selector.requirements().iter().any(|wanted| Options::is_reserved(&wanted.key));
             Reading::take(backend, &ask).await
         };
         let mut reading = read.await.unwrap_or_else(|error| Reading::failed(&error));
+        // With none of our options, nothing says that the fleet's value was wanted.
+        if reading.is_foreign && !has_options {
+            reading.warnings.clear();
+            reading
+                .notes
+                .push("another provider on the hub serves this metric, and no member is asked".into());
+        }
         let needs_pods = traps::needs_pods_on_hub(kind, &metric.type_, &target.r#type);
-        let ready_pods = if needs_pods { workload.ready_pods().await.ok() } else { None };
-        let situation =
-            Situation { kind, metric_type: &metric.type_, target_type: &target.r#type, ready_pods };
+        let pods = if needs_pods { workload.pods(usage.as_ref()).await.ok() } else { None };
+        let pods = pods.as_deref();
+        let situation = Situation { kind, metric_type: &metric.type_, target_type: &target.r#type, pods };
         reading.warnings.extend(traps::find(&situation, &reading));
         reading.notes.extend(workload.expression_behind(metric).await);
-        let replicas = replicas(&metric.type_, &target, &reading);
-        metrics.push(Explained { r#type: metric.type_.clone(), metric: name, target, replicas, reading });
+
+        let present = Present { replicas, observed, tolerance: tolerance(&spec), pods };
+        let is_cpu = usage.is_some_and(|(resource, _)| resource == "cpu");
+        let values: Vec<_> = reading.merged.iter().map(|item| (&*item.object, item.value)).collect();
+        let proposal = reading.error.is_none().then(|| match goal(&metric.type_, &target) {
+            _ if kind == AutoscalerKind::FederatedHpa && metric.type_ == "External" => Proposal::Unknown,
+            Some(goal) if counts.is_some() || matches!(goal, Goal::ValuePerReplica(_)) => {
+                present.propose(goal, &values, is_cpu)
+            }
+            _ => Proposal::Unknown,
+        });
+        is_known &= proposal != Some(Proposal::Unknown);
+        let (replicas, arithmetic) = match proposal {
+            Some(Proposal::Count { replicas, working }) => (Some(replicas), Some(working)),
+            Some(Proposal::Fails(why)) => (None, Some(why)),
+            Some(Proposal::Unknown) | None => (None, None),
+        };
+        let r#type = metric.type_.clone();
+        metrics.push(Explained { r#type, metric: name, target, replicas, arithmetic, reading });
     }
+    let outcome = is_known.then(|| {
+        let asked: Vec<_> = metrics.iter().map(|metric| metric.replicas).collect();
+        let limits = (spec.min_replicas.unwrap_or(1).unsigned_abs(), spec.max_replicas.unsigned_abs());
+        let (desired_replicas, reason) = arithmetic::decide(&asked, replicas, limits);
+        Outcome { current_replicas: replicas, desired_replicas, reason }
+    });
     let status = workload.fleet_status().await.unwrap_or_else(|error| {
         metrics.iter_mut().take(1).for_each(|first| first.reading.warnings.push(format!("{error:#}")));
         None
@@ -117,18 +172,28 @@ pub async fn explain(
         name: name.into(),
         scale_target,
         metrics,
+        outcome,
         workload: status,
     })
 }
 
-fn replicas(metric_type: &str, target: &Target, reading: &Reading) -> Option<i128> {
-    let each = target.value.parse::<Quantity>().ok()?.nanos();
-    let ([only], "Object" | "External", "AverageValue", 1..) =
-        (&reading.merged[..], metric_type, &*target.r#type, each)
-    else {
-        return None;
-    };
-    Some((only.value.nanos().max(0).saturating_add(each - 1)) / each)
+fn goal(metric_type: &str, target: &Target) -> Option<Goal> {
+    let quantity = target.value.parse::<Quantity>().ok().filter(|quantity| quantity.nanos() > 0);
+    match (&*target.r#type, traps::is_single_value(metric_type)) {
+        ("Value", true) => quantity.map(Goal::Value),
+        ("AverageValue", true) => quantity.map(Goal::ValuePerReplica),
+        ("AverageValue", false) => quantity.map(Goal::AverageValue),
+        _ => {
+            target.value.strip_suffix('%')?.parse().ok().filter(|percent| *percent > 0).map(Goal::Utilization)
+        }
+    }
+}
+
+/// For scaling down, and up.
+fn tolerance(spec: &HorizontalPodAutoscalerSpec) -> [f64; 2] {
+    let behavior = spec.behavior.clone().unwrap_or_default();
+    let of = |rules: HPAScalingRules| Some(rules.tolerance?.0.parse::<Quantity>().ok()?.nanos() as f64 / 1e9);
+    [behavior.scale_down, behavior.scale_up].map(|rules| rules.and_then(of).unwrap_or(TOLERANCE))
 }
 
 fn describe(metric: &MetricSpec) -> (String, Target) {
@@ -153,7 +218,9 @@ struct Workload<'a> {
     hub: &'a Hub,
     namespace: &'a str,
     reference: &'a CrossVersionObjectReference,
-    pod_selector: OnceCell<Selector>,
+    scale: OnceCell<Value>,
+    /// On the hub itself.
+    pods: OnceCell<Vec<Pod>>,
 }
 
 impl Workload<'_> {
@@ -220,31 +287,40 @@ impl Workload<'_> {
         serde_json::from_value(object["status"].take()).context("the FleetWorkload's status")
     }
 
-    async fn pod_selector(&self) -> anyhow::Result<Selector> {
+    async fn scale(&self) -> anyhow::Result<&Value> {
         let read = async || {
             let CrossVersionObjectReference { api_version, kind, name } = self.reference;
-            let api_version = api_version.as_deref().unwrap_or_default();
-            let (served, plural) = self.hub.resolve(api_version, kind).await?;
-            let path =
-                api_path(&served) + &encode_path(&["namespaces", self.namespace, &plural, name, "scale"]);
-            let scale = self.hub.get(&path).await?;
-            let text = scale["status"]["selector"].as_str().filter(|text| !text.is_empty());
-            anyhow::Ok(text.context("its scale has no selector, which every autoscaler needs")?.parse()?)
+            let (served, plural) = self.hub.resolve(api_version.as_deref().unwrap_or_default(), kind).await?;
+            let path = encode_path(&["namespaces", self.namespace, &plural, name, "scale"]);
+            self.hub.get(&(api_path(&served) + &path)).await
         };
-        self.pod_selector.get_or_try_init(read).await.cloned().context("cannot find the scale target's pods")
+        self.scale.get_or_try_init(read).await
     }
 
-    /// On the hub itself.
-    async fn ready_pods(&self) -> anyhow::Result<usize> {
-        let selector: String =
-            form_urlencoded::byte_serialize(self.pod_selector().await?.to_string().as_bytes()).collect();
-        let path = encode_path(&["api", "v1", "namespaces", self.namespace, "pods"]);
-        let pods = self.hub.get(&format!("{path}?labelSelector={selector}")).await?;
-        let is_ready = |pod: &&Value| {
-            let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+    /// The replicas that it should have, and those that it has. A scale leaves out a count of 0.
+    async fn counts(&self) -> Option<(u32, u32)> {
+        let scale = self.scale().await.ok()?;
+        let count = |part: &str| scale[part]["replicas"].as_u64().unwrap_or(0).try_into().ok();
+        count("spec").zip(count("status"))
+    }
+
+    async fn pod_selector(&self) -> anyhow::Result<Selector> {
+        let read = async {
+            let text = self.scale().await?["status"]["selector"].as_str().filter(|text| !text.is_empty());
+            anyhow::Ok(text.context("its scale has no selector, which every autoscaler needs")?.parse()?)
         };
-        Ok(pods["items"].as_array().into_iter().flatten().filter(is_ready).count())
+        read.await.context("cannot find the scale target's pods")
+    }
+
+    async fn pods(&self, usage: Option<&(String, Option<String>)>) -> anyhow::Result<Vec<HubPod>> {
+        let list = async || {
+            let selector: String =
+                form_urlencoded::byte_serialize(self.pod_selector().await?.to_string().as_bytes()).collect();
+            let path = encode_path(&["api", "v1", "namespaces", self.namespace, "pods"]);
+            let mut pods = self.hub.get(&format!("{path}?labelSelector={selector}")).await?;
+            anyhow::Ok(serde_json::from_value(pods.get_mut("items").context("it is no list")?.take())?)
+        };
+        Ok(self.pods.get_or_try_init(list).await?.iter().map(|pod| pods::on_hub(pod, usage)).collect())
     }
 }
 

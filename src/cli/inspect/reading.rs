@@ -10,7 +10,7 @@ use crate::base::quantity::Quantity;
 use crate::base::selector::{Requirement, Selector};
 use crate::base::timestamp::Timestamp;
 use crate::controllers::fleet_metric::collect::PromQl;
-use crate::model::answer::FailedMember;
+use crate::model::answer::{FailedMember, SomeMembers};
 use crate::model::query::{
     Api, MEMBER_LABEL, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Query, QueryError,
     STATE_LABEL, encode_path,
@@ -89,6 +89,11 @@ pub struct Reading {
     pub sharing: Option<String>,
     /// Why an autoscaler gets no value.
     pub error: Option<String>,
+    /// The members that have no value, and are not missed for that.
+    pub without_value: Option<SomeMembers>,
+    /// Another provider on the hub answered, which knows nothing of the fleet.
+    #[serde(skip)]
+    pub is_foreign: bool,
 }
 
 #[derive(Serialize)]
@@ -107,6 +112,13 @@ pub struct Part {
     pub cause: Option<String>,
     /// In one word, as in the metrics' `cause` label.
     pub reason: Option<String>,
+}
+
+impl Part {
+    /// The member, and below a nested hub the member there.
+    pub(super) fn source(&self) -> String {
+        self.origin.as_ref().map_or_else(|| self.member.clone(), |origin| format!("{}/{origin}", self.member))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -138,7 +150,7 @@ struct Point<'a> {
 }
 
 impl Reading {
-    pub(super) fn failed(error: &anyhow::Error) -> Self {
+    pub fn failed(error: &anyhow::Error) -> Self {
         Self { error: Some(format!("{error:#}")), ..Self::default() }
     }
 
@@ -154,14 +166,16 @@ impl Reading {
             Self { notes: backend.notes(ask), error: whole.list.clone().err(), ..Self::default() };
         reading.merged = merged(ask, &whole)?;
         if reading.merged.is_empty() {
-            reading.error.get_or_insert_with(|| "no member has a value".into());
+            let nobody =
+                if whole.is_foreign { "the hub's provider has no value" } else { "no member has a value" };
+            reading.error.get_or_insert_with(|| nobody.into());
         }
         if whole.is_foreign {
             let group = ask.api.group();
             reading.warnings.push(format!(
                 "the hub's {group} is not served by fleet-metrics, so this is not the fleet's value"
             ));
-            return Ok(reading);
+            return Ok(Self { is_foreign: true, ..reading });
         }
         reading.rule = whole.rule.filter(|_| ask.api != Api::Resource).map(MergeRule::name);
         reading.add_parts(ask, &whole, &parts);
@@ -174,6 +188,7 @@ impl Reading {
         reading.warnings = unexplained.map(FailedMember::warning).chain(remarks).collect();
         let is_counted = |hub: &str| reading.members.iter().any(|part| part.member == hub);
         reading.warnings.extend(backend.nested_hub_among_members(ask.api, is_counted));
+        reading.without_value = whole.details.without_value;
         reading.add_sharing(whole.details.sharing.or(parts.details.sharing));
         Ok(reading)
     }

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::arithmetic::HubPod;
 use super::{AutoscalerKind, Reading};
 use crate::base::text::list_within;
-use crate::model::query::{MERGE_LABEL, MergeRule};
+use crate::model::query::{MEMBER_LABEL, MERGE_LABEL, MergeRule};
 
 const NAME_LIST_SIZE: usize = 120;
+const USE_FLEET_WORKLOAD: &str = "to scale pods in members, use a FleetWorkload and an Object or External metric with an AverageValue target";
 
 pub(super) struct Situation<'a> {
     pub kind: AutoscalerKind,
     pub metric_type: &'a str,
     pub target_type: &'a str,
-    /// The scale target's, on the hub. `None` if they could not be counted.
-    pub ready_pods: Option<usize>,
+    /// The scale target's, on the hub. `None` if they could not be listed.
+    pub pods: Option<&'a [HubPod]>,
 }
 
 /// A FederatedHPA counts pods in members instead.
@@ -22,30 +24,62 @@ pub(super) fn needs_pods_on_hub(kind: AutoscalerKind, metric_type: &str, target_
         && !(is_single_value(metric_type) && target_type == "AverageValue")
 }
 
-fn is_single_value(metric_type: &str) -> bool {
+pub(super) fn is_single_value(metric_type: &str) -> bool {
     matches!(metric_type, "Object" | "External")
 }
 
+/// The HPA multiplies a value of the whole fleet by the pods of the hub alone.
+fn of_value_target(pods: Option<&[HubPod]>) -> String {
+    let consequence = match pods.map(|pods| pods.iter().filter(|pod| pod.is_ready).count()) {
+        Some(0) => "and none is ready there, so the HPA cannot use it".to_owned(),
+        Some(count) => format!("and multiplies only the {count} that are ready there"),
+        None => "and fails without them".to_owned(),
+    };
+    format!("a Value target needs pods on the hub, {consequence}; AverageValue needs none")
+}
+
+/// The HPA takes every pod in the reply for one of its own.
+fn of_pod_metric(situation: &Situation<'_>, reading: &Reading) -> Option<String> {
+    let Situation { metric_type, target_type, pods, .. } = *situation;
+    let on_hub: BTreeSet<_> = pods.into_iter().flatten().map(|pod| &pod.name).collect();
+    let others = reading.merged.iter().filter(|item| !on_hub.contains(&item.object)).count();
+    let count = match pods {
+        Some(_) if others == 0 => return None,
+        Some(_) => format!(" ({others} of these {} are not on the hub)", reading.merged.len()),
+        None => String::new(),
+    };
+    let consequence = if target_type == "Utilization" {
+        "Their load is ignored, but while a pod on the hub is starting the HPA multiplies by all of them"
+    } else {
+        "Their load is in the mean, and while a pod on the hub is starting the HPA sizes the hub for all of them"
+    };
+    let remedy = if metric_type == "Pods" {
+        format!("For the hub's pods alone, put {MEMBER_LABEL}=NAME in the metric's selector")
+    } else {
+        "For the hub's pods alone, leave metrics.k8s.io to its metrics-server".into()
+    };
+    Some(format!(
+        "a {metric_type} metric gets every member's pods, not only the hub's{count}. {consequence}. {remedy}; \
+         {USE_FLEET_WORKLOAD}"
+    ))
+}
+
 pub(super) fn find(situation: &Situation<'_>, reading: &Reading) -> Vec<String> {
-    let Situation { kind, metric_type, target_type, ready_pods } = *situation;
-    let mut traps = Vec::new();
+    let Situation { kind, metric_type, target_type, pods } = *situation;
+    let (mut traps, has_no_pods) = (Vec::new(), pods.is_some_and(<[_]>::is_empty));
+    // What another provider serves is no value of the fleet's, and works as it does in any cluster.
+    let is_fleets = !reading.is_foreign && !reading.merged.is_empty();
     if needs_pods_on_hub(kind, metric_type, target_type) {
-        let (setting, remedy) = if is_single_value(metric_type) {
-            (format!("a {target_type} target"), "AverageValue needs none")
+        if is_single_value(metric_type) {
+            traps.extend((is_fleets || has_no_pods).then(|| of_value_target(pods)));
         } else {
-            (
-                format!("a {metric_type} metric"),
-                "an Object or External metric with an AverageValue target needs none",
-            )
-        };
-        let consequence = match ready_pods {
-            Some(0) => "and none is ready there, so the HPA cannot use it".to_owned(),
-            Some(count) => format!("and multiplies only the {count} that are ready there"),
-            None => "and fails without them".to_owned(),
-        };
-        traps.push(format!("{setting} needs pods on the hub, {consequence}; {remedy}"));
-        if target_type == "Utilization" {
-            traps.push("a Utilization target ignores every pod that is not on the hub".into());
+            traps.extend(of_pod_metric(situation, reading).filter(|_| is_fleets));
+            if has_no_pods {
+                let remedy = if traps.is_empty() { format!("; {USE_FLEET_WORKLOAD}") } else { String::new() };
+                traps.push(format!(
+                    "a {metric_type} metric needs pods on the hub, and fails with none there{remedy}"
+                ));
+            }
         }
     }
     if kind == AutoscalerKind::FederatedHpa && metric_type == "External" {

@@ -87,7 +87,7 @@ async fn explain_shows_each_type_of_metric_and_its_traps_with_the_callers_rights
         "Warning: same-named pods in several members are summed",
         "lag sum 70",
         "web-0 west 40m 57%",
-        "Warning: a Utilization target ignores every pod that is not on the hub",
+        "Warning: a Resource metric gets every member's pods, not only the hub's",
     ];
     assert_rows(&shown, &rows);
     assert!(shown.contains("held: answered 503") && !shown.contains('\x1b'), "{shown}");

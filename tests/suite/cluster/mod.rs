@@ -2,12 +2,14 @@
 
 mod access;
 mod apis;
+mod arithmetic;
 mod autoscaling;
 pub mod control_plane;
 mod explain;
 mod fleet_metric;
 mod fleet_pod_autoscaler;
 mod fleet_workload;
+mod hpa_events;
 mod hubs;
 mod in_namespace;
 mod install;
