@@ -131,30 +131,40 @@ fn resource(version: &'static str) -> Description {
 }
 
 fn fleet_members() -> Description {
-    let about = |description: &str| json!({"type": "string", "description": description});
-    let api = object([("name", text()), ("version", text()), ("hub", json!({"type": "boolean"}))]);
+    let about = |description: &str| described(description, text());
+    let api = object([
+        ("name", about("custom, external or resource.")),
+        ("version", about("The version in which the member is asked.")),
+        ("hub", described("Whether the member is itself a hub.", json!({"type": "boolean"}))),
+    ]);
+    let error = object([
+        ("time", about("When it happened.")),
+        ("cause", about("Its kind in one word, such as timeout or credentials.")),
+        ("message", about("What went wrong.")),
+    ]);
+    let absent_values = "The number of queries to which it lacks an expected value.";
     let status = object([
         ("source", about("The kind of source that lists it.")),
         ("origin", about("Where in that source.")),
-        ("server", text()),
-        ("clusterUID", about("That of its kube-system namespace.")),
+        ("server", about("The URL of its API server.")),
+        ("clusterUID", about("The UID of its kube-system namespace, by which duplicates are found.")),
         ("state", about("Ready, Degraded, Failed, Pending, Duplicate, Excluded or Refused.")),
         ("reason", about("Why it is not Ready.")),
         ("duplicateOf", about("The name under which its cluster counts.")),
-        ("apis", array(&api)),
-        (
-            "absentValues",
-            json!({"type": "integer", "description": "The questions to which it lacks an expected value."}),
-        ),
+        ("apis", described("The metrics APIs that it serves.", array(&api))),
+        ("absentValues", described(absent_values, json!({"type": "integer"}))),
         (
             "sharing",
             about("Whether this replica shares held answers with the others: working, failing or off."),
         ),
-        ("latency", about("That of the last call that succeeded.")),
-        ("lastSuccessTime", text()),
-        ("lastError", object([("time", text()), ("cause", text()), ("message", text())])),
+        ("latency", about("How long the last call that succeeded took.")),
+        ("lastSuccessTime", about("When a call to it last succeeded.")),
+        ("lastError", described("The last call that failed.", error)),
     ]);
-    let member = kind([("status", status)]);
+    let member = described(
+        "A member cluster, as the replica of fleet-metrics that answers sees it. It is read-only, and cannot be watched.",
+        kind([("status", described("How the member is doing.", status))]),
+    );
     Description {
         group: members::GROUP,
         version: members::VERSION,
@@ -165,6 +175,11 @@ fn fleet_members() -> Description {
             Operation::get("fleetmembers/{name}", "readFleetMember", members::KIND),
         ],
     }
+}
+
+fn described(description: &str, mut schema: Value) -> Value {
+    schema["description"] = description.into();
+    schema
 }
 
 fn text() -> Value {
@@ -197,11 +212,12 @@ fn object(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
 
 /// An object with the fields that every Kubernetes kind has, and these.
 fn kind(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
-    object(
-        [("kind", text()), ("apiVersion", text()), ("metadata", json!({"type": "object"}))]
-            .into_iter()
-            .chain(fields),
-    )
+    let common = [
+        ("kind", described("The object's kind.", text())),
+        ("apiVersion", described("The group and version of its API.", text())),
+        ("metadata", described("Standard metadata, such as its name and labels.", json!({"type": "object"}))),
+    ];
+    object(common.into_iter().chain(fields))
 }
 
 fn list(item: &Value) -> Value {

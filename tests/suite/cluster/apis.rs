@@ -95,6 +95,11 @@ async fn each_route_needs_exactly_its_own_right_and_kubectl_reads_them() {
     assert!(hub.kubectl("get fleetmember west -o wide").await.contains(&west.url()));
     assert!(hub.kubectl("get fleetmembers -o yaml").await.contains("clusterUID"));
     hub.until("/openapi/v3/apis/status.fleetmetrics.dev/v1alpha1", |reply| reply.code == 200).await;
+    for command in ["explain fleetmembers", "explain fleetmembers.status", "explain fleetmembers.status.apis"]
+    {
+        let explained = hub.kubectl(command).await;
+        assert!(!explained.contains("<empty>") && !explained.contains("<no description>"), "{explained}");
+    }
     assert!(hub.kubectl("explain fleetmember.status").await.contains("duplicateOf"));
 }
 
