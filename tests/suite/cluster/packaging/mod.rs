@@ -4,6 +4,7 @@ mod chart;
 mod examples;
 mod monitoring;
 mod pod;
+mod upgrade;
 mod values;
 
 use std::process::Stdio;
@@ -31,7 +32,7 @@ const FOREIGN_KINDS: [(&str, &str, &str); 7] = [
 impl Cluster {
     /// Runs a line of shell in the project's root, with this cluster as the current context. Gives its standard
     /// output if it succeeds, and else its standard error.
-    async fn shell(&self, line: &str) -> Result<String, String> {
+    pub async fn shell(&self, line: &str) -> Result<String, String> {
         let mut command = Command::new("bash");
         command
             .args(["-o", "pipefail", "-c", line])

@@ -1,0 +1,912 @@
+# Written by `fleet-metrics crds`.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetmetrics.fleetmetrics.dev
+spec:
+  group: fleetmetrics.dev
+  names:
+    kind: FleetMetric
+    plural: fleetmetrics
+    singular: fleetmetric
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.stable
+      name: Stable
+      type: string
+    - jsonPath: .status.panic
+      name: Panic
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One number, sampled across the fleet and served as the custom metrics stable
+          and panic.
+        properties:
+          spec:
+            description: >-
+              Samples one number across the fleet, and keeps a stable and a panic window of
+              it.
+            properties:
+              external:
+                description: The total of an external metric's series.
+                nullable: true
+                properties:
+                  metric:
+                    maxLength: 512
+                    pattern: ^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$
+                    type: string
+                  metricSelector:
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              maxLength: 317
+                              pattern: >-
+                                ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              maxLength: 12
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn take values; Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 32
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                          type: string
+                        maxProperties: 32
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "fleetmetrics.dev labels cannot stand here: use merge, onFailure and memberSelector"
+                      rule: >-
+                        (!has(self.matchLabels) || self.matchLabels.all(key,
+                        !key.contains('fleetmetrics.dev/'))) && (!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        !e.key.contains('fleetmetrics.dev/')))
+                required:
+                - metric
+                type: object
+              interval:
+                description: The time between samples, from 1s to panicWindow; by default a third of it.
+                maxLength: 32
+                nullable: true
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              memberSelector:
+                description: Selects members by their labels; by default, all.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          pattern: >-
+                            ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          maxLength: 12
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 64
+                          nullable: true
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn take values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 32
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a key is no valid label key
+                      rule: >-
+                        self.all(key,
+                        key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              merge:
+                default: sum
+                description: How members' means are merged.
+                enum:
+                - sum
+                - avg
+                - max
+                - min
+                type: string
+              object:
+                description: A custom metric of one object in this namespace.
+                nullable: true
+                properties:
+                  metric:
+                    maxLength: 512
+                    pattern: ^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$
+                    type: string
+                  metricSelector:
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              maxLength: 317
+                              pattern: >-
+                                ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              maxLength: 12
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn take values; Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 32
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                          type: string
+                        maxProperties: 32
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "fleetmetrics.dev labels cannot stand here: use merge, onFailure and memberSelector"
+                      rule: >-
+                        (!has(self.matchLabels) || self.matchLabels.all(key,
+                        !key.contains('fleetmetrics.dev/'))) && (!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        !e.key.contains('fleetmetrics.dev/')))
+                  name:
+                    maxLength: 253
+                    pattern: ^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$
+                    type: string
+                  resource:
+                    description: "A plural, with its group if it has one: services, ingresses.networking.k8s.io."
+                    maxLength: 320
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                required:
+                - metric
+                - name
+                - resource
+                type: object
+                x-kubernetes-validations:
+                - message: resource must be namespaced
+                  rule: "!(self.resource in ['namespaces', 'nodes', 'persistentvolumes'])"
+                - message: name must be one object's
+                  rule: self.name != '*'
+              onFailure:
+                default: hold
+                description: What becomes of a member whose latest sample failed.
+                enum:
+                - hold
+                - skip
+                - fail
+                type: string
+              panicWindow:
+                description: From 1s to stableWindow; by default a quarter of it.
+                maxLength: 32
+                nullable: true
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              pods:
+                description: The total of a custom metric over a member's pods.
+                nullable: true
+                properties:
+                  metric:
+                    maxLength: 512
+                    pattern: ^\.*[^./%\x00-\x1f\x7f][^/%\x00-\x1f\x7f]*$
+                    type: string
+                  metricSelector:
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              maxLength: 317
+                              pattern: >-
+                                ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              maxLength: 12
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn take values; Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 32
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                          type: string
+                        maxProperties: 32
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "fleetmetrics.dev labels cannot stand here: use merge, onFailure and memberSelector"
+                      rule: >-
+                        (!has(self.matchLabels) || self.matchLabels.all(key,
+                        !key.contains('fleetmetrics.dev/'))) && (!has(self.matchExpressions) || self.matchExpressions.all(e,
+                        !e.key.contains('fleetmetrics.dev/')))
+                  selector:
+                    description: By default, every pod in this namespace.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              maxLength: 317
+                              pattern: >-
+                                ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              maxLength: 12
+                              type: string
+                            values:
+                              items:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                                type: string
+                              maxItems: 64
+                              nullable: true
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn take values; Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 32
+                        nullable: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          maxLength: 63
+                          pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                          type: string
+                        maxProperties: 32
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a key is no valid label key
+                          rule: >-
+                            self.all(key,
+                            key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                    type: object
+                required:
+                - metric
+                type: object
+              scrape:
+                description: >-
+                  Prometheus text from a sample of a Service's ready pods. The server needs
+                  --allow-scrape.
+                nullable: true
+                properties:
+                  metric:
+                    description: Its series are added up.
+                    maxLength: 512
+                    pattern: ^[a-zA-Z_:][a-zA-Z0-9_:]*$
+                    type: string
+                  path:
+                    default: /metrics
+                    maxLength: 512
+                    minLength: 1
+                    pattern: ^(/\.*[A-Za-z0-9_~:@-][A-Za-z0-9._~:@-]*)*/?$
+                    type: string
+                  port:
+                    description: The port on the pods.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  rate:
+                    default: false
+                    description: "For a counter: take its increase per second."
+                    type: boolean
+                  service:
+                    description: The Service in this namespace whose selector finds the pods.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                    type: string
+                required:
+                - metric
+                - port
+                - service
+                type: object
+              stableWindow:
+                default: 60s
+                description: From 6s to 1h.
+                maxLength: 32
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - message: give exactly one of object, pods, external and scrape
+              rule: "[has(self.object), has(self.pods), has(self.external), has(self.scrape)].exists_one(given, given)"
+            - message: stableWindow must be from 6s to 1h
+              rule: >-
+                duration(self.stableWindow) >= duration('6s') && duration(self.stableWindow) <=
+                duration('1h')
+            - message: panicWindow must be from 1s to stableWindow
+              rule: "!has(self.panicWindow) || duration(self.panicWindow) >= duration('1s') && duration(self.panicWindow) <= duration(self.stableWindow)"
+            - message: >-
+                interval must be from 1s to panicWindow, which by default is a quarter of
+                stableWindow
+              rule: "!has(self.interval) || duration(self.interval) >= duration('1s') && (has(self.panicWindow) ? duration(self.interval) <= duration(self.panicWindow) : duration(self.interval) + duration(self.interval) + duration(self.interval) + duration(self.interval) <= duration(self.stableWindow))"
+          status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: ""
+                reason: Starting
+                status: Unknown
+                type: Ready
+            description: >-
+              Written by the leader. Autoscalers read live values from the metrics API
+              instead.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              panic:
+                description: The panic window's, likewise.
+                nullable: true
+                type: string
+              stable:
+                description: The stable window's value, as of at most 30 s ago.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: FleetMetric
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetpodautoscalers.fleetmetrics.dev
+spec:
+  group: fleetmetrics.dev
+  names:
+    kind: FleetPodAutoscaler
+    plural: fleetpodautoscalers
+    shortNames:
+    - fpa
+    singular: fleetpodautoscaler
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.desiredScale
+      name: Desired
+      type: integer
+    - jsonPath: .status.actualScale
+      name: Actual
+      type: integer
+    - jsonPath: .status.replicasTerminating
+      name: Terminating
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="VPAReady")].reason
+      name: VPA
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The fleet-wide view of the same-named autoscaler in each member.
+        properties:
+          spec:
+            default: {}
+            description: >-
+              The autoscaler of this name and namespace in each member, added up; and
+              optionally a VPA in each.
+            properties:
+              memberSelector:
+                description: Selects members by their labels; by default, all.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          pattern: >-
+                            ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          maxLength: 12
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 64
+                          nullable: true
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn take values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 32
+                    nullable: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?)?$
+                      type: string
+                    maxProperties: 32
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a key is no valid label key
+                      rule: >-
+                        self.all(key,
+                        key.matches(r'^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              source:
+                default: HorizontalPodAutoscaler
+                description: HorizontalPodAutoscaler, or Knative's PodAutoscaler.
+                enum:
+                - HorizontalPodAutoscaler
+                - PodAutoscaler
+                type: string
+              vpa:
+                description: >-
+                  A VerticalPodAutoscaler to keep in each selected member. The server needs
+                  --allow-vpa.
+                properties:
+                  resourcePolicy:
+                    properties:
+                      containerPolicies:
+                        items:
+                          properties:
+                            containerName:
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            controlledResources:
+                              items:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              type: array
+                            controlledValues:
+                              enum:
+                              - RequestsAndLimits
+                              - RequestsOnly
+                              type: string
+                            maxAllowed:
+                              additionalProperties:
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            minAllowed:
+                              additionalProperties:
+                                pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            mode:
+                              enum:
+                              - Auto
+                              - "Off"
+                              type: string
+                          required:
+                          - containerName
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 128
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - containerName
+                        x-kubernetes-list-type: map
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  targetRef:
+                    properties:
+                      apiVersion:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      kind:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  updatePolicy:
+                    properties:
+                      minReplicas:
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                      updateMode:
+                        description: >-
+                          By default Off, which only recommends. Recreate, InPlaceOrRecreate and Auto
+                          evict pods.
+                        enum:
+                        - "Off"
+                        - Initial
+                        - Recreate
+                        - InPlaceOrRecreate
+                        - InPlace
+                        - Auto
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - targetRef
+                type: object
+            type: object
+          status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: ""
+                reason: Starting
+                status: Unknown
+                type: Ready
+            description: >-
+              Totals leave out what is not known, and are unset if nothing is. They are whole
+              only while Ready is True.
+            nullable: true
+            properties:
+              actualScale:
+                format: int64
+                nullable: true
+                type: integer
+              conditions:
+                default: []
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      default: ""
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              desiredScale:
+                format: int64
+                nullable: true
+                type: integer
+              members:
+                default: []
+                description: Each selected member, by name.
+                items:
+                  properties:
+                    absent:
+                      description: It has no such autoscaler, which is no error.
+                      type: boolean
+                    actualScale:
+                      format: int32
+                      nullable: true
+                      type: integer
+                    desiredScale:
+                      format: int32
+                      nullable: true
+                      type: integer
+                    message:
+                      description: Why it is stale, or why a number is missing.
+                      nullable: true
+                      type: string
+                    name:
+                      type: string
+                    replicasTerminating:
+                      format: int32
+                      nullable: true
+                      type: integer
+                    stale:
+                      description: It cannot be read. Any numbers are the last that were.
+                      type: boolean
+                    vpa:
+                      description: How a member's VPA stands.
+                      nullable: true
+                      properties:
+                        action:
+                          description: "What is being done about it: Create, Update, Delete, Wait or NoAction."
+                          enum:
+                          - Create
+                          - Update
+                          - Delete
+                          - Wait
+                          - NoAction
+                          type: string
+                        message:
+                          nullable: true
+                          type: string
+                        reason:
+                          description: InSync, or why it is not.
+                          enum:
+                          - Conflict
+                          - WriteFailed
+                          - CRDNotInstalled
+                          - Missing
+                          - Outdated
+                          - Unwanted
+                          - Terminating
+                          - ReadFailed
+                          - NotReadYet
+                          - InSync
+                          type: string
+                        recommendation:
+                          description: As in the member's VPA.
+                          nullable: true
+                          properties:
+                            containerRecommendations:
+                              default: []
+                              items:
+                                properties:
+                                  containerName:
+                                    nullable: true
+                                    type: string
+                                  lowerBound:
+                                    additionalProperties:
+                                      description: A quantity, which may have been a bare integer.
+                                      type: string
+                                    nullable: true
+                                    type: object
+                                  target:
+                                    additionalProperties:
+                                      description: A quantity, which may have been a bare integer.
+                                      type: string
+                                    nullable: true
+                                    type: object
+                                  uncappedTarget:
+                                    additionalProperties:
+                                      description: A quantity, which may have been a bare integer.
+                                      type: string
+                                    nullable: true
+                                    type: object
+                                  upperBound:
+                                    additionalProperties:
+                                      description: A quantity, which may have been a bare integer.
+                                      type: string
+                                    nullable: true
+                                    type: object
+                                type: object
+                              type: array
+                          type: object
+                      required:
+                      - action
+                      - reason
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              replicasTerminating:
+                description: Pods that are running and being deleted.
+                format: int64
+                nullable: true
+                type: integer
+              source:
+                description: The kind that the numbers were read from.
+                nullable: true
+                type: string
+            type: object
+        required: []
+        title: FleetPodAutoscaler
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

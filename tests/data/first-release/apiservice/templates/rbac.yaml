@@ -1,0 +1,63 @@
+{{- if include "fleet-metrics.registers" . }}
+{{- $reconciles := not (has "none" .Values.controllers) }}
+{{- $kinds := list }}
+{{- range $controller, $kind := dict "fleet-metric" "fleetmetrics" "fleet-pod-autoscaler" "fleetpodautoscalers" }}
+  {{- if has $controller $.Values.controllers }}{{ $kinds = append $kinds $kind }}{{ end }}
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-metrics
+rules:
+# To ask who a caller is, and what it may do.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+# This namespace's UID identifies the installation, which is how it notices a loop.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+{{- with $kinds }}
+# To reconcile our own kinds.
+- apiGroups: [fleetmetrics.dev]
+  resources: [{{ join ", " . }}]
+  verbs: [list, watch]
+- apiGroups: [fleetmetrics.dev]
+  resources: [{{ join "/status, " . }}/status]
+  verbs: [patch]
+{{- end }}
+{{- if $reconciles }}
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+{{- end }}
+{{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics") }}
+{{- /* To read the CAs of the hub's front proxy and clients. */}}
+{{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics-authentication-reader"
+  "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
+{{- if .Values.members.adapters }}
+{{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics-adapters" "role" "fleet-metrics-reader") }}
+{{- end }}
+{{- if $reconciles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fleet-metrics-leader-election
+  namespace: {{ quote .Release.Namespace }}
+rules:
+# RBAC cannot limit create by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [fleet-metrics]
+  verbs: [get, update]
+{{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics-leader-election" "namespace" .Release.Namespace) }}
+{{- end }}
+{{- end }}
