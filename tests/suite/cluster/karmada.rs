@@ -144,6 +144,35 @@ async fn clusters_are_followed_under_their_own_role() {
     server.until_whole(JOBS, "30").await;
 }
 
+/// Runs the manual's own commands. Karmada's adapter exits on a flag that it does not know, so all of ours must go.
+async fn swap_and_go_back(hub: &Cluster, start: impl AsyncFn(&str) -> Subject) {
+    hub.kubectl("create namespace karmada-system").await;
+    let create = "create deployment karmada-metrics-adapter -n karmada-system --image=old -- /bin/karmada-metrics-adapter";
+    hub.kubectl(&format!("{create} --v=2")).await;
+    let path = "/apis/apps/v1/namespaces/karmada-system/deployments/karmada-metrics-adapter";
+    let template = async || hub.get(path).await.json()["spec"]["template"].take();
+    let follow = async |heading: &str| {
+        let section = include_str!("../../../docs/from-karmada.md").split_once(heading).unwrap().1;
+        let block = section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
+        // There is no registry here, and no pod ever runs.
+        let lines =
+            block.lines().filter(|line| !line.starts_with("docker") && !line.contains("rollout status"));
+        let script =
+            format!("set -e; cd {}\n{}", hub.path("").display(), lines.collect::<Vec<_>>().join("\n"));
+        hub.shell(&script).await.unwrap();
+    };
+    let original = template().await;
+    follow("## The swap").await;
+    follow("## Same-named pods").await;
+    let container = template().await["spec"]["containers"][0].take();
+    assert_ne!(container["image"], "old");
+    let flags: Vec<String> = serde_json::from_value(container["command"].clone()).unwrap();
+    assert_eq!(flags[2..], ["--merge=pods/*=avg"]);
+    start(&flags[1..].join(" ")).await.get(JOBS).await.assert_whole("30");
+    follow("## Going back").await;
+    assert_eq!(template().await, original);
+}
+
 #[tokio::test]
 #[ignore = "needs a Kubernetes control plane: run tests/run"]
 async fn under_the_adapters_name_each_installers_command_line_works() {
@@ -166,6 +195,8 @@ async fn under_the_adapters_name_each_installers_command_line_works() {
     for extra in INSTALLERS {
         start(extra).await.get(JOBS).await.assert_whole("30");
     }
+
+    swap_and_go_back(&hub, start).await;
 
     // Secrets that are spread over many namespaces take a bounded number of watches too.
     let (server, before) = (start(INSTALLERS[0]).await, hub.secret_watches("cluster").await);
