@@ -18,22 +18,54 @@ fn row(arg: &Arg) -> String {
     let short = arg.get_short().map(|short| format!("-{short},"));
     let name: Vec<_> =
         [short, arg.get_long().map(|long| format!("--{long}")), value].into_iter().flatten().collect();
-    let defaults: Vec<_> = arg.get_default_values().iter().map(|value| value.to_string_lossy()).collect();
     let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-    let (help, default) = match help.split_once(" [default: ") {
-        Some((help, default)) => (help, default.trim_end_matches(']').to_owned()),
-        None if defaults.is_empty() => (&*help, String::new()),
-        None => (&*help, format!("`{}`", defaults.join(","))),
+    let (mut sentences, stated) = match help.split_once("[default: ") {
+        Some((before, rest)) => {
+            let (stated, after) = rest.split_once(']').unwrap();
+            (vec![before.to_owned(), after.to_owned()], Some(stated))
+        }
+        None => (vec![help.clone()], None),
     };
-    let choices = arg
-        .get_possible_values()
-        .into_iter()
-        .filter(|value| !value.is_hide_set() && !arg.is_hide_possible_values_set());
-    let choices: Vec<_> = choices.map(|value| format!("`{}`", value.get_name())).collect();
-    let choices = (!choices.is_empty()).then(|| format!("One of {}", choices.join(", ")));
-    let meaning: Vec<_> =
-        Some(help.replace('*', "\\*")).filter(|help| !help.is_empty()).into_iter().chain(choices).collect();
-    format!("| `{}` | {default} | {} |", name.join(" "), meaning.join(". "))
+    let given: Vec<_> = arg.get_default_values().iter().map(|value| value.to_string_lossy()).collect();
+    // The column holds only what could be typed. A default that is described goes with the meaning.
+    let is_literal =
+        |text: &str| text.starts_with(|c: char| c.is_ascii_digit()) && !text.contains(' ') || text == "true";
+    let default = match stated {
+        Some(text) if is_literal(text) => text.to_owned(),
+        Some(text) => {
+            sentences.insert(1, format!("Default: {text}"));
+            String::new()
+        }
+        None => given.join(","),
+    };
+    let quoted = |text: &str| if text.is_empty() { String::new() } else { format!("`{text}`") };
+    let has_choices = arg.get_action().takes_values() && !arg.is_hide_possible_values_set();
+    let choices = arg.get_possible_values().into_iter().filter(|value| has_choices && !value.is_hide_set());
+    let choices: Vec<_> = choices.map(|value| quoted(value.get_name())).collect();
+    let sentences =
+        sentences.iter().map(|text| text.trim_matches([' ', '.'])).filter(|text| !text.is_empty());
+    let meaning: Vec<_> = sentences.map(|text| format!("{}.", text.replace('*', "\\*"))).collect();
+    let cells = [quoted(&name.join(" ")), meaning.join(" "), choices.join(", "), quoted(&default)];
+    format!("| {} |", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
+}
+
+#[test]
+fn a_flags_meaning_values_and_default_each_have_their_place() {
+    let flag = || Arg::new("x").long("x").value_name("X").action(clap::ArgAction::Set);
+    for (arg, want) in [
+        (
+            flag().help("Which").value_parser(["a", "b"]).default_value("a"),
+            "| `--x X` | Which. | `a`, `b` | `a` |",
+        ),
+        (flag().help("How long [default: 10s]"), "| `--x X` | How long. |  | `10s` |"),
+        (
+            flag().help("Where [default: the hub]. Or not"),
+            "| `--x X` | Where. Default: the hub. Or not. |  |  |",
+        ),
+        (flag().help("Once").action(clap::ArgAction::SetTrue), "| `--x` | Once. |  |  |"),
+    ] {
+        assert_eq!(row(&arg), want);
+    }
 }
 
 fn flags_page(program: &Command) -> String {
@@ -53,8 +85,12 @@ fn flags_page(program: &Command) -> String {
                     .filter(|arg| arg.get_help_heading() == heading)
                     .map(|arg| row(arg))
                     .collect();
-                writeln!(page, "{title}\n| Flag | Default | Meaning |\n|---|---|---|\n{}", rows.join("\n"))
-                    .unwrap();
+                writeln!(
+                    page,
+                    "{title}\n| Flag | Meaning | Values | Default |\n|---|---|---|---|\n{}",
+                    rows.join("\n")
+                )
+                .unwrap();
             }
         }
     }
