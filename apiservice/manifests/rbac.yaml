@@ -33,11 +33,15 @@ rules:
 - apiGroups: [fleetmetrics.dev]
   resources: [fleetmetrics/status, fleetpodautoscalers/status, fleetworkloads/status]
   verbs: [patch]
-# To know which metrics scale a FleetWorkload, and the target of its cpu or memory.
+# To know which metrics each HPA reads, and at what target.
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [list, watch]
-# To seed its total.
+# To know which pods an HPA asks about, so that an Event goes only to the HPA that it concerns.
+- apiGroups: [apps]
+  resources: [deployments/scale, replicasets/scale, statefulsets/scale]
+  verbs: [get]
+# To seed a FleetWorkload's total.
 - apiGroups: [fleetmetrics.dev]
   resources: [fleetworkloads/scale]
   verbs: [patch]
