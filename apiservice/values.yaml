@@ -71,7 +71,7 @@ prometheus:
 
 # --controllers: also knative-metric and stage-pod-autoscaler, or [none].
 controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload, hpa-events]
-# --allow-scale, --allow-scrape and --allow-vpa. Members need roles for them: apiservice/join --grant.
+# --allow-scale, --allow-scrape and --allow-vpa. Members need roles for them: fleet-metrics join --grant.
 allowScale: false
 allowScrape: false
 allowVpa: false

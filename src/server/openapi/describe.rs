@@ -133,7 +133,7 @@ fn resource(version: &'static str) -> Description {
 fn fleet_members() -> Description {
     let about = |description: &str| described(description, text());
     let api = object([
-        ("name", about("custom, external or resource.")),
+        ("name", about("Its short name, as the APIS column shows it.")),
         ("version", about("The version in which the member is asked.")),
         ("hub", described("Whether the member is itself a hub.", json!({"type": "boolean"}))),
     ]);

@@ -19,6 +19,8 @@ impl Cluster {
     pub async fn into_hub(self, lab: &Lab) -> Self {
         let hub = self;
         hub.kubectl("apply -k apiservice").await;
+        // Only the source `secrets` may need this role, and `serve` starts without that source.
+        hub.kubectl("delete rolebinding/fleet-metrics-secrets -n fleet-metrics").await;
         hub.kubectl("wait --for=condition=Established crd --all").await;
         let context = hub.context_as(&lab.pki, "hub", "fleet-metrics", "fleet-metrics").await;
         replace(&hub.path("account"), kubeconfig(&[context]));

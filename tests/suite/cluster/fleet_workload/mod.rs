@@ -1,6 +1,6 @@
 //! FleetWorkload with the real HPA controller and real Deployments, under the roles that we ship.
 
-mod site;
+pub mod site;
 mod utilization;
 
 use fleet_metrics::sim::{Adapter, ExternalProvider};

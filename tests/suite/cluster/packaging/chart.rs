@@ -23,7 +23,7 @@ impl Cluster {
     }
 
     /// Upgrades the release so that it calls `pod`, which was started before and so has the old certificate.
-    async fn route_to(&self, pod: &Pod) {
+    pub(super) async fn route_to(&self, pod: &Pod) {
         self.helm(&format!("--reuse-values {}", pod.port_flag())).await.unwrap();
         self.route_service_to_loopback().await;
         self.until_registered().await;

@@ -6,6 +6,7 @@ mod examples;
 mod join;
 mod monitoring;
 mod pod;
+mod tutorial;
 mod upgrade;
 mod values;
 

@@ -43,7 +43,9 @@ fn metric_names(expression: &str) -> Vec<String> {
 async fn the_alerts_and_the_dashboard_name_only_metrics_that_are_exported() {
     let lab = Lab::new();
     let (east, hub) = (lab.member(queue("30")), Cluster::hub(&lab).await);
-    let server = hub.serve(&lab, &[&lab.set_members(&[lab.context("east", &east)])]).await;
+    // A tenant has a series only once it has been refused, so there is no room to hold its answer.
+    let server =
+        hub.serve(&lab, &[&lab.set_members(&[lab.context("east", &east)]), "--max-held-size=1"]).await;
     server.until_whole(JOBS, "30").await;
     let scrape = server.scrape().await;
     let exported: BTreeSet<_> = scrape.lines().filter_map(|line| line.split(['{', ' ']).next()).collect();
