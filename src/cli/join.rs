@@ -12,7 +12,7 @@ use super::setup::entry::{Entry, Route};
 use super::setup::installation::{self, Installation};
 use super::setup::listing::{self, Listed, State};
 use super::setup::remote::{Reference, Remote};
-use super::setup::store::{Place, Store, Stored};
+use super::setup::store::{self, Place, Store, Stored};
 use super::setup::{Parties, poll, tell};
 use crate::base::selector::Selector;
 use crate::base::text::printable;
@@ -22,7 +22,7 @@ use crate::model::answer::Failure;
 use crate::model::query::MEMBER_LABEL;
 
 pub(super) const EXAMPLES: &str = "\
-Running it again replaces the member's entry, so repeat any --label, --server and --prometheus. Grants stay.
+Running it again keeps what you do not give: the labels, --prometheus, grants, and an address that works.
 
 Examples:
   fleet-metrics join east --context east --label region=eu --grant scale
@@ -69,12 +69,14 @@ struct Destination {
     store: Store,
     place: Place,
     earlier: Vec<Stored>,
+    /// How the server finds an earlier entry.
+    listed: Option<Listed>,
 }
 
 pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let Flags { parties, server, prometheus, .. } = flags;
     let yours = parties.member()?.context("say which cluster joins, with --context or --kubeconfig")?;
-    let entry = Entry {
+    let mut entry = Entry {
         name: parties.name.clone(),
         labels: flags.label.iter().cloned().collect(),
         prometheus: prometheus.clone(),
@@ -86,7 +88,7 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     }
     manifests.extend(prometheus.iter().flat_map(Prometheus::manifests));
     // First, so that a wrong current context is never handed a member's token.
-    let destination = if flags.print { None } else { Some(Destination::find(flags, &entry).await?) };
+    let destination = if flags.print { None } else { Some(Destination::find(flags, &mut entry).await?) };
     if flags.dry_run {
         return print_plan(&entry, &manifests, destination.as_ref());
     }
@@ -97,6 +99,14 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
         Some(Destination { hub, .. }) => Claim::of_hub(hub, &parties.namespace, &entry.name).await,
         None => Claim::of_print(&entry.name),
     };
+    if let Some(destination) = &destination {
+        ensure!(
+            destination.is_for(&member, server.as_ref().unwrap_or(member.address()), &claim).await?,
+            "another cluster than {member} has joined as {0}. Nothing was changed: check --context, \
+             or run `fleet-metrics leave {0}` first",
+            entry.name
+        );
+    }
     let token = set_up(&member, &manifests, &claim).await.map_err(|error| {
         anyhow!("{error:#}\nThe hub is unchanged. Anything applied above remains in the member: {RESUME}")
     })?;
@@ -105,7 +115,24 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
         return Ok(std::io::stdout().write_all(kubeconfig.as_bytes())?);
     };
     destination.write(&entry, &kubeconfig).await?;
-    if flags.wait.is_zero() { Ok(()) } else { destination.confirm(&entry, flags.wait).await }
+    if flags.wait.is_zero() { Ok(()) } else { destination.confirm(&entry, &kubeconfig, flags.wait).await }
+}
+
+/// A member is joined again to renew its token or add a grant. To lose its labels then would quietly change totals.
+fn inherit(entry: &mut Entry, old: &Stored, keeps_address: bool) -> anyhow::Result<()> {
+    if entry.labels.is_empty() {
+        entry.labels.clone_from(&old.options.labels);
+    }
+    for key in old.options.labels.keys().filter(|key| !entry.labels.contains_key(*key)) {
+        tell(format_args!("warning: {} loses its label {}", entry.name, printable(key)));
+    }
+    entry.prometheus = entry.prometheus.take().or_else(|| old.options.prometheus.clone().map(Prometheus));
+    if let Some(endpoint) = old.endpoint.as_ref().filter(|_| keeps_address && !old.is_at(&entry.route.server))
+    {
+        tell(format_args!("hub: keeps the address {}, which works; --server changes it", endpoint.server));
+        entry.route = Route::new(endpoint, None)?;
+    }
+    Ok(())
 }
 
 async fn set_up(member: &Remote, manifests: &[Value], claim: &Claim) -> anyhow::Result<Token> {
@@ -139,7 +166,8 @@ fn print_plan(entry: &Entry, manifests: &[Value], destination: Option<&Destinati
 }
 
 impl Destination {
-    async fn find(flags: &Flags, entry: &Entry) -> anyhow::Result<Self> {
+    /// Also completes `entry` from an earlier one.
+    async fn find(flags: &Flags, entry: &mut Entry) -> anyhow::Result<Self> {
         let Parties { name, namespace, secret, .. } = &flags.parties;
         let hub = flags.parties.hub()?;
         hub.reach().await?;
@@ -152,6 +180,15 @@ impl Destination {
         let store = Store::new(&installation, secret.as_deref());
         let place = store.place(name)?;
 
+        let earlier = store.find(&hub, name).await?;
+        let (mut listed, places) = (listing::read(&hub).await.unwrap_or_default(), store.places(name));
+        let is_ours = |one: &mut Listed| places.iter().any(|place| place.is_origin_of(one));
+        let ours = listed.extract_if(.., is_ours).last();
+        if let Some(old) = earlier.first() {
+            let keeps_address = flags.server.is_none() && ours.as_ref().is_some_and(Listed::is_reached);
+            inherit(entry, old, keeps_address)?;
+        }
+
         let mut labels = store.labels(&place)?;
         labels.extend(entry.labels.clone().into_iter().chain([(MEMBER_LABEL.into(), name.clone())]));
         let selector = installation.value("member-selector").unwrap_or_default();
@@ -160,24 +197,30 @@ impl Destination {
             selector.matches(|key| labels.get(key).map(String::as_str)),
             "the server takes only members that match {selector}: add a --label"
         );
-        let earlier = store.find(&hub, name).await?;
-        let (listed, places) = (listing::read(&hub).await.unwrap_or_default(), store.places(name));
-        let is_rival = |other: &&Listed| {
-            other.metadata.name == *name
-                && other.status.state != State::Excluded
-                && !places.iter().any(|place| place.is_origin_of(other))
-        };
+        let is_rival =
+            |other: &&Listed| other.metadata.name == *name && other.status.state != State::Excluded;
         if let Some(rival) = listed.iter().find(is_rival) {
             bail!(
                 "the hub already has a member {name}, from {}: choose another name",
                 printable(&rival.status.origin)
             );
         }
-        Ok(Self { hub, store, place, earlier })
+        Ok(Self { hub, store, place, earlier, listed: ours })
+    }
+
+    /// Whether the name is free, or already that of `member`. A cluster that was rebuilt at its address keeps its name.
+    async fn is_for(&self, member: &Remote, address: &Server, claim: &Claim) -> anyhow::Result<bool> {
+        let Some(old) = self.earlier.first().filter(|old| !old.is_at(address)) else { return Ok(true) };
+        let (account, uid) =
+            (Account(member), self.listed.as_ref().and_then(|one| one.status.cluster_uid.clone()));
+        Ok(old.endpoint.is_none()
+            || uid.is_some() && uid == member.cluster_uid().await
+            || account.claims().await?.contains_key(&claim.key)
+            || account.token().await?.is_some_and(|token| old.has_token(&token.bearer)))
     }
 
     async fn write(&self, entry: &Entry, kubeconfig: &str) -> anyhow::Result<()> {
-        let Self { hub, store, place, earlier } = self;
+        let Self { hub, store, place, earlier, .. } = self;
         store.write(hub, &entry.name, place, kubeconfig).await.map_err(|error| {
             anyhow!("{error:#}\nThe account remains in the member, but the hub may not have it: {RESUME}")
         })?;
@@ -200,10 +243,12 @@ impl Destination {
     }
 
     /// Shows whether the hub can use the member. Only the hub can tell: its pods have another network than ours.
-    async fn confirm(&self, entry: &Entry, wait: Duration) -> anyhow::Result<()> {
+    async fn confirm(&self, entry: &Entry, kubeconfig: &str, wait: Duration) -> anyhow::Result<()> {
         let (name, server) = (&entry.name, entry.route.server.to_string());
+        let digest = matches!(self.place, Place::Own(_)).then(|| store::digest(kubeconfig));
         let is_new_entry = |listed: &Listed| {
             self.place.is_origin_of(listed)
+                && listed.metadata.labels.get(store::DIGEST_LABEL) == digest.as_ref()
                 && listed.status.server.as_ref().is_none_or(|shown| *shown == server)
                 && entry.labels.iter().all(|(key, value)| listed.metadata.labels.get(key) == Some(value))
         };

@@ -43,10 +43,10 @@ pub(super) struct Flags {
 /// What becomes of the account in the member.
 enum Fate {
     Deleted(Vec<Reference>),
-    /// Others need it, so only our claims go.
+    /// Others need it, so only our claim goes.
     Kept {
         users: BTreeSet<String>,
-        released: Vec<String>,
+        released: Option<String>,
     },
     /// It is not the account that the hub has for this name.
     Unrelated,
@@ -123,15 +123,19 @@ async fn fate(
 ) -> anyhow::Result<Fate> {
     let (Parties { name, namespace, .. }, account) = (&flags.parties, Account(member));
     member.reach().await?;
+    let mut claims = account.claims().await?;
+    // If this hub has a claim of its own, a kubeconfig that was printed under the name may be another hub's.
     let ours = [Claim::of_hub(hub, namespace, name).await.key, Claim::of_print(name).key];
-    let (released, others): (Vec<_>, Vec<_>) =
-        account.claims().await?.into_iter().partition(|(key, _)| ours.contains(key));
-    let mut users: BTreeSet<_> = others.into_iter().map(|(_, holder)| holder).collect();
-    if let Some(token) = account.token().await? {
-        let is_recognised = !released.is_empty() || stored.iter().any(|entry| entry.has_token(&token.bearer));
-        if !stored.is_empty() && !is_recognised {
-            return Ok(Fate::Unrelated);
-        }
+    let released = ours.into_iter().find(|key| claims.remove(key).is_some());
+    let (mut users, token) = (claims.into_values().collect::<BTreeSet<_>>(), account.token().await?);
+    let is_its_entry = |entry: &Stored| match &token {
+        Some(token) => entry.has_token(&token.bearer),
+        None => entry.is_at(member.address()),
+    };
+    if released.is_none() && !stored.is_empty() && !stored.iter().any(is_its_entry) {
+        return Ok(Fate::Unrelated);
+    }
+    if let Some(token) = token {
         // apiservice/join leaves no claim, so its entries are known by their token.
         if users.is_empty() {
             let sharing = store
@@ -145,7 +149,7 @@ async fn fate(
     if users.is_empty() {
         return Ok(Fate::Deleted(account.objects().await?));
     }
-    Ok(Fate::Kept { users, released: released.into_iter().map(|(key, _)| key).collect() })
+    Ok(Fate::Kept { users, released })
 }
 
 /// A member that loses its account while the server still lists it would count as failed.
@@ -180,7 +184,7 @@ async fn carry_out(member: &Remote, fate: Fate) -> anyhow::Result<String> {
             Ok("Its account is deleted.".into())
         }
         Fate::Kept { users, released } => {
-            for key in released {
+            if let Some(key) = released {
                 Account(member).release(&key).await?;
             }
             Ok(kept_for(&users))

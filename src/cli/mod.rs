@@ -84,13 +84,14 @@ pub fn main() -> ExitCode {
     let Err(error) = run(command) else { return ExitCode::SUCCESS };
     if is_server && tracing::dispatcher::has_been_set() {
         tracing::error!("{error:#}");
-    } else if error
-        .downcast_ref::<std::io::Error>()
-        .is_none_or(|e| e.kind() != std::io::ErrorKind::BrokenPipe)
-    {
+    } else if !is_broken_pipe(&error) {
         _ = writeln!(std::io::stderr(), "error: {error:#}");
     }
     ExitCode::FAILURE
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }
 
 /// Exits if the command line is wrong, or asks for help.

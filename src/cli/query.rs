@@ -112,7 +112,8 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     if flags.watch {
         let stop = super::termination()?;
         return tokio::select! {
-            ended = watch(flags, &backend, &ask, reading) => ended,
+            // A reader that has had enough, such as `head`, is the usual way to end it.
+            ended = watch(flags, &backend, &ask, reading) => ended.or_else(|error| if super::is_broken_pipe(&error) { Ok(()) } else { Err(error) }),
             () = stop => Ok(()),
         };
     }

@@ -188,7 +188,7 @@ impl FleetMember {
             }
             (.., Condition::Failed) => (State::Failed, trouble),
             (.., Condition::Degraded) => (State::Degraded, trouble),
-            (.., Condition::Ready) if health.last_success.is_none() => {
+            (.., Condition::Ready) if health.last_success.is_none() || !entry.facts.is_current => {
                 (State::Pending, Some("not reached yet".into()))
             }
             (.., Condition::Ready) => (State::Ready, None),

@@ -16,10 +16,10 @@ use crate::cluster::pki::{self, Purpose, Roots};
 const CHECK: Check = Check::Certificate;
 /// As the alert gives.
 const NOTICE: Duration = Duration::from_hours(14 * 24);
-const RENEW: &str =
-    "Renew it as certs/README.md says: `fleet-metrics certs --renew` does so for one of your own.";
-const SET_BUNDLE: &str =
-    "Put the serving certificate's CA in the APIService's caBundle, as certs/README.md says.";
+const RENEW: &str = "If the chart generated it, delete its Secret, run `helm upgrade --reset-then-reuse-values` and restart the pods. \
+    If it is your own, run `fleet-metrics certs --renew` and replace the Secret. With cert-manager, read the Certificate's status.";
+const SET_BUNDLE: &str = "Put the serving certificate's CA in the APIService's caBundle. \
+    `helm upgrade --reset-then-reuse-values` does so, given tls.caBundle for a certificate of your own.";
 
 pub async fn check(patient: &Patient<'_>, api_services: &[Value]) -> anyhow::Result<Vec<Finding>> {
     let Patient { installation, host, name, .. } = patient;
@@ -41,7 +41,8 @@ pub async fn check(patient: &Patient<'_>, api_services: &[Value]) -> anyhow::Res
             }
             Err(error) => findings.push(CHECK.failed(
                 format!("{secret} is missing or unusable, so no new pod can start: {error:#}"),
-                "Put a certificate and its key there, as certs/README.md says.",
+                "Upgrade the chart, which generates one. For one of your own, run `fleet-metrics certs --out-dir pki` \
+                 and `kubectl create secret tls`.",
             )),
         }
     } else {

@@ -13,6 +13,7 @@ use crate::cli::setup::remote::{Reference, Remote, items, text};
 use crate::cli::setup::store::Store;
 use crate::cluster::http::Endpoint;
 use crate::fleet::sharing::SECRET_NAME;
+use crate::model::answer::Cause;
 
 const MEMBERS_AT_ONCE: usize = 32;
 const TIME_FOR_ONE: Duration = Duration::from_secs(5);
@@ -71,6 +72,10 @@ fn judge(member: &Listed) -> Finding {
         ),
         State::Ready | State::Excluded => Check::Members.passed(member.summary()),
         State::Duplicate | State::Pending | State::Unknown => {
+            Check::Members.warning(member.summary(), member.remedy())
+        }
+        // Anyone can cause this, by expecting a metric that does not exist.
+        State::Degraded if member.last_cause() == Some(Cause::Absent) => {
             Check::Members.warning(member.summary(), member.remedy())
         }
         State::Degraded | State::Failed | State::Refused => {
@@ -136,7 +141,9 @@ async fn ask(name: &str, member: &Remote, wanted: &[Role<'_>]) -> anyhow::Result
         }));
     }
     if findings.is_empty() {
-        findings.push(Check::MemberRights.passed(format!("{name} grants what the server's flags need")));
+        findings.push(
+            Check::MemberRights.passed(format!("{name} grants what metrics and the --allow-* flags need")),
+        );
     }
     Ok(findings)
 }

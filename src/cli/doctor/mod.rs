@@ -19,7 +19,7 @@ use super::setup::{self, namespace, object_name};
 use report::{Check, Finding, Report};
 
 pub(super) const EXAMPLES: &str = "\
-It exits with 1 if a check fails. Warnings, and checks that could not be made, do not count.
+It exits with 1 if a check fails, or if it may not read what a check needs. Warnings and skipped checks do not count.
 
 Examples:
   fleet-metrics doctor

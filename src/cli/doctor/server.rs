@@ -33,8 +33,13 @@ pub fn deployment(Patient { installation, name, host, .. }: &Patient<'_>, is_ser
             format!("Run `kubectl -n {namespace} scale deployment {name} --replicas=2`."),
         )
     } else {
-        let message = format!("{ready} of {wanted} pods of {reference} are ready");
-        if ready >= wanted {
+        let mut message = format!("{ready} of {wanted} pods of {reference} are ready");
+        // The old pods stay ready while a new one cannot start.
+        let old = count(&deployment["status"]["replicas"])
+            .saturating_sub(count(&deployment["status"]["updatedReplicas"]));
+        if old > 0 {
+            message = format!("{message}, but its rollout has not replaced {old} old ones");
+        } else if ready >= wanted {
             return Check::Deployment.passed(message);
         }
         (

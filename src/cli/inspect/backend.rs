@@ -38,6 +38,8 @@ pub(super) struct Answered {
     pub rule: Option<MergeRule>,
     /// The hub has another provider for this API, which knows nothing of the fleet.
     pub is_foreign: bool,
+    /// The hub turned this caller away, which says nothing of what an autoscaler gets.
+    pub is_refused: bool,
 }
 
 impl Backend {
@@ -70,6 +72,7 @@ impl Backend {
                         .unwrap_or_else(|| first_release::details(warning::from_headers(&reply.headers))),
                     rule: reply.headers.get(RULE_HEADER).and_then(|rule| rule.to_str().ok()?.parse().ok()),
                     is_foreign: reply.status.is_success() && !reply.headers.contains_key(COVERAGE_HEADER),
+                    is_refused: matches!(reply.status.as_u16(), 401 | 403 | 429),
                 })
             }
             Self::Members { fleet, .. } => {
@@ -97,7 +100,7 @@ impl Backend {
                     }
                     Err(error) => Err(error.to_string()),
                 };
-                Ok(Answered { list, details, rule: Some(rule), is_foreign: false })
+                Ok(Answered { list, details, rule: Some(rule), is_foreign: false, is_refused: false })
             }
         }
     }

@@ -40,8 +40,10 @@ pub struct Explanation {
     /// `KIND/NAME`.
     pub scale_target: String,
     pub metrics: Vec<Explained>,
-    /// `None` if any metric's count cannot be worked out.
+    /// `None` if what the autoscaler does cannot be worked out.
     pub outcome: Option<Outcome>,
+    /// What keeps the autoscaler itself from scaling.
+    pub warnings: Vec<String>,
     /// The status of a FleetWorkload that it scales.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Status>,
@@ -107,10 +109,12 @@ pub async fn explain(
     let reference = &spec.scale_target_ref;
     let workload = Workload { hub, namespace, reference, scale: OnceCell::new(), pods: OnceCell::new() };
     // A FederatedHPA has arithmetic of its own for pods, but the same for the rest.
-    let counts = workload.counts().await;
+    let mut warnings = traps::standstills(&object["status"]);
+    let counts = workload.counts().await.inspect_err(|error| warnings.push(format!("{error:#}"))).ok();
     let (replicas, observed) = counts.unwrap_or_default();
 
-    let (mut metrics, mut is_known) = (Vec::new(), counts.is_some());
+    let is_its_own_view = extra.is_empty() && matches!(backend, Backend::Hub(_));
+    let (mut metrics, mut is_known) = (Vec::new(), warnings.is_empty() && is_its_own_view);
     for metric in spec.metrics.iter().flatten() {
         let (name, target) = describe(metric);
         let (mut usage, mut has_options) = (None, false);
@@ -146,7 +150,7 @@ pub async fn explain(
             }
             _ => Proposal::Unknown,
         });
-        is_known &= proposal != Some(Proposal::Unknown);
+        is_known &= proposal != Some(Proposal::Unknown) && !reading.is_unread;
         let (replicas, arithmetic) = match proposal {
             Some(Proposal::Count { replicas, working }) => (Some(replicas), Some(working)),
             Some(Proposal::Fails(why)) => (None, Some(why)),
@@ -162,7 +166,7 @@ pub async fn explain(
         Outcome { current_replicas: replicas, desired_replicas, reason }
     });
     let status = workload.fleet_status().await.unwrap_or_else(|error| {
-        metrics.iter_mut().take(1).for_each(|first| first.reading.warnings.push(format!("{error:#}")));
+        warnings.push(format!("{error:#}"));
         None
     });
     let scale_target = format!("{}/{}", spec.scale_target_ref.kind, spec.scale_target_ref.name);
@@ -173,6 +177,7 @@ pub async fn explain(
         scale_target,
         metrics,
         outcome,
+        warnings,
         workload: status,
     })
 }
@@ -298,10 +303,10 @@ impl Workload<'_> {
     }
 
     /// The replicas that it should have, and those that it has. A scale leaves out a count of 0.
-    async fn counts(&self) -> Option<(u32, u32)> {
-        let scale = self.scale().await.ok()?;
-        let count = |part: &str| scale[part]["replicas"].as_u64().unwrap_or(0).try_into().ok();
-        count("spec").zip(count("status"))
+    async fn counts(&self) -> anyhow::Result<(u32, u32)> {
+        let scale = self.scale().await.context("cannot read the scale target")?;
+        let count = |part: &str| u32::try_from(scale[part]["replicas"].as_u64().unwrap_or(0));
+        Ok((count("spec")?, count("status")?))
     }
 
     async fn pod_selector(&self) -> anyhow::Result<Selector> {

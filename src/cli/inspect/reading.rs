@@ -94,6 +94,9 @@ pub struct Reading {
     /// Another provider on the hub answered, which knows nothing of the fleet.
     #[serde(skip)]
     pub is_foreign: bool,
+    /// The error may be the caller's alone.
+    #[serde(skip)]
+    pub is_unread: bool,
 }
 
 #[derive(Serialize)]
@@ -151,7 +154,7 @@ struct Point<'a> {
 
 impl Reading {
     pub fn failed(error: &anyhow::Error) -> Self {
-        Self { error: Some(format!("{error:#}")), ..Self::default() }
+        Self { error: Some(format!("{error:#}")), is_unread: true, ..Self::default() }
     }
 
     /// Makes the query as it is, and again unmerged. Sent together, the two mostly share their calls to members.
@@ -164,7 +167,7 @@ impl Reading {
         }
         let mut reading =
             Self { notes: backend.notes(ask), error: whole.list.clone().err(), ..Self::default() };
-        reading.merged = merged(ask, &whole)?;
+        (reading.merged, reading.is_unread) = (merged(ask, &whole)?, whole.is_refused);
         if reading.merged.is_empty() {
             let nobody =
                 if whole.is_foreign { "the hub's provider has no value" } else { "no member has a value" };

@@ -44,7 +44,8 @@ fn without_value(SomeMembers { names, count }: &SomeMembers) -> String {
 
 impl<W: Write> Printer<W> {
     pub fn explanation(&mut self, explanation: &Explanation) -> io::Result<()> {
-        let Explanation { kind, namespace, name, scale_target, metrics, outcome, workload } = explanation;
+        let Explanation { kind, namespace, name, scale_target, metrics, outcome, warnings, workload } =
+            explanation;
         let kind = if *kind == AutoscalerKind::FederatedHpa { "FederatedHPA" } else { "HPA" };
         writeln!(self.out, "{}", safe(&format!("{kind} {namespace}/{name} scales {scale_target}")))?;
         for Explained { r#type, metric, target, reading, .. } in metrics {
@@ -60,6 +61,10 @@ impl<W: Write> Printer<W> {
             self.remarks("Error", Colour::Red, reading.error.as_slice())?;
         }
         self.arithmetic(metrics, outcome.as_ref())?;
+        if !warnings.is_empty() {
+            writeln!(self.out)?;
+        }
+        self.remarks("Warning", Colour::Yellow, warnings)?;
         workload.as_ref().map_or(Ok(()), |status| self.shares(status))
     }
 

@@ -112,3 +112,16 @@ fn repeated_objects(reading: &Reading) -> Vec<&str> {
     }
     members_by_object.into_iter().filter(|(_, members)| members.len() > 1).map(|(object, _)| object).collect()
 }
+
+/// What an autoscaler's own `status` says keeps it from scaling, whatever its metrics are.
+pub fn standstills(status: &serde_json::Value) -> Vec<String> {
+    const REASONS: [&str; 4] =
+        ["FailedGetScale", "FailedUpdateScale", "InvalidSelector", "AmbiguousSelector"];
+    let conditions = status["conditions"].as_array().into_iter().flatten();
+    conditions
+        .filter(|one| one["status"] == "False" && REASONS.iter().any(|reason| one["reason"] == *reason))
+        .filter_map(|one| {
+            Some(format!("the autoscaler reports {}: {}", one["reason"].as_str()?, one["message"].as_str()?))
+        })
+        .collect()
+}

@@ -91,9 +91,7 @@ pub struct Claim {
 impl Claim {
     /// The Deployment can be made anew and the hub's URL can change, so the hub is known by its `kube-system`.
     pub async fn of_hub(hub: &Remote, namespace: &str, name: &str) -> Self {
-        let system = hub.get(&Reference::new("v1", "Namespace", None, "kube-system")).await;
-        let id =
-            system.ok().flatten().map_or(hub.to_string(), |found| text(&found["metadata"]["uid"]).into());
+        let id = hub.cluster_uid().await.unwrap_or_else(|| hub.to_string());
         Self::new(&format!("{id}/{namespace}/{name}"), format!("{name} of {hub}, namespace {namespace}"))
     }
 

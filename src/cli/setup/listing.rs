@@ -31,6 +31,8 @@ pub struct Status {
     pub source: String,
     pub origin: String,
     pub server: Option<String>,
+    #[serde(rename = "clusterUID")]
+    pub cluster_uid: Option<String>,
     pub state: State,
     pub apis: Vec<Served>,
     pub sharing: String,
@@ -84,11 +86,23 @@ impl Listed {
         escape(&format!("{} is {state:?}{detail}", self.metadata.name), MAX_REASON_LENGTH)
     }
 
+    pub fn last_cause(&self) -> Option<Cause> {
+        Cause::ALL.into_iter().find(|cause| cause.name() == self.status.last_error.cause)
+    }
+
+    /// Whether the server's calls get as far as the member.
+    pub fn is_reached(&self) -> bool {
+        match self.status.state {
+            State::Ready | State::Degraded | State::Duplicate => true,
+            State::Failed => matches!(self.last_cause(), Some(Cause::Credentials | Cause::Status)),
+            _ => false,
+        }
+    }
+
     /// For one that is not ready.
     pub fn remedy(&self) -> String {
-        let Status { state, origin, source, last_error, .. } = &self.status;
-        let cause = Cause::ALL.into_iter().find(|cause| cause.name() == last_error.cause);
-        let remedy = match (state, cause) {
+        let Status { state, origin, source, .. } = &self.status;
+        let remedy = match (state, self.last_cause()) {
             (State::Duplicate, _) => &format!("Remove {origin}, unless both names are wanted."),
             (State::Pending, _) => "Look again in a few seconds.",
             (State::Refused, _) if self.metadata.name.starts_with("source.") => &format!(
@@ -102,7 +116,8 @@ impl Listed {
                 "Check that the member is up and that the hub's pods can reach it. join --server gives them another address."
             }
             (_, Some(Cause::Absent)) => {
-                "Restore the metric in the member, or stop expecting it with fleetmetrics.dev/expect=none."
+                "The server's log names the query. Restore its metric in the member, or give it fleetmetrics.dev/expect=none. \
+                 A query that nobody repeats stops counting after two minutes."
             }
             (_, Some(Cause::Overloaded | Cause::TooLarge)) => "Raise the server's limit, or ask for less.",
             (_, Some(Cause::NotReady) | None) => &format!("Find out why {origin} is not ready."),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::text::printable;
-use crate::cluster::http::{Client, Endpoint};
+use crate::cluster::http::{Client, Endpoint, Server};
 use crate::cluster::objects::{self, ApiServer, Collection, JSON, Reply, within};
 use crate::model::answer::Failure;
 
@@ -76,6 +76,16 @@ impl fmt::Display for Remote {
 impl Remote {
     pub fn new(role: &'static str, endpoint: Endpoint) -> Self {
         Self { role, server: ApiServer::hub(Client::new(endpoint.into())) }
+    }
+
+    pub fn address(&self) -> &Server {
+        &self.server.client.endpoint().server
+    }
+
+    /// That of its `kube-system`, if we may read it.
+    pub async fn cluster_uid(&self) -> Option<String> {
+        let system = self.get(&Reference::new("v1", "Namespace", None, "kube-system")).await.ok()??;
+        Some(text(&system["metadata"]["uid"]).into())
     }
 
     /// Logs in, and sees that it answers.

@@ -5,6 +5,7 @@ use std::fmt;
 
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::account;
@@ -14,12 +15,14 @@ use super::remote::{Reference, Remote, decoded, text};
 use crate::base::digest::Digest;
 use crate::base::label;
 use crate::base::selector::Selector;
-use crate::cluster::http::{Authorization, Endpoint};
+use crate::cluster::http::{Authorization, Endpoint, Server};
 use crate::cluster::kubeconfig::{Guard, Kubeconfig};
 use crate::cluster::objects::Collection;
 
 /// On a member's own Secret, with its name. One without it is someone else's.
 const JOINED_AS: &str = "fleetmetrics.dev/joined-as";
+/// A label of that Secret, and so of the member. It tells `join` when the server has read what it wrote.
+pub const DIGEST_LABEL: &str = "fleetmetrics.dev/entry-digest";
 const DEFAULT_SHARED: &str = "fleet-metrics-members";
 const OWN_KEY: &str = "kubeconfig";
 
@@ -38,6 +41,15 @@ pub struct Stored {
     pub place: Place,
     /// If it can be read, and is for the account that `join` makes.
     pub endpoint: Option<Endpoint>,
+    pub options: Options,
+}
+
+/// What `join`'s flags put in our extension.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub labels: BTreeMap<String, String>,
+    pub prometheus: Option<String>,
 }
 
 pub struct Store {
@@ -47,6 +59,10 @@ pub struct Store {
     shared: Reference,
     /// `None` if the server reads neither kind.
     writes_own: Option<bool>,
+}
+
+pub fn digest(kubeconfig: &str) -> String {
+    Digest::of(kubeconfig).short(8)
 }
 
 impl fmt::Display for Place {
@@ -83,7 +99,16 @@ impl Stored {
             let access = kubeconfig.access(None).ok()?;
             (access.namespace.as_deref() == Some(account::NAMESPACE)).then_some(access.endpoint)
         };
-        Self { name: name.into(), place, endpoint: read() }
+        let options = || {
+            let mut document: Value = serde_saphyr::from_slice(&decoded(data)?).ok()?;
+            serde_json::from_value(document.pointer_mut("/contexts/0/context/extensions/0/extension")?.take())
+                .ok()
+        };
+        Self { name: name.into(), place, endpoint: read(), options: options().unwrap_or_default() }
+    }
+
+    pub fn is_at(&self, server: &Server) -> bool {
+        self.endpoint.as_ref().is_some_and(|endpoint| endpoint.server == *server)
     }
 
     pub fn has_token(&self, bearer: &str) -> bool {
@@ -167,6 +192,7 @@ impl Store {
         let key = match place {
             Place::Own(_) => {
                 metadata["labels"] = json!(self.labels(place)?);
+                metadata["labels"][DIGEST_LABEL] = json!(digest(kubeconfig));
                 metadata["annotations"] = json!({JOINED_AS: name});
                 OWN_KEY
             }
@@ -265,7 +291,10 @@ mod tests {
             Store::new(&with_args("--member-source=secrets --member-secret-selector=a=b,c,d!=e,!f"), None);
         let names = ["eu-1", "EU-1", "eu_1", "eu.1"].map(|name| {
             let secret = store.manifest(name, &store.place(name).unwrap(), "").unwrap();
-            assert_eq!(secret["metadata"]["labels"], json!({"a": "b", "c": "true"}));
+            assert_eq!(
+                secret["metadata"]["labels"],
+                json!({"a": "b", "c": "true", DIGEST_LABEL: digest("")})
+            );
             super::super::object_name(text(&secret["metadata"]["name"])).unwrap()
         });
         assert_eq!(std::collections::BTreeSet::from(names).len(), 4);

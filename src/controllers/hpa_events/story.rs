@@ -36,10 +36,10 @@ impl Verdict {
             .map(|one| format!("member {} is {}: {}", one.member, state(one), one.message));
         let lines: Vec<_> = members.chain(details.remarks.iter().cloned()).collect();
         let text = escape(&list_within(lines.iter(), "; ", VERDICT_SIZE), VERDICT_SIZE + 20);
-        let causes: Vec<_> = details.failed.iter().map(|one| (&one.member, &one.cause, state(one))).collect();
-        // A nested hub's remarks have ages in them.
-        let remarks = details.remarks.concat().replace(|c: char| c.is_ascii_digit(), "");
-        Self { coverage, text, gist: Digest::of(format!("{causes:?}{remarks}")) }
+        // An Event that is counted again keeps its text, so that must match but for the ages and times in it.
+        let gist = Digest::of(text.replace(|c: char| c.is_ascii_digit(), ""));
+        let names: Vec<_> = details.failed.iter().map(|one| (&one.member, &one.cause, state(one))).collect();
+        Self { coverage, text, gist: Digest::of(format!("{names:?}{}", gist.to_u128())) }
     }
 
     /// Of an HPA whose metrics, given by name, were answered so. The worst comes first.
@@ -161,6 +161,17 @@ mod tests {
             assert!(events(3600, flapping).len() <= 16, "{period}");
             assert!(events(3600, |second| (Short, format!("m{}", second / period))).len() <= 16, "{period}");
         }
+    }
+
+    #[test]
+    fn another_message_is_other_news_but_another_age_is_not() {
+        let gist = |message: &str| {
+            let failed =
+                FailedMember { member: "west".into(), cause: None, message: message.into(), held_age: None };
+            Verdict::new(Short, &Details { failed: vec![failed], ..Details::default() }).gist
+        };
+        assert_ne!(gist("answered 503: down"), gist("answered 500: no Prometheus"));
+        assert_eq!(gist("its value is 61s old"), gist("its value is 76s old"));
     }
 
     #[test]

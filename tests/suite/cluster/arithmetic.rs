@@ -1,10 +1,10 @@
 //! What `explain` says that each type of metric and target comes to, against what the real HPA controller does.
 
-use fleet_metrics::sim::Adapter;
+use fleet_metrics::sim::{Adapter, kubeconfig};
 use serde_json::{Value, json};
 
 use super::control_plane::Cluster;
-use crate::support::{Lab, queue, run};
+use crate::support::{Lab, queue, replace, run};
 
 /// Each has 3 replicas. Its metric has 30 pods, of which the first 3 are the hub's.
 struct Case {
@@ -113,4 +113,31 @@ async fn explain_foretells_the_real_controllers_count_for_each_type_of_metric_an
         let path = format!("/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/{name}");
         hub.until(&path, |reply| is_settled(&reply.json()["status"])).await;
     }
+    it_foretells_nothing_that_it_cannot_know(&lab, &hub, &as_admin).await;
+}
+
+async fn it_foretells_nothing_that_it_cannot_know(lab: &Lab, hub: &Cluster, as_admin: &str) {
+    let assert_silent = async |args: &[&str], wanted: &str| {
+        let (Ok(shown) | Err(shown)) = run(&[&["explain"], args].concat()).await;
+        assert!(shown.contains(wanted) && !shown.contains("\nThe HPA "), "{shown}");
+    };
+    assert_silent(&["hpa/total", "-lfleetmetrics.dev/member=east", as_admin], "asks for 7").await;
+
+    hub.kubectl("create serviceaccount tenant").await;
+    hub.kubectl("create role tenant --verb=get --resource=hpa,deployments/scale").await;
+    hub.kubectl("create rolebinding tenant --role=tenant --serviceaccount=default:tenant").await;
+    replace(
+        &hub.path("tenant"),
+        kubeconfig(&[hub.context_as(&lab.pki, "tenant", "default", "tenant").await]),
+    );
+    assert_silent(&["hpa/total", &format!("--kubeconfig={}", hub.path("tenant").display())], "forbidden")
+        .await;
+
+    let retarget = |name| json!({"spec": {"scaleTargetRef": {"name": name}}});
+    hub.patch("hpa/total", &retarget("typo")).await;
+    assert_silent(&["hpa/total", as_admin], "cannot read the scale target").await;
+    hub.patch("hpa/total", &retarget("value")).await;
+    let path = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/total";
+    hub.until(path, |reply| reply.text.contains("AmbiguousSelector")).await;
+    assert_silent(&["hpa/total", as_admin], "reports AmbiguousSelector").await;
 }

@@ -9,8 +9,9 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::pod::Pod;
+use crate::absence::lost_series;
 use crate::cluster::control_plane::{Cluster, free_address};
-use crate::cluster::install::bundle;
+use crate::cluster::install::{OURS, bundle};
 use crate::support::{JOBS, Lab, queue, replace, run, until};
 
 const API: &str = "apiservice/v1beta2.custom.metrics.k8s.io";
@@ -44,6 +45,14 @@ impl Cluster {
 
     async fn until_well(&self) {
         until("no findings", async || self.doctor(&[]).await, Vec::is_empty).await;
+    }
+
+    /// Sees a finding, runs the command that its remedy quotes, and sees it go.
+    async fn run_remedy(&self, check: &str, result: &str, text: &str) {
+        let found = until(text, async || self.doctor(&[]).await, |all| has(all, check, result, text)).await;
+        let finding = found.iter().find(|one| one.to_string().contains(text)).unwrap();
+        self.shell(finding["remedy"].as_str().unwrap().split('`').nth(1).unwrap()).await.unwrap();
+        self.until_well().await;
     }
 
     /// Patches an object, sees each finding, and sees them go when the fields are put back.
@@ -103,8 +112,10 @@ async fn each_fault_is_found_and_goes_with_its_remedy() {
 
     let pod = hub.install(&lab, "").await;
     hub.until_found("deployment", "warning", "0 of 2 pods").await;
-    let ready = json!({"status": {"replicas": 2, "readyReplicas": 2}});
-    hub.patch(&format!("{DEPLOYMENT} --subresource=status"), &ready).await;
+    let status = format!("{DEPLOYMENT} --subresource=status");
+    hub.patch(&status, &json!({"status": {"replicas": 3, "readyReplicas": 2, "updatedReplicas": 1}})).await;
+    hub.until_found("deployment", "warning", "not replaced 2 old").await;
+    hub.patch(&status, &json!({"status": {"replicas": 2, "updatedReplicas": 2}})).await;
     hub.until_found("members", "failed", "there are no members").await;
     let east = lab.member(queue("30"));
     hub.add_member_secret(&lab, "east", &east.url()).await;
@@ -115,6 +126,11 @@ async fn each_fault_is_found_and_goes_with_its_remedy() {
     east.fail("queue_depth", Fault::Status(StatusCode::INTERNAL_SERVER_ERROR, "\x1b[2Jbroken".into()));
     hub.get(JOBS).await;
     hub.until_found("members", "failed", "metrics adapter").await;
+    east.heal();
+    hub.until(JOBS, |reply| reply.is_whole("30")).await;
+    east.fail("queue_depth", lost_series());
+    hub.get(JOBS).await;
+    hub.until_found("members", "warning", "Restore its metric").await;
     east.heal();
     hub.until(JOBS, |reply| reply.is_whole("30")).await;
     members(&lab, &hub, &east.url()).await;
@@ -151,10 +167,14 @@ async fn callers(lab: &Lab, hub: &Cluster) {
     let contexts = [
         lab.pki.context("down", &format!("https://{}", free_address())),
         hub.context_as(&lab.pki, "weak", "fleet-metrics", "fleet-metrics").await,
+        lab.pki.admin_context("admin", &hub.url()),
     ];
     replace(&hub.path("others"), kubeconfig(&contexts));
     let others = format!("--kubeconfig={}", hub.path("others").display());
     assert!(has(&hub.doctor(&[&others]).await, "hub", "failed", "cannot connect"));
+    let hosted = async |host| hub.doctor(&[&others, "--context=admin", "--host-context", host]).await;
+    assert!(has(&hosted("down").await, "hub", "failed", "the host"));
+    assert!(hosted("admin").await.is_empty());
     let found = hub.doctor(&[&others, "--context=weak"]).await;
     assert!(has(&found, "api-services", "failed", "as a user who has that right"), "{found:?}");
 }
@@ -174,7 +194,18 @@ async fn api_services(lab: &Lab, hub: &Cluster) {
     let closed = json!({"spec": {"service": {"port": free_address().port()}}});
     hub.with_patch(API, &closed, &[("api-services", "failed", "firewalls")]).await;
     let taken = json!({"spec": {"service": {"name": "other"}}});
-    hub.with_patch(API, &taken, &[("api-services", "failed", "is served by fleet-metrics/other")]).await;
+    let rival = json!({"group": "custom.metrics.k8s.io", "version": "v2", "groupPriorityMinimum": 100, "versionPriority": 1,
+                       "service": {"namespace": "default", "name": "other"}});
+    hub.apply(&[json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+                       "metadata": {"name": "v2.custom.metrics.k8s.io"}, "spec": rival})])
+        .await;
+    hub.run_remedy("api-services", "failed", "is served by default/other").await;
+    let port = hub.object(API).await["spec"]["service"]["port"].take();
+    hub.kubectl("delete service fleet-metrics -n fleet-metrics").await;
+    hub.kubectl(&format!("create service clusterip fleet-metrics -n fleet-metrics --tcp={port}")).await;
+    hub.until_found("api-services", "failed", "Get a pod ready").await;
+    hub.route_service_to_loopback().await;
+    hub.until_well().await;
     hub.without("service/fleet-metrics", ("api-services", "failed", "restore the Service")).await;
 
     let older = API.replace("v1beta2", "v1beta1");
@@ -223,12 +254,8 @@ async fn flags_and_rights(hub: &Cluster) {
         &findings,
     )
     .await;
-    hub.with_patch(
-        DEPLOYMENT,
-        &json!({"spec": {"replicas": 0}}),
-        &[("deployment", "warning", "scaled to 0")],
-    )
-    .await;
+    hub.patch(DEPLOYMENT, &json!({"spec": {"replicas": 0}})).await;
+    hub.run_remedy("deployment", "warning", "scaled to 0").await;
     hub.without("rolebinding/fleet-metrics-secrets", ("rights", "failed", "watch secrets in fleet-metrics"))
         .await;
     hub.without("secret/fleet-metrics-held", ("sharing", "warning", "cannot share")).await;
@@ -254,6 +281,16 @@ async fn the_server_stops(lab: &Lab, hub: &Cluster, pod: Pod) {
     )
     .await;
     hub.until_found("lease", "failed", "no replica leads").await;
-    let _pod = Pod::start(lab, hub).await;
+
+    // Only a server that starts without these roles has never loaded its source, or read what is shared.
+    hub.kubectl("delete rolebindings -n fleet-metrics fleet-metrics-secrets fleet-metrics-held").await;
+    let pod = Pod::start(lab, hub).await;
     hub.until_clear("lease").await;
+    for api in hub.kubectl(&format!("get {OURS} -o name")).await.lines() {
+        hub.patch(api, &json!({"spec": {"service": {"port": pod.server.address.port()}}})).await;
+    }
+    hub.until_found("members", "failed", "grant its role").await;
+    hub.until_found("sharing", "warning", "cannot share").await;
+    hub.kubectl("apply -f apiservice/manifests/source-rbac.yaml").await;
+    hub.until_clear("members").await;
 }

@@ -93,8 +93,26 @@ async fn joining_twice_is_joining_once(lab: &Lab, hub: &Cluster, east: &Cluster)
     assert_says(&hub.command(east, line).await.unwrap(), &["east is Ready and serves custom"]);
     hub.get(&jobs("member.fleetmetrics.dev/region=eu")).await.assert_whole("30");
     let secret = hub.object(OWN_SECRET).await;
-    hub.command(east, line).await.unwrap();
-    assert_eq!(hub.object(OWN_SECRET).await, secret);
+    for again in [line, "join east @"] {
+        hub.command(east, again).await.unwrap();
+        assert_eq!(hub.object(OWN_SECRET).await, secret, "{again}");
+    }
+    assert_says(&hub.command(hub, "join east @").await.unwrap_err(), &["another cluster", "leave east"]);
+    assert_says(&hub.command(hub, "leave east @").await.unwrap_err(), &["is not the cluster"]);
+
+    // An address that works is kept, and a new token is the one that is judged.
+    let by_name = east.url().replace("127.0.0.1", "localhost");
+    for (flags, server) in [
+        (format!(" --server={by_name}"), &by_name),
+        (String::new(), &by_name),
+        (format!(" --server={}", east.url()), &east.url()),
+    ] {
+        hub.command(east, &format!("join east @{flags}")).await.unwrap();
+        assert_eq!(hub.get(&format!("{FLEET_MEMBERS}/east")).await.json()["status"]["server"], **server);
+    }
+    east.kubectl("delete secret hub-token -n fleet-metrics-member").await;
+    hub.command(east, "join east @").await.unwrap();
+    hub.get(&jobs("member.fleetmetrics.dev/region=eu")).await.assert_whole("30");
 
     let stored = r"get -n fleet-metrics secret/fleet-metrics-member-east -o go-template={{.data.kubeconfig|base64decode}}";
     let stored: Value = serde_json::from_str(&hub.kubectl(stored).await).unwrap();
@@ -109,6 +127,8 @@ async fn joining_twice_is_joining_once(lab: &Lab, hub: &Cluster, east: &Cluster)
     replace(&lab.pki.path("printed"), hub.command(east, "join printed @ --print").await.unwrap());
     let whoami = format!("kubectl --kubeconfig {} auth whoami", lab.pki.path("printed").display());
     assert_says(&east.shell(&whoami).await.unwrap(), &[ACCOUNT]);
+    hub.command(east, "join printed @").await.unwrap();
+    assert_says(&hub.command(east, "leave printed @").await.unwrap(), &["whose kubeconfig was printed"]);
     assert_says(&hub.command(east, "leave printed @").await.unwrap(), &["account stays", "east of the hub"]);
 }
 

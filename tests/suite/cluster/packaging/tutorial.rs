@@ -85,7 +85,7 @@ async fn play_nodes(cluster: &Cluster, adapter: &SimulatedMember) -> Infallible 
         match (std::mem::replace(&mut was_up, is_up), is_up) {
             (true, false) => _ = cluster.kubectl("delete service adapter").await,
             (false, true) => {
-                _ = cluster.kubectl("create service externalname adapter --external-name=localhost").await
+                _ = cluster.kubectl("create service externalname adapter --external-name=localhost").await;
             }
             _ => {}
         }
