@@ -65,7 +65,9 @@ impl Singleton for Elector {
             info!(identity = %self.settings.identity, "{}", if is_leading { "leading" } else { "no longer leading" });
         }
         let jitter = if is_leading { 0.0 } else { LeaseSettings::JITTER * fastrand::f64() };
-        Ok(Next::After(retry_period.mul_f64(1.0 + jitter)))
+        let pause = retry_period.mul_f64(1.0 + jitter);
+        // A silent leader's Lease is taken as it runs out, and not up to a pause later.
+        Ok(Next::After(self.rivals_time_left().map_or(pause, |left| left.min(pause))))
     }
 }
 
@@ -86,17 +88,21 @@ impl Elector {
         };
         let spec = lease.spec.take().unwrap_or_default();
         self.observed.take_if(|(seen, _)| *seen != spec);
-        let (_, since) = self.observed.get_or_insert_with(|| (spec.clone(), Instant::now()));
-        let duration =
-            Duration::from_secs(spec.lease_duration_seconds.and_then(|s| s.try_into().ok()).unwrap_or(0));
-        let is_taken = spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())
-            && since.elapsed() < duration;
-        if is_taken && !self.is_ours(&spec) {
+        self.observed.get_or_insert_with(|| (spec.clone(), Instant::now()));
+        if self.rivals_time_left().is_some() {
             return Ok(false);
         }
         lease.spec = Some(self.claim(spec));
         self.api.replace(name, &PostParams::default(), &lease).await?;
         Ok(true)
+    }
+
+    /// For how much longer the Lease is another's, unless it is renewed.
+    fn rivals_time_left(&self) -> Option<Duration> {
+        let (spec, since) = self.observed.as_ref().filter(|(spec, _)| !self.is_ours(spec))?;
+        spec.holder_identity.as_ref().filter(|holder| !holder.is_empty())?;
+        let duration = Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?);
+        duration.checked_sub(since.elapsed())
     }
 
     fn is_ours(&self, spec: &LeaseSpec) -> bool {
