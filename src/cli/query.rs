@@ -30,7 +30,7 @@ Examples:
 const USUAL_SIZE: (usize, usize) = (120, 40);
 
 /// As metrics adapters name them, with the other names that kubectl takes.
-const WELL_KNOWN: [(&str, &[&str]); 11] = [
+const WELL_KNOWN: [(&str, &[&str]); 13] = [
     ("pods", &["pod", "po"]),
     ("services", &["service", "svc"]),
     ("nodes", &["node", "no"]),
@@ -42,6 +42,8 @@ const WELL_KNOWN: [(&str, &[&str]); 11] = [
     ("daemonsets.apps", &["daemonsets", "daemonset", "ds"]),
     ("jobs.batch", &["jobs", "job"]),
     ("ingresses.networking.k8s.io", &["ingresses", "ingress", "ing"]),
+    ("fleetworkloads.fleetmetrics.dev", &["fleetworkloads", "fleetworkload", "fw"]),
+    ("fleetmetrics.fleetmetrics.dev", &["fleetmetrics", "fleetmetric"]),
 ];
 
 #[derive(clap::Args)]

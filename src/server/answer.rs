@@ -112,10 +112,10 @@ impl Server {
                 let key = key.map(|(namespace, name)| Key { namespace, name }).ok_or_else(|| {
                     ApiError::new(StatusCode::BAD_REQUEST, "ask for one FleetWorkload by name")
                 })?;
-                let Utilization { tally, rule, remark } =
+                let Utilization { tally, rule, remarks } =
                     Box::pin(workloads.utilization(query, &key, resource, via, patience(deadline))).await?;
                 let mut merged = Merged::new(&tally, &query.target, rule, form)?;
-                merged.details.remarks.extend(remark);
+                merged.details.remarks.extend(remarks);
                 return Ok(merged);
             }
         }

@@ -203,7 +203,7 @@ impl Reading {
             Some("failing") => self.warnings.push(
                 "the server cannot share held answers, so another replica would not have them; kubectl get fleetmembers says why".into(),
             ),
-            Some("working") if is_holding => self.notes.push("held answers are shared with the other replicas".into()),
+            Some("working") if is_holding => self.notes.push("held answers are shared with the server's other replicas".into()),
             Some("off") if is_holding => self.notes.push("held answers are not shared, so another replica may lack them".into()),
             _ => {}
         }

@@ -11,7 +11,7 @@ use super::{AutoscalerKind, History, Reading};
 use crate::base::duration;
 use crate::base::text::escape;
 use crate::controllers::common::condition::Truth;
-use crate::controllers::fleet_workload::schema::{MemberStatus, Status};
+use crate::controllers::fleet_workload::schema::{MemberStatus, State as Standing, Status};
 use crate::model::answer::SomeMembers;
 
 /// kubectl's.
@@ -92,12 +92,15 @@ impl<W: Write> Printer<W> {
         let (total, ready) = (count(status.replicas), count(status.ready_replicas));
         writeln!(
             self.out,
-            "\nThe FleetWorkload divides its total of {total} as follows. {ready} pods are ready.\n"
+            "\nThe FleetWorkload divides its total of {total} as follows. {ready} pods are ready in the members that it can scale.\n"
         )?;
         let row = |member: &MemberStatus| {
             let state = format!("{:?}", member.state);
-            let [share, replicas, ready] =
+            let [share, replicas, mut ready] =
                 [Some(member.assigned), member.replicas, Some(member.ready_replicas)].map(count);
+            if matches!(member.state, Standing::Unreachable | Standing::Refused | Standing::FailedOver) {
+                ready.push_str(" (last seen)");
+            }
             [
                 safe(&member.name),
                 state,

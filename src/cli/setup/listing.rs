@@ -109,9 +109,10 @@ impl Listed {
                 "Install the API of the source {source} and grant its role, or stop using that source."
             ),
             (State::Refused, _) | (_, Some(Cause::Configuration)) => &format!("Correct or remove {origin}."),
-            (_, Some(Cause::Credentials)) => {
-                &format!("Renew the credentials in {origin} and their role. If it was joined, join it again.")
-            }
+            (_, Some(Cause::Credentials)) => &format!(
+                "Run `fleet-metrics join {} --context CONTEXT` again. If it was not joined, renew the credentials in {origin}, and their role.",
+                self.metadata.name
+            ),
             (_, Some(Cause::Timeout | Cause::Unreachable)) => {
                 "Check that the member is up and that the hub's pods can reach it. join --server gives them another address."
             }

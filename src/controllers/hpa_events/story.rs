@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::base::digest::Digest;
 use crate::base::text::{escape, list_within};
 use crate::controllers::common::writer::MAX_NOTE_LENGTH;
-use crate::model::answer::{Coverage, Details, FailedMember};
+use crate::model::answer::{Cause, Coverage, Details, FailedMember};
 
 /// It triples with each Event that is not of something worse, so a member that flaps soon causes few.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -36,10 +36,14 @@ impl Verdict {
             .map(|one| format!("member {} is {}: {}", one.member, state(one), one.message));
         let lines: Vec<_> = members.chain(details.remarks.iter().cloned()).collect();
         let text = escape(&list_within(lines.iter(), "; ", VERDICT_SIZE), VERDICT_SIZE + 20);
-        // An Event that is counted again keeps its text, so that must match but for the ages and times in it.
-        let gist = Digest::of(text.replace(|c: char| c.is_ascii_digit(), ""));
+        // An Event that is counted again keeps its text, so that must match but for the ages and times in it, and for
+        // the way in which a connection failed.
+        let is_unreachable = |one: &FailedMember| one.cause.as_deref() == Some(Cause::Unreachable.name());
         let names: Vec<_> = details.failed.iter().map(|one| (&one.member, &one.cause, state(one))).collect();
-        Self { coverage, text, gist: Digest::of(format!("{names:?}{}", gist.to_u128())) }
+        let messages = details.failed.iter().filter(|one| !is_unreachable(one)).map(|one| &one.message);
+        let words: Vec<_> = messages.chain(&details.remarks).collect();
+        let words = list_within(words.iter(), "; ", VERDICT_SIZE).replace(|c: char| c.is_ascii_digit(), "");
+        Self { coverage, text, gist: Digest::of(format!("{names:?}{words}")) }
     }
 
     /// Of an HPA whose metrics, given by name, were answered so. The worst comes first.
@@ -164,14 +168,15 @@ mod tests {
     }
 
     #[test]
-    fn another_message_is_other_news_but_another_age_is_not() {
-        let gist = |message: &str| {
-            let failed =
-                FailedMember { member: "west".into(), cause: None, message: message.into(), held_age: None };
+    fn another_message_is_other_news_but_another_age_or_socket_error_is_not() {
+        let gist = |cause: &str, message: &str| {
+            let (cause, message) = (Some(cause.into()), message.into());
+            let failed = FailedMember { member: "west".into(), cause, message, held_age: None };
             Verdict::new(Short, &Details { failed: vec![failed], ..Details::default() }).gist
         };
-        assert_ne!(gist("answered 503: down"), gist("answered 500: no Prometheus"));
-        assert_eq!(gist("its value is 61s old"), gist("its value is 76s old"));
+        assert_ne!(gist("status", "answered 503: down"), gist("status", "answered 500: no Prometheus"));
+        assert_eq!(gist("stale", "its value is 61s old"), gist("stale", "its value is 76s old"));
+        assert_eq!(gist("unreachable", "Connection refused"), gist("unreachable", "Connection reset"));
     }
 
     #[test]

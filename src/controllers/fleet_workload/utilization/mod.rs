@@ -11,6 +11,7 @@ pub use serve::Utilization;
 use super::plan::Observed;
 use super::schema::{MemberStatus, State, Status};
 use crate::base::quantity::Quantity;
+use crate::base::timestamp::Timestamp;
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Items, Sample};
 use crate::model::merge::{Held, MergeError, Outcome, Report, Tally};
@@ -21,6 +22,18 @@ use crate::model::query::OnFailure;
 pub struct Described<'a> {
     pub about: About<'a>,
     pub name: &'a str,
+}
+
+/// What one member adds to the metric.
+struct Part {
+    load: Load,
+    timestamp: Option<Timestamp>,
+    /// It is held after a failover, so its pods have been started again elsewhere.
+    is_replaced: bool,
+}
+
+fn is_failed_over(status: &Status, member: &str) -> bool {
+    status.member(member).is_some_and(|member| member.state == State::FailedOver)
 }
 
 /// Members in conflict are left out, and so are those that had no part, even while they cannot say so again.
@@ -60,12 +73,16 @@ pub fn pool(
         }
     }
     let mut tally = Tally::new(policy, reports);
-    let parts = tally
-        .contributions()?
-        .iter()
-        .map(|part| (Load::of_answer(&part.answer), part.answer.items.timestamps().min().flatten()));
+    let parts = tally.contributions()?.iter().map(|part| Part {
+        load: Load::of_answer(&part.answer),
+        timestamp: part.answer.items.timestamps().min().flatten(),
+        is_replaced: part.is_held && is_failed_over(status, &part.member),
+    });
     let parts: Vec<_> = parts.collect();
-    let fleet = parts.iter().fold(Load::default(), |sum, (load, _)| sum.plus(*load));
+    let load_of = |is_wanted: &dyn Fn(&Part) -> bool| {
+        parts.iter().filter(|part| is_wanted(part)).fold(Load::default(), |sum, part| sum.plus(part.load))
+    };
+    let (fleet, running) = (load_of(&|_| true), load_of(&|part| !part.is_replaced));
     let no_sample = || {
         MergeError::Unavailable(
             "none of the target's pods is ready, has a request above 0 and has a sample".into(),
@@ -73,39 +90,45 @@ pub fn pool(
     };
     let current = status.replicas.unwrap_or_default();
     let mut value = propose::value(fleet, goal, current).ok_or_else(no_sample)?;
-    // A failed-over member's held pods have been started again elsewhere. They may keep the total, but must not raise it.
-    let is_replaced =
-        |member: &str| status.member(member).is_some_and(|member| member.state == State::FailedOver);
-    let others = tally
-        .contributions()?
-        .iter()
-        .zip(&parts)
-        .filter(|(part, _)| !(part.is_held && is_replaced(&part.member)));
-    let others = others.fold(Load::default(), |sum, (_, (load, _))| sum.plus(*load));
-    if let Some(goal) = goal.filter(|_| others != fleet) {
-        value = value
-            .min(goal.keeping(current).max(propose::value(others, Some(goal), current).unwrap_or_default()));
+    let mut of_running = value;
+    // Replaced pods may keep the total, but must not raise it. What is cut comes off their part.
+    if running != fleet {
+        let alone = propose::value(running, goal, current).unwrap_or_default();
+        value = goal.map_or(value, |goal| value.min(goal.keeping(current).max(alone)));
+        of_running = alone.min(value);
     }
 
     // Each member's part goes by its usage, so that the unmerged items add up to the same.
-    let usage_of = |load: &Load| {
-        load.usage as f64 + load.assumed as f64 * fleet.usage.max(1) as f64 / fleet.counted.pods.max(1) as f64
+    let usage_of = |part: &Part| {
+        let of_one_pod = fleet.usage.max(1) as f64 / fleet.counted.pods.max(1) as f64;
+        part.load.usage as f64 + part.load.assumed as f64 * of_one_pod
     };
-    let (mut left, mut usage_left) = (value, parts.iter().map(|(load, _)| usage_of(load)).sum::<f64>());
-    let items = parts.iter().enumerate().map(|(place, (load, timestamp))| {
-        #[expect(clippy::cast_possible_truncation, reason = "it is clamped")]
-        let fair = ((left as f64 * usage_of(load) / usage_left).round() as i128).clamp(0, left);
-        let part = if place + 1 == parts.len() { left } else { fair };
-        (left, usage_left) = (left - part, usage_left - usage_of(load));
+    let mut amounts = [(false, of_running), (true, value - of_running)].map(|(is_replaced, amount)| {
+        apportion(amount, parts.iter().filter(|part| part.is_replaced == is_replaced).map(usage_of).collect())
+    });
+    let items = parts.iter().map(|part| {
+        let amount = amounts[usize::from(part.is_replaced)].next().unwrap_or_default();
         let sample = Sample {
-            value: Quantity::from_nanos(part.saturating_mul(1_000_000)),
-            timestamp: *timestamp,
+            value: Quantity::from_nanos(amount.saturating_mul(1_000_000)),
+            timestamp: part.timestamp,
             window_seconds: None,
         };
         List::of_one(item.about, item.name, sample).map_or(Items::NotFound, Items::Custom)
     });
     tally.replace_items(items);
     Ok(tally)
+}
+
+/// One amount for each of `weights`, which together make exactly `left`.
+fn apportion(mut left: i128, weights: Vec<f64>) -> impl Iterator<Item = i128> {
+    let (count, mut weight_left) = (weights.len(), weights.iter().sum::<f64>());
+    weights.into_iter().enumerate().map(move |(place, weight)| {
+        #[expect(clippy::cast_possible_truncation, reason = "it is clamped")]
+        let fair = ((left as f64 * weight / weight_left).round() as i128).clamp(0, left);
+        let amount = if place + 1 == count { left } else { fair };
+        (left, weight_left) = (left - amount, weight_left - weight);
+        amount
+    })
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::{Described, Load, added_elsewhere, counts, pool};
+use super::{Described, Load, added_elsewhere, counts, is_failed_over, pool};
 use crate::base::selector::Selector;
 use crate::base::text::{list_within, printable};
 use crate::base::timestamp::Timestamp;
@@ -28,7 +28,7 @@ const NAME_LIST_SIZE: usize = 400;
 pub struct Utilization {
     pub tally: Tally,
     pub rule: MergeRule,
-    pub remark: Option<String>,
+    pub remarks: Vec<String>,
 }
 
 /// What one query asks of each member.
@@ -149,20 +149,24 @@ impl Workloads {
             metric: resource.name(),
             ..About::default()
         };
-        Ok(Utilization {
-            tally: pool(
-                reports.chain(missing).collect(),
-                policy,
-                &status,
-                goal,
-                Described { about, name: &key.name },
-            )?,
-            rule: options.merge.filter(|rule| *rule == MergeRule::None).unwrap_or_default(),
-            remark: (!unsampled.is_empty()).then(|| {
-                format!("some pods have no sample in {}", list_within(unsampled.iter(), ", ", NAME_LIST_SIZE))
-            }),
-        })
+        let described = Described { about, name: &key.name };
+        let tally = pool(reports.chain(missing).collect(), policy, &status, goal, described)?;
+        let held = tally.contributions()?.iter().filter(|part| part.is_held && goal.is_some());
+        let replaced: Vec<_> =
+            held.map(|part| &part.member).filter(|member| is_failed_over(&status, member)).collect();
+        let remarks = remarks(&unsampled, &replaced);
+        let rule = options.merge.filter(|rule| *rule == MergeRule::None).unwrap_or_default();
+        Ok(Utilization { tally, rule, remarks })
     }
+}
+
+/// Names the members whose part of the value is not simply what their pods use.
+fn remarks(unsampled: &[&Arc<str>], replaced: &[&Arc<str>]) -> Vec<String> {
+    let remark = |text: &str, members: &[&Arc<str>]| {
+        (!members.is_empty()).then(|| format!("{text} {}", list_within(members.iter(), ", ", NAME_LIST_SIZE)))
+    };
+    let cut = remark("a held value cannot raise the total after a failover, so it may be cut for", replaced);
+    remark("some pods have no sample in", unsampled).into_iter().chain(cut).collect()
 }
 
 /// What members' loads are remembered under. It has no `Via`, so no caller's query is equal to it.

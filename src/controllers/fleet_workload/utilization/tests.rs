@@ -23,13 +23,16 @@ fn load(counted: i128, millicores: i128, unready: i128, missing: i128) -> Load {
     }
 }
 
-fn served(outcomes: Vec<Outcome>, status: &Status, goal: Option<Goal>) -> Result<i128, MergeError> {
+fn pooled(outcomes: Vec<Outcome>, status: &Status, goal: Option<Goal>) -> Result<Tally, MergeError> {
     let reports = outcomes
         .into_iter()
         .zip(["east", "west"])
         .map(|(outcome, member)| Report { member: member.into(), outcome });
-    let tally = pool(reports.collect(), OnFailure::Hold, status, goal, Described::default())?;
-    Ok(single_value(&tally, MergeRule::Sum)?.unwrap().nanos() / 1_000_000)
+    pool(reports.collect(), OnFailure::Hold, status, goal, Described::default())
+}
+
+fn served(outcomes: Vec<Outcome>, status: &Status, goal: Option<Goal>) -> Result<i128, MergeError> {
+    Ok(single_value(&pooled(outcomes, status, goal)?, MergeRule::Sum)?.unwrap().nanos() / 1_000_000)
 }
 
 fn of(loads: &[Load], total: u32, goal: Option<Goal>) -> Result<i128, MergeError> {
@@ -85,13 +88,18 @@ fn a_member_with_a_share_and_nothing_held_counts_as_at_the_target() {
 fn a_member_that_is_held_after_its_failover_raises_the_total_no_further_than_the_others_ask() {
     let members = json!([{"name": "west", "state": "FailedOver", "assigned": 0, "readyReplicas": 3}]);
     let status = Status::deserialize(&json!({"replicas": 6, "members": members})).unwrap();
-    for (millicores, proposal) in [(90, 6), (10, 4), (150, 9)] {
+    // East's part stays what its pods measure.
+    for (millicores, proposal, parts) in [(90, 6, [270, 30]), (10, 4, [30, 132]), (150, 9, [450, 0])] {
         let held = Held { answer: load(3, 90, 0, 0).to_answer(), age: std::time::Duration::ZERO };
         let outcomes = vec![
             Outcome::Answered(load(6, millicores, 0, 0).to_answer()),
             Outcome::Failed(Failure::not_reached(), Some(held)),
         ];
-        assert_eq!(GOAL.proposal(served(outcomes, &status, Some(GOAL)).unwrap(), 6), proposal);
+        let tally = pooled(outcomes, &status, Some(GOAL)).unwrap();
+        let items = tally.contributions().unwrap().iter().flat_map(|part| part.answer.items.custom());
+        let served: Vec<_> = items.map(|item| item.sample().value.nanos() / 1_000_000).collect();
+        assert_eq!(served, parts.map(|part| part * 1000));
+        assert_eq!(GOAL.proposal(served.iter().sum(), 6), proposal);
     }
 }
 

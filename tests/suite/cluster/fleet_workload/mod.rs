@@ -71,9 +71,9 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
         &hub.kubectl("get fleetworkloads").await,
         &["worker Deployment/worker 7 7 east=5,west=2 True Placed"],
     );
-    let explained = run(&["explain", "hpa/worker", "--kubeconfig", hub.path("kubeconfig").to_str().unwrap()])
-        .await
-        .unwrap();
+    let kubeconfig = format!("--kubeconfig={}", hub.path("kubeconfig").display());
+    let explain = async || run(&["explain", "hpa/worker", &kubeconfig]).await.unwrap();
+    let explained = explain().await;
     assert_rows(
         &explained,
         &[
@@ -92,6 +92,7 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
             .until(JOBS, |reply| reply.warnings().contains("(4s old)"))
             .await
             .assert_warned("70", &["west is held"]);
+        assert_rows(&explain().await, &["west Unreachable 2 2 2 (last seen)"]);
         east.adapter.edit(|adapter| adapter.set("services/queue_depth", "jobs", "70"));
         hub.until_workload("worker", "Placed Active:7 Unreachable:2").await;
         hub.edit_workload("worker", json!({"failoverAfter": "2s", "weightsFrom": null})).await;

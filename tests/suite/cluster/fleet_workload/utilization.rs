@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::site::{deployment, make_ready, pod_spec};
 use super::workload;
 use crate::cluster::control_plane::Cluster;
-use crate::support::{Lab, V2};
+use crate::support::{Lab, V2, assert_rows, run};
 
 /// Pods that request 200m: how many use how many millicores, how many are unready, and how many have no sample. Then
 /// what a target of 50% makes of a total of 10.
@@ -74,6 +74,8 @@ async fn an_average_value_of_cpu_proposes_what_utilization_does() {
         format!("{V2}/namespaces/default/fleetworkloads.fleetmetrics.dev/{name}/{metric}")
     };
     server.until_whole(&served("row5", "cpu"), "400").await;
+    let kubeconfig = format!("--kubeconfig={}", hub.path("kubeconfig").display());
+    assert_rows(&run(&["query", "fw/row5", "cpu", &kubeconfig]).await.unwrap(), &["row5 sum 400"]);
     server.get(&served("row5", "memory")).await.assert_status(503, "no memory request in container main");
     server.get(&served("nobody", "cpu")).await.assert_status(404, "could not find");
 

@@ -146,7 +146,7 @@ async fn members(lab: &Lab, hub: &Cluster, sound: &str) {
     refusing.fail("", Fault::Status(StatusCode::UNAUTHORIZED, "expired".into()));
     let faults = [
         ("down", format!("https://{}", free_address()), "failed", "hub's pods can reach it"),
-        ("expired", refusing.url(), "failed", "Renew the credentials in Secret fleet-metrics/expired"),
+        ("expired", refusing.url(), "failed", "renew the credentials in Secret fleet-metrics/expired"),
         ("twin", sound.into(), "warning", "Remove Secret fleet-metrics/twin"),
         ("unusable", "ftp://127.0.0.1".into(), "failed", "Correct or remove Secret fleet-metrics/unusable"),
         ("bare", bare.url(), "warning", "serves no metrics API"),
