@@ -40,9 +40,9 @@ pub(super) fn answer(
         });
     };
     if found.len() > 0 {
-        let mut list: Value = serde_json::from_slice(&all.json)?;
+        let mut list: Value = serde_json::from_slice(&all.json.to_vec())?;
         for next in found {
-            let mut more: Value = serde_json::from_slice(&next.json)?;
+            let mut more: Value = serde_json::from_slice(&next.json.to_vec())?;
             if let Some((items, more)) = list["items"].as_array_mut().zip(more["items"].as_array_mut()) {
                 items.append(more);
             }
@@ -50,7 +50,7 @@ pub(super) fn answer(
             all.coverage = all.coverage.max(next.coverage);
             all.details.absorb(next.details, MAX_WARNINGS);
         }
-        all.json = serde_json::to_vec(&list)?;
+        all.json = serde_json::to_vec(&list)?.into();
     }
     if !causes.is_empty() {
         all.coverage = Coverage::Short;

@@ -2,7 +2,7 @@
 
 use super::table::TableRequest;
 use crate::model::answer::{Coverage, Details};
-use crate::model::merge::{self, MergeError, Tally, overflow_warning};
+use crate::model::merge::{self, Json, MergeError, Tally, overflow_warning};
 use crate::model::query::{MergeRule, Target};
 
 /// How the caller wants its answer.
@@ -15,7 +15,7 @@ pub(super) struct Form {
 
 /// A reply's body, and what its headers say of it.
 pub(super) struct Merged {
-    pub json: Vec<u8>,
+    pub json: Json,
     pub rule: MergeRule,
     pub coverage: Coverage,
     pub details: Details,
@@ -26,7 +26,7 @@ impl Merged {
         let json = if let Some(table) = form.table
             && let Some(rows) = merge::rows(tally, target, form.version)?
         {
-            table.encode(rows)
+            table.encode(rows).into()
         } else {
             merge::reply(tally, target, rule, form.version)?
         };

@@ -1,5 +1,6 @@
 //! A reply on its way to a caller. It counts as in flight until it is sent, so slow readers cannot pile up replies.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -14,9 +15,7 @@ use super::Server;
 use super::admitted::Admitted;
 use super::listener::Connection;
 use crate::base::fair::{Claim, Limit};
-
-/// The HTTP layer keeps what it has been given. So a reply that is larger is given in pieces, and can be taken back.
-const PIECE_SIZE: usize = 64 * 1024;
+use crate::model::merge::Json;
 
 /// What a reply has until its last byte is sent.
 struct Rights {
@@ -29,31 +28,32 @@ struct Piece {
     _rights: Arc<Rights>,
 }
 
+/// The HTTP layer keeps what it has been given. So it is given one piece at a time, and the rest can be taken back.
 struct Pieces {
-    /// Emptied if its room goes to another tenant.
-    json: Arc<Mutex<Vec<u8>>>,
-    sent: usize,
-    length: usize,
+    /// Emptied if their room goes to another tenant.
+    unsent: Arc<Mutex<VecDeque<Vec<u8>>>>,
+    bytes_left: usize,
     rights: Arc<Rights>,
     _watcher: AbortOnDropHandle<()>,
 }
 
 impl Server {
-    pub(super) fn body(&self, json: Vec<u8>, request: Admitted<'_>) -> Result<Body, Limit> {
+    pub(super) fn body(&self, Json { mut pieces }: Json, request: Admitted<'_>) -> Result<Body, Limit> {
         let deadline = request.connection.map(Connection::cut_unless_dropped_soon);
         let rights = |room| Arc::new(Rights { _claims: [request.slot, room], _deadline: deadline });
-        if json.len() <= PIECE_SIZE {
-            return Ok(Bytes::from_owner(Piece { json, _rights: rights(None) }).into());
+        if let [only] = &mut pieces[..] {
+            return Ok(Bytes::from_owner(Piece { json: std::mem::take(only), _rights: rights(None) }).into());
         }
-        let room = self.unsent.claim(request.tenant.owner(), json.len()).ok_or(Limit::Unsent)?;
-        let (length, json, revoked) = (json.len(), Arc::new(Mutex::new(json)), room.revoked());
-        let watched = Arc::clone(&json);
+        let bytes_left = pieces.iter().map(Vec::len).sum();
+        let room = self.unsent.claim(request.tenant.owner(), bytes_left).ok_or(Limit::Unsent)?;
+        let (unsent, revoked) = (Arc::new(Mutex::new(VecDeque::from(pieces))), room.revoked());
+        let watched = Arc::clone(&unsent);
         let watcher = tokio::spawn(async move {
             revoked.await;
-            *watched.lock() = Vec::new();
+            watched.lock().clear();
         });
         let rights = rights(Some(room));
-        Ok(Body::new(Pieces { json, sent: 0, length, rights, _watcher: AbortOnDropHandle::new(watcher) }))
+        Ok(Body::new(Pieces { unsent, bytes_left, rights, _watcher: AbortOnDropHandle::new(watcher) }))
     }
 }
 
@@ -71,19 +71,18 @@ impl hyper::body::Body for Pieces {
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
-        let end = self.length.min(self.sent + PIECE_SIZE);
-        let range = std::mem::replace(&mut self.sent, end)..end;
-        Poll::Ready((!range.is_empty()).then(|| {
-            let json = self.json.lock().get(range).ok_or("the reply was read too slowly")?.to_vec();
+        Poll::Ready((self.bytes_left > 0).then(|| {
+            let json = self.unsent.lock().pop_front().ok_or("the reply was read too slowly")?;
+            self.bytes_left -= json.len();
             Ok(Frame::data(Bytes::from_owner(Piece { json, _rights: Arc::clone(&self.rights) })))
         }))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.sent == self.length
+        self.bytes_left == 0
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact((self.length - self.sent) as u64)
+        SizeHint::with_exact(self.bytes_left as u64)
     }
 }

@@ -93,7 +93,7 @@ impl Backend {
                 let list = match merge::reply(tally, &query.target, rule, version) {
                     Ok(json) => {
                         details.remarks.extend(merge::overflow_warning(tally, &json));
-                        Ok(serde_json::from_slice(&json)?)
+                        Ok(serde_json::from_slice(&json.to_vec())?)
                     }
                     Err(MergeError::NotFound(_)) if ask.promql.is_some() => {
                         Err("the result is empty in every member".into())

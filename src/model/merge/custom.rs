@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::combine::combine;
-use super::{Contribution, MergeError, encode_list};
+use super::{Contribution, Json, MergeError};
 use crate::model::answer::custom::{ItemWriter, in_order};
 use crate::model::query::{Api, MergeRule};
 
@@ -13,7 +13,7 @@ pub(super) fn reply(
     contributions: &[Contribution],
     rule: MergeRule,
     version: &str,
-) -> Result<Vec<u8>, MergeError> {
+) -> Result<Json, MergeError> {
     let count = contributions.iter().map(|from| from.answer.items.count()).sum();
     let (mut items, mut members) = (Vec::with_capacity(count), Vec::with_capacity(count));
     for (member, from) in contributions.iter().enumerate() {
@@ -36,7 +36,13 @@ pub(super) fn reply(
         Ok(writers[member].write(json, item, sample, relabel)?)
     };
     let api_version = format!("{}/{version}", Api::Custom.group());
-    encode_list("MetricValueList", &api_version, groups.filter_map(<[_]>::split_first), write, expected_size)
+    Json::of_list(
+        "MetricValueList",
+        &api_version,
+        groups.filter_map(<[_]>::split_first),
+        write,
+        expected_size,
+    )
 }
 
 fn labelled(selector: &str, from: &Contribution) -> serde_json::Result<String> {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::combine::combine;
-use super::{Contribution, MergeError, encode_list, serialized};
+use super::json::serialized;
+use super::{Contribution, Json, MergeError};
 use crate::base::quantity::{Quantity, QuantityError};
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::Sample;
@@ -33,7 +34,7 @@ pub(super) fn reply(
     contributions: &[Contribution],
     rule: MergeRule,
     version: &str,
-) -> Result<Vec<u8>, MergeError> {
+) -> Result<Json, MergeError> {
     let mut merged = Vec::new();
     match rule {
         MergeRule::Sum => {
@@ -62,7 +63,7 @@ pub(super) fn reply(
         let Sample { value, timestamp, window_seconds: window } = sample;
         Ok(WireItem { metric_name: metric, metric_labels: labels, timestamp, window, value })
     });
-    encode_list(
+    Json::of_list(
         "ExternalMetricValueList",
         &format!("{}/{version}", Api::External.group()),
         items,

@@ -4,12 +4,14 @@ mod combine;
 mod custom;
 mod expect;
 mod external;
+mod json;
 mod overflow;
 mod policy;
 mod resource;
 mod stake;
 
 pub use expect::{Change, History, Seen, Terms};
+pub use json::Json;
 pub use overflow::overflow_warning;
 pub use policy::{Contribution, Held, Outcome, Report, Tally};
 pub use stake::Stake;
@@ -41,7 +43,7 @@ impl From<serde_json::Error> for MergeError {
 }
 
 /// The JSON reply to a query for `target`, in the API's `version`.
-pub fn reply(tally: &Tally, target: &Target, rule: MergeRule, version: &str) -> Result<Vec<u8>, MergeError> {
+pub fn reply(tally: &Tally, target: &Target, rule: MergeRule, version: &str) -> Result<Json, MergeError> {
     let contributions = found(tally, target)?;
     match target {
         Target::Custom(_) => custom::reply(contributions, rule, version),
@@ -75,32 +77,6 @@ fn found<'a>(tally: &'a Tally, target: &Target) -> Result<&'a [Contribution], Me
         return Ok(contributions);
     }
     Err(MergeError::NotFound(target.not_found_message()))
-}
-
-/// The JSON of a Kubernetes list. `expected_size` saves growing the buffer.
-fn encode_list<T>(
-    kind: &str,
-    api_version: &str,
-    items: impl Iterator<Item = T>,
-    mut write: impl FnMut(&mut Vec<u8>, T) -> Result<(), MergeError>,
-    expected_size: usize,
-) -> Result<Vec<u8>, MergeError> {
-    let mut json =
-        format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{{}},"items":["#).into_bytes();
-    json.reserve(expected_size);
-    for (index, item) in items.enumerate() {
-        if index > 0 {
-            json.push(b',');
-        }
-        write(&mut json, item)?;
-    }
-    json.extend_from_slice(b"]}\n");
-    Ok(json)
-}
-
-/// How [`encode_list`] writes an item that serde can.
-fn serialized(json: &mut Vec<u8>, item: Result<impl serde::Serialize, MergeError>) -> Result<(), MergeError> {
-    Ok(serde_json::to_writer(json, &item?)?)
 }
 
 #[cfg(test)]

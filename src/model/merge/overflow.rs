@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use super::Tally;
+use super::{Json, Tally};
 use crate::base::quantity::Quantity;
 
 /// For `reply`, which is what `tally` was merged into. An HPA adds up the items of a list, so their total counts too.
-pub fn overflow_warning(tally: &Tally, reply: &[u8]) -> Option<String> {
+pub fn overflow_warning(tally: &Tally, reply: &Json) -> Option<String> {
     #[derive(Deserialize)]
     struct List {
         items: Vec<Item>,
@@ -23,7 +23,7 @@ pub fn overflow_warning(tally: &Tally, reply: &[u8]) -> Option<String> {
     if Quantity::from_nanos(bound).fits_hpa() {
         return None;
     }
-    let List { items } = serde_json::from_slice(reply).ok()?;
+    let List { items } = serde_json::from_slice(&reply.to_vec()).ok()?;
     let values: Vec<Quantity> = items.iter().filter_map(|item| item.value.parse().ok()).collect();
     let total = values.iter().fold(0, |sum: i128, value| sum.saturating_add(value.nanos()));
     let (what, value) = match values.iter().find(|value| !value.fits_hpa()) {

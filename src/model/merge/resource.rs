@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Contribution, MergeError, encode_list, serialized};
+use super::json::serialized;
+use super::{Contribution, Json, MergeError};
 use crate::base::quantity::{Quantity, QuantityError};
 use crate::base::table::{Column, Row, Table};
 use crate::base::text::{list_within, printable, quoted};
@@ -98,15 +99,15 @@ pub(super) fn reply(
     contributions: &[Contribution],
     target: &ResourceTarget,
     version: &str,
-) -> Result<Vec<u8>, MergeError> {
+) -> Result<Json, MergeError> {
     let (items, api_version) =
         (sorted(contributions, target)?, format!("{}/{version}", Api::Resource.group()));
     if let (Some(_), [only]) = (&target.name, items.as_slice()) {
-        return Ok(serde_json::to_vec(&WireItem::alone(*only, target, &api_version))?);
+        return Ok(serde_json::to_vec(&WireItem::alone(*only, target, &api_version))?.into());
     }
     let expected_size = items.len() * TYPICAL_ITEM_SIZE;
     let items = items.into_iter().map(|sourced| Ok(WireItem::in_list(sourced)));
-    encode_list(target.measured.list_kind(), &api_version, items, serialized, expected_size)
+    Json::of_list(target.measured.list_kind(), &api_version, items, serialized, expected_size)
 }
 
 /// The columns of metrics-server, and the member.

@@ -38,7 +38,8 @@ fn failed(member: &str, held: Option<Vec<Value>>) -> Report {
 }
 
 fn items(tally: &Tally, rule: MergeRule, version: &str) -> Result<Vec<Value>, MergeError> {
-    let list: Value = serde_json::from_slice(&reply(tally, &question().target, rule, version)?).unwrap();
+    let list: Value =
+        serde_json::from_slice(&reply(tally, &question().target, rule, version)?.to_vec()).unwrap();
     Ok(list["items"].as_array().unwrap().clone())
 }
 
@@ -138,7 +139,7 @@ proptest! {
             Report { member: format!("m{index}").into(), outcome }
         });
         let json = reply(&Tally::new(OnFailure::Hold, reports.collect()), &query.target, rule, "v1beta1").unwrap();
-        let items = serde_json::from_slice::<Value>(&json).unwrap()["items"].as_array().unwrap().clone();
+        let items = serde_json::from_slice::<Value>(&json.to_vec()).unwrap()["items"].as_array().unwrap().clone();
         let got: i128 = items.iter().map(|i| i["value"].as_str().unwrap().parse::<Quantity>().unwrap().nanos()).sum();
 
         let with_values = fleet.iter().filter(|series| !series.is_empty());

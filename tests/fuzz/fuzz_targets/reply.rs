@@ -42,7 +42,7 @@ fn merge_with_itself(query: &Query, items: Items) {
         let question = Question::for_nested_hub(query, Via::default(), rule, OnFailure::Hold);
         // A hub is asked for a named pod as a list, which is not what was merged here.
         if question.target == query.target
-            && let Err(failure) = Items::parse(&question, &json, usize::MAX)
+            && let Err(failure) = Items::parse(&question, &json.to_vec(), usize::MAX)
         {
             // Two halves of the one value that means NaN add up to it.
             assert!(failure.to_string().contains("NaN"), "{failure}");

@@ -113,15 +113,37 @@ fn field(json: &mut Vec<u8>, key: &str, text: &str, separator: &str) -> serde_js
 
 #[inline]
 fn string(json: &mut Vec<u8>, text: &str) -> serde_json::Result<()> {
-    // With no early exit, the compiler checks many bytes at a time.
-    if text.bytes().fold(0, |found, byte| {
-        found | u8::from(byte < b' ') | u8::from(byte == b'"') | u8::from(byte == b'\\')
-    }) > 0
-    {
+    if needs_escapes(text.as_bytes()) {
         return serde_json::to_writer(json, text);
     }
     json.push(b'"');
     json.extend_from_slice(text.as_bytes());
     json.push(b'"');
     Ok(())
+}
+
+/// With a fixed length and no early exit, the compiler checks a whole block at a time.
+#[inline]
+fn needs_escapes(text: &[u8]) -> bool {
+    let marks = |byte: u8| u8::from(byte < b' ') | u8::from(byte == b'"') | u8::from(byte == b'\\');
+    let has_any = |bytes: &[u8]| bytes.iter().fold(0, |found, byte| found | marks(*byte)) > 0;
+    match text.last_chunk::<16>() {
+        Some(last) => has_any(last) || text.as_chunks::<16>().0.iter().any(|block| has_any(block)),
+        None => has_any(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_character_is_escaped_wherever_it_stands() {
+        for (before, after) in (0..40).flat_map(|before| (0..40).map(move |after| (before, after))) {
+            for odd in ['"', '\\', '\u{1f}', 'é'] {
+                let (text, mut json) =
+                    (format!("{}{odd}{}", "a".repeat(before), "b".repeat(after)), Vec::new());
+                super::string(&mut json, &text).unwrap();
+                assert_eq!(json, serde_json::to_vec(&text).unwrap());
+            }
+        }
+    }
 }
