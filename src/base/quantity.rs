@@ -24,6 +24,8 @@ pub struct Quantity {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+// It fills what would be padding, which is copied in odd-sized moves that stall the processor.
+#[repr(u64)]
 enum Family {
     #[default]
     Decimal,

@@ -123,6 +123,7 @@ impl List {
         &self.text[start as usize..end as usize]
     }
 
+    #[inline]
     fn key(&self, row: &Row) -> (&str, &str) {
         (self.slice(self.abouts[row.about as usize][0]), self.slice([row.bounds[0], row.bounds[1]]))
     }

@@ -198,7 +198,8 @@ impl<'a> Parser<'a> {
         Ok(self.text.get(start..self.json.current_index()).unwrap_or_default())
     }
 
-    #[inline]
+    #[expect(clippy::inline_always, reason = "its result otherwise goes through memory, for every field")]
+    #[inline(always)]
     fn string(&mut self) -> Read<Cow<'a, str>> {
         if self.json.peek()? != Peek::String {
             return self.nullable(|parser| Ok(parser.json.next_str().map(drop)?)).map(|_| Cow::default());
