@@ -74,10 +74,12 @@ pub fn definition() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    // By default the allocator keeps freed pages for a second, which under load is a good part of our memory.
+    // By default the allocator keeps freed pages for a second, and each thread keeps its half-empty ones to
+    // itself. Under load that is a good part of our memory.
     if std::env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
         mimalloc::option_set(mimalloc::sys::mi_option_page_full_retain, 0);
+        mimalloc::option_set(mimalloc::sys::mi_option_page_max_reclaim, 0);
     }
     let command = parse(arguments());
     let is_server = matches!(command, Command::Serve(_));
