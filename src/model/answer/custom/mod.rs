@@ -3,6 +3,7 @@
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod differential;
 mod list;
+mod pull;
 mod wire;
 mod write;
 
@@ -15,7 +16,7 @@ use super::{Failure, Sample, json};
 use crate::base::text::quoted;
 use crate::base::timestamp::Timestamp;
 use crate::model::query::{CustomTarget, MergeRule};
-use wire::{Malformed, WireItem};
+use wire::WireItem;
 
 const TYPICAL_ITEM_SIZE: usize = 180;
 const MAX_SELECTOR_LENGTH: usize = 64 * 1024;
@@ -34,7 +35,7 @@ pub(super) fn parse(
         last_time: None,
         expected: body.len() / TYPICAL_ITEM_SIZE,
     };
-    wire::read(json::text(body)?, |item| reader.add(item)).map_err(|Malformed(why)| Failure::invalid(why))?;
+    wire::read(json::text(body)?, |item| reader.add(item)).map_err(Failure::invalid)?;
     let mut list = reader.list;
     if target.name.is_some() && list.len() > 1 && nested_rule != Some(MergeRule::None) {
         return Err(Failure::invalid(format_args!("{} items for one object", list.len())));
