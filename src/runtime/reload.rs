@@ -38,7 +38,8 @@ impl<const N: usize, F: Fn(&[Vec<u8>; N]) -> anyhow::Result<()> + Send> Singleto
 
     /// A broken file is no error of the loop's: a back-off would delay the mended one.
     async fn reconcile(&mut self) -> anyhow::Result<Next> {
-        let latest = tokio::task::block_in_place(|| read(&self.paths));
+        let paths = self.paths.clone();
+        let latest = tokio::task::spawn_blocking(move || read(&paths)).await?;
         if latest != self.seen {
             self.seen = latest;
             match self.apply_seen() {

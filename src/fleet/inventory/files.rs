@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-
+use tokio::sync::Mutex;
 use tracing::{info, warn};
 
 use super::parts::Part;
@@ -67,12 +67,12 @@ impl Files {
 
     /// The singleton that polls them, and publishes each change.
     pub fn publishing_to(self, published: Part) -> impl Singleton {
-        Poller { files: self, published }
+        Poller { files: Arc::new(Mutex::new(self)), published }
     }
 }
 
 struct Poller {
-    files: Files,
+    files: Arc<Mutex<Files>>,
     published: Part,
 }
 
@@ -80,8 +80,12 @@ impl Singleton for Poller {
     const NEEDS_LEADER: bool = false;
 
     async fn reconcile(&mut self) -> anyhow::Result<Next> {
-        tokio::task::block_in_place(|| self.files.0.iter_mut().for_each(Root::poll));
-        self.published.publish(self.files.inventory());
+        let mut files = Arc::clone(&self.files).lock_owned().await;
+        let polled = tokio::task::spawn_blocking(move || {
+            files.0.iter_mut().for_each(Root::poll);
+            files.inventory()
+        });
+        self.published.publish(polled.await?);
         Ok(Next::After(POLL_INTERVAL))
     }
 }
