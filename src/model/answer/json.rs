@@ -62,7 +62,7 @@ pub(super) fn item<'de, T: Deserialize<'de>>(json: &'de str) -> Result<T, String
 }
 
 pub(super) fn text(body: &[u8]) -> Result<&str, Failure> {
-    str::from_utf8(body).map_err(|_| Failure::invalid("it is not UTF-8"))
+    simdutf8::basic::from_utf8(body).map_err(|_| Failure::invalid("it is not UTF-8"))
 }
 
 /// The message of a `Status`, if the body is one.

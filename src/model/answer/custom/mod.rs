@@ -3,6 +3,7 @@
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod differential;
 mod list;
+mod plain;
 mod pull;
 mod wire;
 mod write;

@@ -1,41 +1,37 @@
 //! Pulling values out of JSON, for a reader that knows which fields it wants. Strings are borrowed unless they have
 //! escapes.
+//!
+//! Known keys, plain strings and `null` are most of a reply, and are taken here. jiter reads other values, and finds
+//! all bad syntax.
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterError, NumberInt, Peek};
+use jiter::{Jiter, JiterResult, NumberInt};
 
-/// Why, and for bad syntax the index in the parser's `tail`. Boxed, so that a result fits in registers.
-pub(super) struct Malformed(Box<(String, Option<usize>)>);
+use super::plain::plain_length;
+
+#[expect(clippy::box_collection, reason = "a result then fits in registers")]
+pub(super) struct Malformed(Box<String>);
 
 impl Malformed {
     pub fn within(self, part: &str) -> Self {
-        let (why, place) = *self.0;
-        Self(Box::new((format!("{part} is malformed: {why}"), place)))
-    }
-}
-
-impl From<JiterError> for Malformed {
-    #[cold]
-    fn from(error: JiterError) -> Self {
-        Self(Box::new((error.error_type.to_string(), Some(error.index))))
+        format!("{part} is malformed: {}", self.0).into()
     }
 }
 
 impl From<String> for Malformed {
     #[cold]
     fn from(why: String) -> Self {
-        Self(Box::new((why, None)))
+        Self(Box::new(why))
     }
 }
 
 pub(super) type Read<T = ()> = Result<T, Malformed>;
 
 pub(super) struct Parser<'a> {
-    text: &'a str,
-    /// The end of `text`, from where `json` began. Its indexes count from there.
-    tail: &'a [u8],
-    json: Jiter<'a>,
+    unread: &'a str,
+    /// Of the whole document, for the index in an error.
+    length: usize,
 }
 
 enum Key {
@@ -44,28 +40,37 @@ enum Key {
     Other,
 }
 
+#[expect(
+    clippy::inline_always,
+    reason = "keys are then compared as constants, and results stay in registers"
+)]
 impl<'a> Parser<'a> {
     /// `read` must take all of `text`.
     pub fn document(text: &'a str, read: impl FnOnce(&mut Self) -> Read) -> Result<(), String> {
-        let mut parser = Self { text, tail: text.as_bytes(), json: Jiter::new(text.as_bytes()) };
-        read(&mut parser).and_then(|()| Ok(parser.json.finish()?)).map_err(|Malformed(error)| match *error {
-            (why, Some(index)) => format!("{why} at index {}", text.len() - parser.tail.len() + index),
-            (why, None) => why,
-        })
+        let mut parser = Self { unread: text, length: text.len() };
+        read(&mut parser).and_then(|()| parser.by_jiter(Jiter::finish)).map_err(|Malformed(why)| *why)
     }
 
-    #[inline]
-    fn resume_at(&mut self, tail: &'a [u8]) {
-        (self.tail, self.json) = (tail, Jiter::new(tail));
+    #[inline(never)]
+    fn by_jiter<T>(&mut self, step: impl FnOnce(&mut Jiter<'a>) -> JiterResult<T>) -> Read<T> {
+        let (mut json, start) = (Jiter::new(self.unread.as_bytes()), self.length - self.unread.len());
+        let value = step(&mut json)
+            .map_err(|error| format!("{} at index {}", error.error_type, start + error.index))?;
+        self.unread = self.unread.get(json.current_index()..).unwrap_or_default();
+        Ok(value)
     }
 
-    #[inline]
-    fn index(&self) -> usize {
-        self.text.len() - self.tail.len() + self.json.current_index()
+    #[inline(always)]
+    fn take(&mut self, token: &str) -> bool {
+        self.unread.strip_prefix(token).map(|rest| self.unread = rest).is_some()
+    }
+
+    #[inline(always)]
+    fn skip_space(&mut self) {
+        self.unread = after_space(self.unread);
     }
 
     /// Gives `each` the place of every field that is `known`, and skips the others. Returns which were there.
-    #[expect(clippy::inline_always, reason = "the keys are then compared as constants")]
     #[inline(always)]
     pub fn object<const N: usize>(
         &mut self,
@@ -74,12 +79,10 @@ impl<'a> Parser<'a> {
     ) -> Read<[bool; N]> {
         let (mut found, mut is_first) = ([false; N], true);
         loop {
-            let unread = self.tail.get(self.json.current_index()..).unwrap_or_default();
-            let key = if let Some((field, value)) = known.next_in(unread, is_first) {
-                self.resume_at(value);
+            let key = if let Some((field, value)) = known.next_in(self.unread, is_first) {
+                self.unread = value;
                 Some(Key::Known(field))
-            } else if !is_first && let [b'}', after @ ..] = unread {
-                self.resume_at(after);
+            } else if !is_first && self.take("}") {
                 None
             } else {
                 self.any_key(&known.names, is_first)?
@@ -96,77 +99,89 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// For what [`Keys::next_in`] leaves. `None` at the object's end.
-    #[inline(never)]
+    /// `None` at the object's end.
     fn any_key(&mut self, known: &[&str], is_first: bool) -> Read<Option<Key>> {
-        let key = if is_first { self.json.next_object()? } else { self.json.next_key()? };
-        Ok(key.map(|key| known.iter().position(|known| *known == key).map_or(Key::Other, Key::Known)))
+        self.by_jiter(|json| {
+            let key = if is_first { json.next_object()? } else { json.next_key()? };
+            Ok(key.map(|key| known.iter().position(|known| *known == key).map_or(Key::Other, Key::Known)))
+        })
     }
 
     /// An object whose keys do not matter.
     pub fn map(&mut self, mut each: impl FnMut(&mut Self) -> Read) -> Read {
-        let mut has_more = self.json.next_object()?.is_some();
-        while has_more {
+        let mut is_first = true;
+        while self.any_key(&[], std::mem::take(&mut is_first))?.is_some() {
             each(self)?;
-            has_more = self.json.next_key()?.is_some();
         }
         Ok(())
     }
 
     pub fn array(&mut self, mut each: impl FnMut(&mut Self) -> Read) -> Read {
-        let mut next = self.nullable(|parser| Ok(parser.json.next_array()?))?.flatten();
+        let mut next = self.nullable(|parser| parser.by_jiter(Jiter::next_array))?.flatten();
         while next.is_some() {
             each(self)?;
-            next = self.json.array_step()?;
+            next = self.by_jiter(Jiter::array_step)?;
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn nullable<T>(&mut self, read: impl FnOnce(&mut Self) -> Read<T>) -> Read<Option<T>> {
-        if self.json.peek()? == Peek::Null {
-            Ok(self.json.known_null().map(|()| None)?)
+        self.skip_space();
+        if self.take("null") {
+            Ok(None)
+        } else if self.unread.starts_with('n') {
+            self.by_jiter(Jiter::next_null).map(|()| None)
         } else {
             read(self).map(Some)
         }
     }
 
     /// The JSON that `read` takes.
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, read: impl FnOnce(&mut Self) -> Read) -> Read<&'a str> {
-        self.json.peek()?;
-        let start = self.index();
+        self.skip_space();
+        let from = self.unread;
         read(self)?;
-        Ok(self.text.get(start..self.index()).unwrap_or_default())
+        Ok(from.get(..from.len() - self.unread.len()).unwrap_or_default())
+    }
+
+    /// The next value, if it is a string without escapes.
+    #[inline(always)]
+    fn plain_string(&mut self) -> Option<&'a str> {
+        let inside = after_space(self.unread).strip_prefix('"')?;
+        let (text, rest) = inside.split_at_checked(plain_length(inside.as_bytes()))?;
+        self.unread = rest.strip_prefix('"')?;
+        Some(text)
     }
 
     pub fn skip(&mut self) -> Read {
-        Ok(self.json.next_skip()?)
+        self.plain_string().map_or_else(|| self.by_jiter(Jiter::next_skip), |_| Ok(()))
     }
 
     pub fn skip_string(&mut self) -> Read {
-        Ok(self.json.next_str().map(drop)?)
+        self.plain_string().map_or_else(|| self.by_jiter(|json| json.next_str().map(drop)), |_| Ok(()))
     }
 
     /// As in Go, `null` is the empty one.
-    #[expect(clippy::inline_always, reason = "its result otherwise goes through memory, for every field")]
     #[inline(always)]
     pub fn string(&mut self) -> Read<Cow<'a, str>> {
-        if self.json.peek()? != Peek::String {
-            return self.nullable(Self::skip_string).map(|_| Cow::default());
+        if let Some(text) = self.plain_string() {
+            return Ok(Cow::Borrowed(text));
         }
-        let start = self.index() + 1;
-        let decoded = self.json.known_str()?;
-        // The parser's own borrow ends with its next step.
-        let in_place =
-            self.text.get(start..start + decoded.len()).filter(|same| same.as_ptr() == decoded.as_ptr());
-        Ok(in_place.map_or_else(|| Cow::Owned(decoded.into()), Cow::Borrowed))
+        let decode = |parser: &mut Self| parser.by_jiter(|json| json.next_str().map(str::to_owned));
+        Ok(self.nullable(decode)?.map(Cow::Owned).unwrap_or_default())
     }
 
     pub fn integer(&mut self) -> Read<i64> {
-        let NumberInt::Int(integer) = self.json.next_int()?;
-        Ok(integer)
+        self.by_jiter(Jiter::next_int).map(|NumberInt::Int(integer)| integer)
     }
+}
+
+#[inline]
+fn after_space(text: &str) -> &str {
+    let spaces = text.bytes().take_while(|byte| matches!(byte, b' ' | b'\n' | b'\t' | b'\r')).count();
+    if spaces == 0 { text } else { text.get(spaces..).unwrap_or_default() }
 }
 
 /// The keys that a reader wants of one kind of object.
@@ -191,17 +206,14 @@ impl<const N: usize> Keys<N> {
 
     /// The place of the next key and the text after its colon, if it is one of these and written as encoders do. Most
     /// strings in a reply are such keys, and comparing them costs far less than scanning for their ends.
-    #[inline]
-    fn next_in<'a>(&self, unread: &'a [u8], is_first: bool) -> Option<(usize, &'a [u8])> {
-        let mut key = unread.strip_prefix(if is_first { b"{" } else { b"," })?;
-        while let [b' ' | b'\n', rest @ ..] = key {
-            key = rest;
-        }
-        let name = key.strip_prefix(b"\"")?;
-        let ahead = u128::from_le_bytes(*name.first_chunk()?);
+    #[expect(clippy::inline_always, reason = "the keys are then compared as constants")]
+    #[inline(always)]
+    fn next_in<'a>(&self, unread: &'a str, is_first: bool) -> Option<(usize, &'a str)> {
+        let name = after_space(unread.strip_prefix(if is_first { "{" } else { "," })?).strip_prefix('"')?;
+        let ahead = u128::from_le_bytes(*name.as_bytes().first_chunk()?);
         for (place, (bytes, mask)) in self.packed.iter().enumerate() {
             if ahead & mask == *bytes
-                && let Some([b'"', b':', value @ ..]) = name.get(self.names[place].len()..)
+                && let Some(value) = name.get(self.names[place].len()..)?.strip_prefix("\":")
             {
                 return Some((place, value));
             }
@@ -248,6 +260,7 @@ mod tests {
             (r#"{"sixteenLettersOk":"c"}"#, 0),
             (r#","sixteenLettersOk":}"#, 20),
             (",\x0c\"sixteenLettersOk\":\"c\"}", 1),
+            (r#","sixteenLettersOk":nul}"#, 23),
             (",}", 1),
             ("}}", 1),
             ("", 0),

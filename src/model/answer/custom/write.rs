@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::plain::needs_escapes;
 use super::{About, Item};
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::Sample;
@@ -120,17 +121,6 @@ fn string(json: &mut Vec<u8>, text: &str) -> serde_json::Result<()> {
     json.extend_from_slice(text.as_bytes());
     json.push(b'"');
     Ok(())
-}
-
-/// With a fixed length and no early exit, the compiler checks a whole block at a time.
-#[inline]
-fn needs_escapes(text: &[u8]) -> bool {
-    let marks = |byte: u8| u8::from(byte < b' ') | u8::from(byte == b'"') | u8::from(byte == b'\\');
-    let has_any = |bytes: &[u8]| bytes.iter().fold(0, |found, byte| found | marks(*byte)) > 0;
-    match text.last_chunk::<16>() {
-        Some(last) => has_any(last) || text.as_chunks::<16>().0.iter().any(|block| has_any(block)),
-        None => has_any(text),
-    }
 }
 
 #[cfg(test)]
