@@ -10,7 +10,7 @@ pub mod cluster;
 mod controllers;
 mod fleet;
 pub mod model;
-mod runtime;
+pub mod runtime;
 pub mod server;
 pub mod sim;
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use fleet_metrics::cluster::http::Client;
+use fleet_metrics::runtime::threads;
 use fleet_metrics::sim::{LocalPki, TOKEN, kubeconfig};
 use http::Request;
 use http_body_util::BodyExt;
@@ -74,19 +75,18 @@ impl<'a> Hub<'a> {
     }
 
     pub fn ours(&self) -> Server {
-        self.serve(Path::new(OURS), &["serve", "--member-source=karmada"])
+        self.serve(Command::new(OURS), &["serve", "--member-source=karmada"])
     }
 
     pub fn scaling(&self) -> Server {
-        self.serve(Path::new(OURS), &["serve", "--member-source=karmada", "--allow-scale"])
+        self.serve(Command::new(OURS), &["serve", "--member-source=karmada", "--allow-scale"])
     }
 
-    /// It waits long for members, as they share its cores.
+    /// It waits long for members, as they share its cores. It has as many workers as on a large node.
     pub fn patient(&self) -> Server {
-        self.serve(
-            Path::new(OURS),
-            &["serve", "--member-source=karmada", "--allow-scale", "--member-timeout=10s"],
-        )
+        let mut command = Command::new(OURS);
+        command.env(threads::WORKERS_VARIABLE, threads::MOST_WORKERS.to_string());
+        self.serve(command, &["serve", "--member-source=karmada", "--allow-scale", "--member-timeout=10s"])
     }
 
     /// Asks on a connection of its own, and reads no more than the head of the reply.
@@ -99,7 +99,7 @@ impl<'a> Hub<'a> {
     pub fn peer(&self, program: &Path) -> Server {
         let limits = ["cluster-api-qps", "cluster-api-burst", "kube-api-qps", "kube-api-burst"]
             .map(|flag| format!("--{flag}=1000000"));
-        self.serve(program, &limits.each_ref().map(String::as_str))
+        self.serve(Command::new(program), &limits.each_ref().map(String::as_str))
     }
 
     /// An installation of its own, over these members. Those that are hubs are asked as their administrator.
@@ -115,14 +115,13 @@ impl<'a> Hub<'a> {
             path.display().to_string()
         });
         self.serve(
-            Path::new(OURS),
+            Command::new(OURS),
             &["serve", "--controllers=none", "--member-kubeconfig", &members, "--kubeconfig", &own],
         )
     }
 
-    fn serve(&self, program: &Path, first: &[&str]) -> Server {
+    fn serve(&self, mut command: Command, first: &[&str]) -> Server {
         let (address, hub) = (free_address(), self.cluster.path("kubeconfig"));
-        let mut command = Command::new(program);
         command.args(first);
         let kubeconfigs = ["--kubeconfig", "--authentication-kubeconfig", "--authorization-kubeconfig"];
         let files =

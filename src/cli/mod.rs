@@ -131,7 +131,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     if matches!(command, Command::Query(_) | Command::Explain(_)) {
         crate::server::telemetry::logging::init_for_command()?;
     }
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = crate::runtime::threads::start()?;
     let result = runtime.block_on(async {
         match command {
             Command::Serve(flags) => serve::run(*flags).await,

@@ -18,6 +18,9 @@ use crate::fleet::inventory::MemberSpec;
 use crate::model::answer::Failure;
 use crate::model::merge::{Outcome, Report, Seen, Tally};
 use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Via};
+use crate::runtime::threads;
+
+const MANY_REPLIES: usize = 128;
 
 /// What the members said, ready to merge.
 pub struct Gathered {
@@ -178,6 +181,10 @@ impl Round {
                 results[index] = Some(seen);
                 revocations
                     .extend(delivery.as_ref().and_then(|kept| Some(kept.reservation.claim()?.revoked())));
+                // Only replies that are not small have a claim, and those repay a wake-up each.
+                if pending.len() >= MANY_REPLIES && delivery.is_some() && revocations.is_empty() {
+                    threads::expect_many_replies();
+                }
                 deliveries.extend(delivery);
             }
         };

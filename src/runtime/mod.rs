@@ -7,6 +7,7 @@ mod meter;
 pub mod reload;
 mod singleton;
 pub mod tasks;
+pub mod threads;
 
 use std::time::Duration;
 

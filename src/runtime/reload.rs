@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use tracing::{info, warn};
 
 use crate::base::file;
-use crate::runtime::{Next, Singleton};
+use crate::runtime::{Next, Singleton, threads};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -39,7 +39,7 @@ impl<const N: usize, F: Fn(&[Vec<u8>; N]) -> anyhow::Result<()> + Send> Singleto
     /// A broken file is no error of the loop's: a back-off would delay the mended one.
     async fn reconcile(&mut self) -> anyhow::Result<Next> {
         let paths = self.paths.clone();
-        let latest = tokio::task::spawn_blocking(move || read(&paths)).await?;
+        let latest = threads::blocking(move || read(&paths)).await?;
         if latest != self.seen {
             self.seen = latest;
             match self.apply_seen() {

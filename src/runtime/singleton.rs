@@ -39,7 +39,7 @@ async fn repeat(singleton: &mut impl Singleton, meter: &Meter) -> Infallible {
     let mut backoff = Backoff::default();
     loop {
         let result = meter.measure(singleton.reconcile()).await;
-        // Also before a wait: a pass that blocks can outlast the runtime, whose timers then panic.
+        // A pass may end without ever having waited.
         tokio::task::yield_now().await;
         if let Some(wait) = backoff.after(&result, FIRST_BACKOFF) {
             _ = tokio::time::timeout(wait, singleton.woken()).await;

@@ -65,7 +65,7 @@ pub struct Server {
     discovery: ArcSwap<discovery::Documents>,
     openapi: openapi::Documents,
     slots: Arc<Pool>,
-    /// Turns at merging off the runtime: one for each core.
+    /// Turns at merging off the runtime: one for each worker.
     large_merges: Arc<Semaphore>,
     /// For replies that are on their way to callers.
     unsent: Arc<Pool>,
@@ -87,9 +87,7 @@ impl Server {
         Arc::new(Self {
             discovery: ArcSwap::from_pointee(discovery::Documents::before_members(&fleet.settings.apis)),
             openapi: openapi::Documents::new(&fleet.settings.apis),
-            large_merges: Arc::new(Semaphore::new(
-                std::thread::available_parallelism().map_or(1, usize::from),
-            )),
+            large_merges: Arc::new(Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers())),
             unsent,
             fleet,
             collectors,

@@ -21,9 +21,9 @@ const INLINE_PARSE_SIZE: usize = 256 * 1024;
 /// After a 429 that names no time.
 const SHORTEST_RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Turns at parsing there: one for each core. More threads would only take more memory.
+/// Turns at parsing there: one for each worker. More threads would only take more memory.
 static LARGE_PARSES: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    LazyLock::new(|| Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()));
 
 pub struct Reply {
     pub status: StatusCode,

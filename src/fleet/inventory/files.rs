@@ -17,7 +17,7 @@ use super::{Inventory, MemberSpec, Unloaded, member_name};
 use crate::base::text::printable;
 use crate::cluster::kubeconfig::Kubeconfig;
 use crate::model::answer::{Cause, Failure};
-use crate::runtime::{Next, Singleton};
+use crate::runtime::{Next, Singleton, threads};
 
 pub(super) const SOURCE: &str = "kubeconfig";
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -81,7 +81,7 @@ impl Singleton for Poller {
 
     async fn reconcile(&mut self) -> anyhow::Result<Next> {
         let mut files = Arc::clone(&self.files).lock_owned().await;
-        let polled = tokio::task::spawn_blocking(move || {
+        let polled = threads::blocking(move || {
             files.0.iter_mut().for_each(Root::poll);
             files.inventory()
         });
