@@ -14,6 +14,7 @@ use http::{Request, Response, header};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::dial::Stream;
 
@@ -70,8 +71,9 @@ impl Connection {
             .enable_push(false);
         let (sender, mut connection) = builder.handshake(stream).await?;
         let (state, pings) = (Arc::<State>::default(), connection.ping_pong());
-        let (shared, mut connection) = (Arc::clone(&state), Box::pin(connection));
         // It ends with its last sender and stream, and reports its errors through them.
+        let (shared, mut connection) = (Arc::clone(&state), AbortOnDropHandle::new(tokio::spawn(connection)));
+        // A task apart, so that a frame does not poll the timer, nor the timer the connection.
         tokio::spawn(async move {
             if let Some(pings) = pings {
                 tokio::select! {

@@ -25,10 +25,8 @@ const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Calls {
-    /// With when each began.
-    underway: HashMap<Arc<Call>, Instant>,
-    /// How many of those are in each lane, which is one API and namespace.
-    counts: HashMap<u64, usize>,
+    /// With when each began, and its lane, which is one API and namespace.
+    underway: HashMap<Arc<Call>, (Instant, u64)>,
     /// By question or by lane.
     backoffs: HashMap<u64, Backoff>,
     /// For everything, while the member's `/apis` is under strain too.
@@ -76,6 +74,12 @@ pub struct AfterCall {
 }
 
 impl Calls {
+    /// It seldom has to count, and then the bound on all members' calls bounds a query's counting.
+    fn is_full(&self, lane: u64) -> bool {
+        self.underway.len() >= MAX_CALLS
+            && self.underway.values().filter(|(_, other)| *other == lane).count() >= MAX_CALLS
+    }
+
     fn strike(&mut self, key: u64, strike: Strike<'_>, now: Instant) {
         let after = Backoff::after(self.backoffs.remove(&key), strike, now);
         if self.backoffs.len() >= MAX_BACKOFFS {
@@ -108,7 +112,7 @@ impl MemberState {
             || general.is_some_and(|general| general.failure.is_timeout());
         let brief = LONGEST_BRIEF_WAIT.min(self.timeout / 10);
         let wait = |began| if is_doubted { Wait::Until(began + brief) } else { Wait::ToTheEnd };
-        if let Some(began) = calls.underway.get(call) {
+        if let Some((began, _)) = calls.underway.get(call) {
             return Admission::Join(wait(*began));
         }
         let backoffs = [own, calls.backoff(call.lane, now), general];
@@ -118,21 +122,16 @@ impl MemberState {
             self.health.on_still_failing(&call.question, now);
             return Admission::Refuse(failure.clone());
         }
-        let count = calls.counts.entry(call.lane).or_default();
-        if *count >= MAX_CALLS {
+        if calls.is_full(call.lane) {
             return Admission::Refuse(Failure::crowded(Limit::Calls));
         }
-        *count += 1;
-        calls.underway.insert(Arc::clone(call), now);
+        calls.underway.insert(Arc::clone(call), (now, call.lane));
         Admission::Call(wait(now))
     }
 
     pub fn on_call_end(&mut self, call: &Call, end: CallEnd<'_>, now: Instant) -> AfterCall {
         let (calls, question) = (&mut self.calls, call.question.id());
-        let Some(began) = calls.underway.remove(call) else { return AfterCall::default() };
-        if let Some(count) = calls.counts.remove(&call.lane).filter(|count| *count > 1) {
-            calls.counts.insert(call.lane, count - 1);
-        }
+        let Some((began, _)) = calls.underway.remove(call) else { return AfterCall::default() };
         let (failure, jitter) = match end {
             CallEnd::Void => return AfterCall::default(),
             CallEnd::Failed { failure, jitter } => (failure, jitter),
