@@ -273,6 +273,16 @@ const TRANSITIONS: &[(&str, &str)] = &[
 ];
 
 #[test]
+fn an_api_that_a_new_member_lacks_is_soon_looked_for_again_unless_it_serves_another() {
+    for (custom, pause) in [("none", Duration::from_secs(4)), ("serving", PACE.until_slot)] {
+        let mut machine = Machine::new();
+        machine.refresh(custom, None);
+        let after = machine.state.on_refresh_end(Api::External, Ok(Service::NotServing), PACE);
+        assert_eq!(after.pause, pause, "{custom}");
+    }
+}
+
+#[test]
 fn each_event_leads_to_its_decision() {
     for (rule, steps) in TRANSITIONS {
         let mut machine = Machine::new();
