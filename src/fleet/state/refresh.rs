@@ -181,7 +181,6 @@ impl MemberState {
         if failure.as_ref().is_some_and(Failure::is_timeout) {
             self.slow_lists[api] = is_identified;
         }
-        let serves_any = self.facts.apis.iter().any(|(_, service)| matches!(service, Service::Serving(_)));
         let known = &mut self.facts.apis[api];
         let service = match (found, &*known) {
             (Ok(service), _) => service,
@@ -201,8 +200,6 @@ impl MemberState {
             (_, Service::Serving(_)) => Duration::MAX,
             // A member that has just lost an API may be restarting.
             (Service::Serving(_), _) => RETRY_PAUSE,
-            // So may one that we first meet without it, unless its API server is up and serves another.
-            (Service::Untried, _) if serves_any => Duration::MAX,
             _ => self.pauses[api].saturating_mul(2),
         }
         .min(pace.interval);

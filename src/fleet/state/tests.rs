@@ -273,12 +273,12 @@ const TRANSITIONS: &[(&str, &str)] = &[
 ];
 
 #[test]
-fn an_api_that_a_new_member_lacks_is_soon_looked_for_again_unless_it_serves_another() {
-    for (custom, pause) in [("none", Duration::from_secs(4)), ("serving", PACE.until_slot)] {
+fn an_api_that_a_new_member_lacks_is_soon_looked_for_again_whatever_else_it_serves() {
+    for custom in ["none", "timeout", "serving"] {
         let mut machine = Machine::new();
         machine.refresh(custom, None);
         let after = machine.state.on_refresh_end(Api::External, Ok(Service::NotServing), PACE);
-        assert_eq!(after.pause, pause, "{custom}");
+        assert_eq!(after.pause, Duration::from_secs(4), "{custom}");
     }
 }
 
