@@ -9,6 +9,7 @@ mod apis;
 mod chaos;
 mod cluster;
 mod commands;
+mod connections;
 mod credentials;
 mod failures;
 mod inspect;

@@ -9,18 +9,21 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use h2::client::SendRequest;
-use h2::{Ping, PingPong, RecvStream};
+use h2::{Ping, PingPong, Reason, RecvStream};
 use http::{Request, Response, header};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::dial::Stream;
+use super::lost::Lost;
 
 /// A connection with a request on it is pinged after this much silence, and dropped if the ping goes unanswered.
 const PING_AFTER: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
+/// If it was we who stood still, the answer has arrived, and the connection's task needs a turn to read it.
+const LAST_LOOK: Duration = Duration::from_millis(100);
 /// What kube-apiserver allows on one connection. Past it, queries would queue behind another tenant's slow ones.
 const MAX_STREAMS: usize = 100;
 /// Large enough for a long list to arrive in one round trip.
@@ -36,6 +39,7 @@ pub(super) struct Connection {
 struct State {
     streams: AtomicUsize,
     is_closed: AtomicBool,
+    went_silent: AtomicBool,
     last_heard: Mutex<Option<Instant>>,
     is_wanted: Notify,
 }
@@ -79,7 +83,7 @@ impl Connection {
                 tokio::select! {
                     biased;
                     _ = &mut connection => {}
-                    () = shared.until_silent(pings) => {}
+                    () = shared.until_silent(pings) => shared.went_silent.store(true, Relaxed),
                 }
             }
             shared.is_closed.store(true, Relaxed);
@@ -113,6 +117,17 @@ impl State {
         self.last_heard.lock().filter(|heard| *heard > since)
     }
 
+    fn on_error(&self, error: h2::Error) -> Lost {
+        // Go resets a stream in this way when its handler gives up, as when an adapter behind it has gone.
+        if error.is_reset() && matches!(error.reason(), Some(Reason::INTERNAL_ERROR | Reason::CANCEL)) {
+            self.hear();
+        } else {
+            // The server may be going away. Requests that are still on the connection finish there.
+            self.is_closed.store(true, Relaxed);
+        }
+        if self.went_silent.load(Relaxed) { Lost::in_silence() } else { error.into() }
+    }
+
     /// An idle connection has no timer.
     async fn until_silent(&self, mut pings: PingPong) {
         let mut quiet_since = Instant::now();
@@ -127,7 +142,9 @@ impl State {
                 continue;
             }
             let (mut pong, mut deadline) = (pin!(pings.ping(Ping::opaque())), Instant::now() + PING_TIMEOUT);
-            while timeout_at(deadline, &mut pong).await.is_err() {
+            while timeout_at(deadline, &mut pong).await.is_err()
+                && timeout(LAST_LOOK, &mut pong).await.is_err()
+            {
                 // On a slow link, the answer may be queued behind a reply.
                 let Some(heard) = self.heard_after(quiet_since) else { return };
                 (quiet_since, deadline) = (heard, heard + PING_AFTER + PING_TIMEOUT);
@@ -138,7 +155,7 @@ impl State {
 }
 
 impl Slot {
-    pub fn send(self, request: Request<Bytes>) -> impl Future<Output = Result<Response<Body>, h2::Error>> {
+    pub fn send(self, request: Request<Bytes>) -> impl Future<Output = Result<Response<Body>, Lost>> {
         let Self { mut sender, user } = self;
         let (mut head, body) = request.into_parts();
         if !body.is_empty() {
@@ -150,9 +167,7 @@ impl Slot {
             },
         );
         async move {
-            // After any error the server may be going away. Requests that are still on the connection finish there.
-            let response =
-                async { sent?.await }.await.inspect_err(|_| user.0.is_closed.store(true, Relaxed))?;
+            let response = async { sent?.await }.await.map_err(|error| user.0.on_error(error))?;
             user.0.hear();
             let announced = response
                 .headers()
@@ -202,9 +217,20 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn silence_counts_from_the_last_reply() {
         let connection = after_one_reply(Duration::from_millis(1)).await;
-        let limit = PING_AFTER + PING_TIMEOUT + Duration::from_millis(10);
+        let limit = PING_AFTER + PING_TIMEOUT + LAST_LOOK + Duration::from_millis(10);
         let ended = tokio::time::timeout(limit, connection.slot().send(get())).await;
-        assert!(ended.unwrap().is_err() && connection.is_closed());
+        assert!(ended.unwrap().is_err_and(|lost| !lost.is_worth_repeating(Duration::ZERO)));
+        assert!(connection.is_closed());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_close_is_worth_a_second_try_only_if_it_may_have_crossed_the_request() {
+        let (ours, theirs) = tokio::io::duplex(64 * 1024);
+        let connection = Connection::open(Box::new(ours), 1024).await.unwrap();
+        drop(theirs);
+        let Err(lost) = connection.slot().send(get()).await else { panic!("it was answered") };
+        let after = |millis| lost.is_worth_repeating(Duration::from_millis(millis));
+        assert!(after(300) && !after(1500));
     }
 
     #[tokio::test(start_paused = true)]

@@ -7,8 +7,10 @@ mod dial;
 mod endpoint;
 mod exec;
 mod http2;
+mod lost;
 mod pool;
 mod session;
+mod shared_dial;
 
 use std::sync::Arc;
 

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::dial::{Dialer, describe};
+use super::lost::Lost;
+use super::shared_dial::{Dials, Turn};
 use super::{Body, ClientError, http2};
 
-/// How long a request waits for another's dial before making its own.
-const SHARED_DIAL_WAIT: Duration = Duration::from_secs(1);
 /// A backstop for watches, which have no deadline.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HTTP1_KEPT: usize = 64;
@@ -26,7 +26,7 @@ type Http1 = http1::SendRequest<Full<Bytes>>;
 pub(super) struct Pool {
     dialer: Dialer,
     open: Mutex<Open>,
-    dialing: tokio::sync::Mutex<()>,
+    dials: Dials,
 }
 
 #[derive(Default)]
@@ -45,34 +45,33 @@ enum Connection {
 
 impl Pool {
     pub fn new(dialer: Dialer) -> Self {
-        Self { dialer, open: Mutex::default(), dialing: tokio::sync::Mutex::new(()) }
+        Self { dialer, open: Mutex::default(), dials: Dials::default() }
     }
 
-    /// A server may close a kept connection just as we use it, so a GET that fails on one is sent once more.
+    /// A GET is sent once more if a kept connection was closed just as we used it.
     pub async fn send(&self, request: impl Fn() -> Request<Bytes>) -> Result<Response<Body>, ClientError> {
-        let (mut kept, mut may_repeat) = (self.kept(), true);
+        let mut kept = self.kept();
         loop {
-            // Boxed, so that the usual case does not carry the large state of a TLS handshake.
-            let connection = if let Some(kept) = kept.take() {
-                kept
-            } else {
-                may_repeat = false;
-                Box::pin(self.connect()).await?
+            let reused_at = kept.as_ref().map(|_| Instant::now());
+            let connection = match kept.take() {
+                Some(kept) => kept,
+                // Boxed, so that the usual case does not carry the large state of a TLS handshake.
+                None => Box::pin(self.connect()).await?,
             };
             let sent = match connection {
-                Connection::Http2(slot) => slot
-                    .send(request())
-                    .await
-                    .map(|response| response.map(Body::Http2))
-                    .map_err(ClientError::from),
+                Connection::Http2(slot) => {
+                    slot.send(request()).await.map(|response| response.map(Body::Http2))
+                }
                 Connection::Http1(sender) => {
-                    let sent = Box::pin(self.send_on_http1(sender, request())).await;
-                    may_repeat &= !sent.as_ref().is_err_and(hyper::Error::is_parse);
-                    sent.map_err(ClientError::from)
+                    Box::pin(self.send_on_http1(sender, request())).await.map_err(Lost::from)
                 }
             };
-            if sent.is_ok() || !may_repeat || request().method() != Method::GET {
-                return sent;
+            let may_repeat = |lost: &Lost| {
+                reused_at.is_some_and(|at| lost.is_worth_repeating(at.elapsed()))
+                    && request().method() == Method::GET
+            };
+            if !sent.as_ref().is_err_and(may_repeat) {
+                return sent.map_err(|lost| lost.error);
             }
         }
     }
@@ -92,17 +91,24 @@ impl Pool {
         Some(Connection::Http1(open.http1.remove(idle).0))
     }
 
-    /// Requests that arrive together share one dial, as long as that may give HTTP/2.
+    /// Requests share a dial and its failure, as long as it may give HTTP/2.
     async fn connect(&self) -> Result<Connection, ClientError> {
-        let may_share = !self.open.lock().speaks_only_http1;
-        let mut turn = None;
-        if may_share {
-            turn = timeout(SHARED_DIAL_WAIT, self.dialing.lock()).await.ok();
+        loop {
+            // Taken first, so that a dial cannot end between our look at the connections and our own dial.
+            let turn = self.dials.turn();
             if let Some(connection) = self.kept() {
                 return Ok(connection);
+            } else if self.open.lock().speaks_only_http1 {
+                return self.dial().await;
+            }
+            match turn {
+                Turn::Ours(dial) => return self.dial().await.inspect_err(|error| dial.fail(error)),
+                Turn::Theirs(dial) => dial.wait().await?,
             }
         }
-        let _turn = turn.filter(|_| !self.open.lock().speaks_only_http1);
+    }
+
+    async fn dial(&self) -> Result<Connection, ClientError> {
         let dialed =
             timeout(DIAL_TIMEOUT, self.dialer.dial()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let (stream, is_http2) = dialed.map_err(|error| ClientError::Connect(describe(&error)))?;

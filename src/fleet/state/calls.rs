@@ -1,6 +1,6 @@
 //! Whether a query leads to a call, and how long it waits for it.
 //!
-//! Equal queries share a call, and nothing is retried, so a member never gets more calls than callers cause. One that
+//! Equal queries share a call, and no failure is retried, so callers set the most calls that a member gets. One that
 //! times out or says 429 gets fewer, through a back-off at the narrowest level that fits.
 
 use std::collections::HashMap;
