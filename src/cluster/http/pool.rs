@@ -1,5 +1,6 @@
 //! The open connections to one server: one for HTTP/2, or a few for HTTP/1.1.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::dial::{Dialer, describe};
 use super::lost::Lost;
-use super::shared_dial::{Dials, Turn};
+use super::shared_dial::Dials;
 use super::{Body, ClientError, http2};
 
 /// A backstop for watches, which have no deadline.
@@ -26,7 +27,7 @@ type Http1 = http1::SendRequest<Full<Bytes>>;
 pub(super) struct Pool {
     dialer: Dialer,
     open: Mutex<Open>,
-    dials: Dials,
+    dials: Dials<Connection>,
 }
 
 #[derive(Default)]
@@ -45,11 +46,14 @@ enum Connection {
 
 impl Pool {
     pub fn new(dialer: Dialer) -> Self {
-        Self { dialer, open: Mutex::default(), dials: Dials::default() }
+        Self { dialer, open: Mutex::default(), dials: Dials::new() }
     }
 
     /// A GET is sent once more if a kept connection was closed just as we used it.
-    pub async fn send(&self, request: impl Fn() -> Request<Bytes>) -> Result<Response<Body>, ClientError> {
+    pub async fn send(
+        self: &Arc<Self>,
+        request: impl Fn() -> Request<Bytes>,
+    ) -> Result<Response<Body>, ClientError> {
         let mut kept = self.kept();
         loop {
             let reused_at = kept.as_ref().map(|_| Instant::now());
@@ -92,23 +96,22 @@ impl Pool {
     }
 
     /// Requests share a dial and its failure, as long as it may give HTTP/2.
-    async fn connect(&self) -> Result<Connection, ClientError> {
+    async fn connect(self: &Arc<Self>) -> Result<Connection, ClientError> {
         loop {
-            // Taken first, so that a dial cannot end between our look at the connections and our own dial.
-            let turn = self.dials.turn();
+            // Joined first, so that no dial can end unseen after our look at the connections.
+            let share = self.dials.join_or_begin(Arc::clone(self).dial());
             if let Some(connection) = self.kept() {
                 return Ok(connection);
             } else if self.open.lock().speaks_only_http1 {
-                return self.dial().await;
-            }
-            match turn {
-                Turn::Ours(dial) => return self.dial().await.inspect_err(|error| dial.fail(error)),
-                Turn::Theirs(dial) => dial.wait().await?,
+                drop(share);
+                return Arc::clone(self).dial().await;
+            } else if let Some(connection) = share.wait().await? {
+                return Ok(connection);
             }
         }
     }
 
-    async fn dial(&self) -> Result<Connection, ClientError> {
+    async fn dial(self: Arc<Self>) -> Result<Connection, ClientError> {
         let dialed =
             timeout(DIAL_TIMEOUT, self.dialer.dial()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let (stream, is_http2) = dialed.map_err(|error| ClientError::Connect(describe(&error)))?;

@@ -1,9 +1,11 @@
-//! Who dials, of the requests that find no connection. A stalled server must not wake to a handshake for each.
+//! One dial for all the requests that find no connection. A stalled server must not wake to a handshake for each.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{BoxFuture, Shared, WeakShared};
+use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::ClientError;
@@ -11,98 +13,94 @@ use super::ClientError;
 /// A dial may hang although the server is back, so after this long one more begins.
 const NEXT_DIAL_AFTER: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub(super) struct Dials {
-    latest: Mutex<Option<TheirDial>>,
+type Dial<T> = BoxFuture<'static, Result<Arc<Mutex<Option<T>>>, ClientError>>;
+
+pub(super) struct Dials<T> {
+    /// With when it is overdue. It goes on for as long as any request waits for it.
+    latest: Mutex<Option<(WeakShared<Dial<T>>, Instant)>>,
 }
 
-pub(super) enum Turn {
-    Ours(OurDial),
-    Theirs(TheirDial),
+/// One request's part in a dial.
+pub(super) struct Share<T> {
+    dial: Shared<Dial<T>>,
+    /// The request that began it stays to the end.
+    leaves_at: Option<Instant>,
 }
 
-/// Others wait until it is dropped.
-pub(super) struct OurDial(watch::Sender<Option<ClientError>>);
+impl<T: Send + 'static> Dials<T> {
+    pub fn new() -> Self {
+        Self { latest: Mutex::new(None) }
+    }
 
-#[derive(Clone)]
-pub(super) struct TheirDial {
-    failure: watch::Receiver<Option<ClientError>>,
-    overdue_at: Instant,
-}
-
-impl Dials {
-    pub fn turn(&self) -> Turn {
+    /// Nothing is sent until some share is waited for.
+    pub fn join_or_begin(
+        &self,
+        dial: impl Future<Output = Result<T, ClientError>> + Send + 'static,
+    ) -> Share<T> {
         let (now, mut latest) = (Instant::now(), self.latest.lock());
-        if let Some(dial) = latest.as_ref().filter(|dial| now < dial.overdue_at && !dial.has_ended()) {
-            return Turn::Theirs(dial.clone());
+        if let Some((dial, overdue_at)) = latest.as_ref().filter(|(_, overdue_at)| now < *overdue_at)
+            && let Some(dial) = dial.upgrade().filter(|dial| dial.peek().is_none())
+        {
+            return Share { dial, leaves_at: Some(*overdue_at) };
         }
-        let (sender, failure) = watch::channel(None);
-        *latest = Some(TheirDial { failure, overdue_at: now + NEXT_DIAL_AFTER });
-        Turn::Ours(OurDial(sender))
+        let dial = dial.map_ok(|opened| Arc::new(Mutex::new(Some(opened)))).boxed().shared();
+        *latest = dial.downgrade().map(|dial| (dial, now + NEXT_DIAL_AFTER));
+        Share { dial, leaves_at: None }
     }
 }
 
-impl OurDial {
-    pub fn fail(self, error: &ClientError) {
-        self.0.send_replace(Some(error.clone()));
-    }
-}
-
-impl TheirDial {
-    fn has_ended(&self) -> bool {
-        self.failure.has_changed().unwrap_or(true)
-    }
-
-    /// Unless it fails, look for a connection again.
-    pub async fn wait(mut self) -> Result<(), ClientError> {
-        _ = timeout_at(self.overdue_at, self.failure.changed()).await;
-        self.failure.borrow().clone().map_or(Ok(()), Err)
+impl<T> Share<T> {
+    /// All get a failure. One gets what was opened, and the others should look for a connection again.
+    pub async fn wait(self) -> Result<Option<T>, ClientError> {
+        let ended = match self.leaves_at {
+            Some(at) => timeout_at(at, self.dial).await.ok(),
+            None => Some(self.dial.await),
+        };
+        Ok(ended.transpose()?.and_then(|opened| opened.lock().take()))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use futures::future::join_all;
     use tokio::time::{sleep, timeout};
 
     use super::*;
 
-    /// How many dials twenty requests make in `patience`, and how many of them are told of a failure.
-    async fn dials_that_fail_after(delay: Duration, patience: Duration) -> (usize, usize) {
-        let (dials, made, error) = (Dials::default(), Cell::new(0), ClientError::Connect("refused".into()));
+    /// Twenty requests wait for about 2.5 s. Gives how many dials they make, and how many of them get a result.
+    async fn with_dials_that_take(millis: u64, result: Result<(), ClientError>) -> (usize, usize) {
+        let (dials, made) = (Dials::new(), Arc::new(AtomicUsize::new(0)));
         let request = async || loop {
-            match dials.turn() {
-                Turn::Ours(dial) => {
-                    made.set(made.get() + 1);
-                    sleep(delay).await;
-                    return dial.fail(&error);
-                }
-                Turn::Theirs(dial) => {
-                    if dial.wait().await.is_err() {
-                        return;
-                    }
-                }
+            let (made, result) = (Arc::clone(&made), result.clone());
+            let dial = async move {
+                made.fetch_add(1, Relaxed);
+                sleep(Duration::from_millis(millis)).await;
+                result
+            };
+            if dials.join_or_begin(dial).wait().await != Ok(None) {
+                return;
             }
         };
-        let ended = join_all((0..20).map(|_| timeout(patience, request()))).await;
-        (made.get(), ended.into_iter().flatten().count())
+        let ended = join_all((0..20).map(|n| timeout(Duration::from_millis(2500 + n), request()))).await;
+        (made.load(Relaxed), ended.into_iter().flatten().count())
     }
 
     #[tokio::test(start_paused = true)]
     async fn requests_share_a_failure_and_add_one_dial_a_second_to_those_that_hang() {
-        let patience = Duration::from_millis(2500);
-        assert_eq!(dials_that_fail_after(Duration::from_millis(300), patience).await, (1, 20));
-        assert_eq!(dials_that_fail_after(Duration::from_mins(1), patience).await, (3, 0));
+        assert_eq!(with_dials_that_take(300, Err(ClientError::Connect("refused".into()))).await, (1, 20));
+        assert_eq!(with_dials_that_take(60_000, Ok(())).await, (3, 0));
+        assert_eq!(with_dials_that_take(1800, Ok(())).await, (3, 1), "a slow dial still ends");
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_dial_that_is_given_up_passes_the_turn_on_at_once() {
-        let (dials, start) = (Dials::default(), Instant::now());
-        let (first, Turn::Theirs(second)) = (dials.turn(), dials.turn()) else { panic!("two dials at once") };
+    async fn a_dial_outlives_the_request_that_began_it_but_not_the_last() {
+        let dials = Dials::new();
+        let [first, second] = ["a", "b"].map(|name| dials.join_or_begin(async move { Ok(name) }));
         drop(first);
-        assert_eq!((second.wait().await, start.elapsed()), (Ok(()), Duration::ZERO));
-        assert!(matches!(dials.turn(), Turn::Ours(_)));
+        assert_eq!(second.wait().await, Ok(Some("a")));
+        drop(dials.join_or_begin(async { Ok("c") }));
+        assert_eq!(dials.join_or_begin(async { Ok("d") }).wait().await, Ok(Some("d")));
     }
 }
