@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinError;
 
@@ -17,18 +18,24 @@ thread_local! {
     static EXPECTS_REPLIES: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn start() -> std::io::Result<Runtime> {
-    let mut builder = Builder::new_multi_thread();
-    if std::env::var_os(WORKERS_VARIABLE).is_none() {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        builder.worker_threads(cores.min(MOST_WORKERS));
-    }
+pub fn start() -> anyhow::Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let workers = workers(&std::env::var_os(WORKERS_VARIABLE).unwrap_or_default().to_string_lossy(), cores)?;
     let rest = || {
         if EXPECTS_REPLIES.take() {
             std::thread::sleep(GATHERING_TIME);
         }
     };
-    builder.enable_all().on_thread_park(rest).build()
+    Ok(Builder::new_multi_thread().worker_threads(workers).enable_all().on_thread_park(rest).build()?)
+}
+
+/// tokio would read the variable itself, and panic on a bad value.
+fn workers(variable: &str, cores: usize) -> anyhow::Result<usize> {
+    if variable.is_empty() {
+        return Ok(cores.min(MOST_WORKERS));
+    }
+    let count = variable.parse().map(NonZeroUsize::get);
+    count.with_context(|| format!("{WORKERS_VARIABLE} is {variable:?}, but must be a count of at least 1"))
 }
 
 /// Waking for one small reply costs more than reading it. So when this worker next runs out of work, it lets some gather.
@@ -46,9 +53,21 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn workers_follow_the_cores_up_to_a_cap_unless_the_variable_gives_a_count() {
+        let counts =
+            [("", 2), ("", 64), ("16", 2)].map(|(variable, cores)| workers(variable, cores).unwrap());
+        assert_eq!(counts, [2, 4, 16]);
+        for bad in ["0", "many", "500m"] {
+            assert!(workers(bad, 2).unwrap_err().to_string().starts_with(WORKERS_VARIABLE));
+        }
+    }
+
     #[tokio::test]
     #[should_panic(expected = "half-way")]
     async fn a_panic_in_blocking_work_reaches_its_caller() {
-        _ = super::blocking(|| panic!("half-way")).await;
+        _ = blocking(|| panic!("half-way")).await;
     }
 }
