@@ -23,6 +23,8 @@ jobs:
     # Ubuntu forbids the unprivileged network namespace that the scraping tests run in.
     - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
     - run: tests/run
+    # Nothing else builds the fuzz targets.
+    - run: cp Cargo.lock tests/fuzz && cargo check --manifest-path tests/fuzz/Cargo.toml
 
   deny:
     runs-on: ubuntu-24.04

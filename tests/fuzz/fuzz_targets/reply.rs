@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fleet_metrics::model::answer::catalog::Catalog;
 use fleet_metrics::model::answer::{Answer, Items, status_message};
 use fleet_metrics::model::merge::{self, Outcome, Report, Tally};
-use fleet_metrics::model::query::{Api, MergeRule, OnFailure, Query, Question, Via};
+use fleet_metrics::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Via};
 
 const QUERIES: [(Api, &str); 7] = [
     (Api::Custom, "namespaces/shop/pods/*/rps"),
@@ -39,7 +39,8 @@ fn merge_with_itself(query: &Query, items: Items) {
         let Ok(json) = merge::reply(&tally, &query.target, rule, query.target.api().versions()[0]) else {
             continue;
         };
-        let question = Question::for_nested_hub(query, Via::default(), rule, OnFailure::Hold);
+        let question =
+            Question::for_nested_hub(query, Via::default(), rule, OnFailure::Hold, Expect::default());
         // A hub is asked for a named pod as a list, which is not what was merged here.
         if question.target == query.target
             && let Err(failure) = Items::parse(&question, &json.to_vec(), usize::MAX)
