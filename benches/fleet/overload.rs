@@ -1,6 +1,5 @@
 //! Every memory budget at its bound at once, with the default settings.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -22,6 +21,9 @@ const PERIOD: Duration = Duration::from_secs(90);
 /// Each tenant's metric, and how many questions it keeps in flight.
 const FLOODS: [(&str, usize); 3] = [("slow", 500), ("stalled", 12), ("long", 4)];
 const UNREAD_REPLIES: usize = 60;
+/// Those that the manual's formula has a term for.
+const MEMORY_LIMITS: [&str; 6] = ["calls", "collected", "expected", "held", "replies", "unsent"];
+const NEARLY_FULL: f64 = 0.9;
 
 fn list(pods: impl Iterator<Item = String>) -> Bytes {
     let items: Vec<_> = pods.map(|name| json!({"describedObject": {"name": name}, "value": "1"})).collect();
@@ -50,20 +52,15 @@ fn path(namespace: &str, metric: &str, question: &str) -> String {
     format!("{V2}/namespaces/{namespace}/pods/*/{metric}?labelSelector=q%3D{question}")
 }
 
-/// How full each limit is, from 0 to 1.
-async fn fullness(server: &Server) -> Vec<(String, f64)> {
+/// How full the emptiest limit on memory is now, from 0 to 1, with its name.
+async fn emptiest(server: &Server) -> (f64, &'static str) {
     let text = server.metrics().await;
-    let series = |name: &str| {
-        let lines = text.lines().filter_map(|line| {
-            line.strip_prefix(&format!("fleet_metrics_{name}{{limit=\""))?.split_once("\"} ")
-        });
-        lines.map(|(limit, value)| (limit.to_owned(), value.parse::<f64>().unwrap())).collect::<Vec<_>>()
+    let gauge = |name: &str, limit: &str| {
+        let series = format!("fleet_metrics_{name}{{limit=\"{limit}\"}} ");
+        text.lines().find_map(|line| line.strip_prefix(&series)).unwrap().parse::<f64>().unwrap()
     };
-    series("limit_used")
-        .into_iter()
-        .zip(series("limit_size"))
-        .map(|((limit, used), (_, size))| (limit, used / size))
-        .collect()
+    let shares = MEMORY_LIMITS.map(|limit| (gauge("limit_used", limit) / gauge("limit_size", limit), limit));
+    shares.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap()
 }
 
 pub async fn run(memory_limit_mib: f64) {
@@ -91,22 +88,21 @@ pub async fn run(memory_limit_mib: f64) {
             }
         });
     }
-    let (start, mut fullest, mut quiet) = (Instant::now(), BTreeMap::<_, f64>::new(), [0, 0]);
+    let (start, mut moments, mut quiet) = (Instant::now(), Vec::new(), [0, 0]);
     while start.elapsed() < PERIOD {
         let reply = server.asker()(path("quiet", "slow", "0")).await.unwrap_or_default();
         quiet[usize::from(String::from_utf8_lossy(&reply).contains("\"value\":\"100\""))] += 1;
-        for (limit, share) in fullness(&server).await {
-            fullest.entry(limit).and_modify(|most| *most = most.max(share)).or_insert(share);
-        }
+        moments.push(emptiest(&server).await);
     }
-    let fullest: Vec<_> =
-        fullest.iter().map(|(limit, share)| format!("{limit} {:.0}%", 100.0 * share)).collect();
+    let (share, limit) = moments.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
     let peak = server.process.peak_mib();
     println!(
-        "overload   peak {peak:.0} MiB of {memory_limit_mib:.0}; at their fullest: {}; a quiet tenant got {} right answers of {}",
-        fullest.join(", "),
+        "overload   peak {peak:.0} MiB of {memory_limit_mib:.0}; at one moment all were as full as {limit}, {:.0}%; a quiet tenant got {} right answers of {}",
+        100.0 * share,
         quiet[1],
         quiet[0] + quiet[1]
     );
     assert!(peak <= memory_limit_mib, "the chart's memory limit does not hold");
+    assert!(share >= NEARLY_FULL, "the limits were never all full at once");
+    assert_eq!(quiet[0], 0, "the quiet tenant suffered");
 }
