@@ -48,7 +48,7 @@ impl fmt::Display for Limit {
         f.write_str(match self {
             Self::Reviews => "too many requests are waiting for the hub to review them",
             Self::Requests => "too many requests are in flight (--max-requests-inflight)",
-            Self::Calls => "too many calls to members are unanswered (--max-member-calls)",
+            Self::Calls => "too many calls to members are unanswered (--max-member-calls, or the fixed limit for one member and namespace)",
             Self::Replies => "there is no room for members' replies (--max-buffered-replies-size)",
             Self::Unsent => "there is no room for the reply (--max-buffered-replies-size)",
             Self::Held | Self::Expected => "there is no room to remember it (--max-held-size)",
