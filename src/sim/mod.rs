@@ -97,16 +97,24 @@ impl SimulatedMember {
     }
 }
 
+/// For a server whose certificate never changes.
+pub fn tls_config(
+    serving: &crate::cluster::pki::Pair,
+    tls: &TlsOptions,
+) -> anyhow::Result<Arc<rustls::ServerConfig>> {
+    let certificate = Arc::new(ServingCertificate::default());
+    certificate.set(serving.certified_key()?);
+    tls.server_config(certificate)
+}
+
 /// On a free loopback port, until the handle is dropped.
 pub fn serve(
     serving: &crate::cluster::pki::Pair,
     tls: &TlsOptions,
     router: Router,
 ) -> anyhow::Result<(SocketAddr, AbortOnDropHandle<()>)> {
-    let certificate = Arc::new(ServingCertificate::default());
-    certificate.set(serving.certified_key()?);
     let options = ListenOptions {
-        tls: Some(tls.server_config(certificate)?),
+        tls: Some(tls_config(serving, tls)?),
         max_streams: MAX_STREAMS,
         ..ListenOptions::default()
     };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fleet_metrics::server::tls::{ServingCertificate, TlsOptions};
-use fleet_metrics::sim::LocalPki;
+use fleet_metrics::server::tls::TlsOptions;
+use fleet_metrics::sim::{LocalPki, tls_config};
 use futures::future::{join_all, poll_fn};
 use h2::Reason;
 use http::{Request, Response};
@@ -21,9 +21,7 @@ type Heard = Arc<Mutex<Vec<(String, usize)>>>;
 
 /// On its first connection, it does to a request what the path says. On later ones it answers.
 async fn unreliable_server(pki: &LocalPki, heard: Heard) -> (SocketAddr, AbortOnDropHandle<()>) {
-    let certificate = Arc::new(ServingCertificate::default());
-    certificate.set(pki.serving.certified_key().unwrap());
-    let tls = TlsAcceptor::from(TlsOptions::default().server_config(certificate).unwrap());
+    let tls = TlsAcceptor::from(tls_config(&pki.serving, &TlsOptions::default()).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (address, mut connections) = (listener.local_addr().unwrap(), JoinSet::new());
     let serve = async move {

@@ -2,7 +2,6 @@
 //! network namespace of their own, in which all of 192.0.2.0/24 is local.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
@@ -11,7 +10,8 @@ use axum::response::Redirect;
 use axum::routing::get;
 use fleet_metrics::base::quantity::Quantity;
 use fleet_metrics::server::listener::{ListenOptions, Listener};
-use fleet_metrics::server::tls::{ServingCertificate, TlsOptions};
+use fleet_metrics::server::tls::TlsOptions;
+use fleet_metrics::sim::tls_config;
 use http::{HeaderMap, StatusCode, header};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -56,9 +56,8 @@ fn serve_pod(lab: &Lab, address: Ipv4Addr) -> [AbortOnDropHandle<()>; 2] {
         .route("/sys", get(on_request))
         .route("/moved", get(async || Redirect::temporary("/metrics")))
         .route("/away", get(async || Redirect::temporary("/../../../../secrets?state=top-secret")));
-    let certificate = Arc::new(ServingCertificate::default());
-    certificate.set(lab.pki.serving.certified_key().unwrap());
-    [(PORT, None), (TLS_PORT, TlsOptions::default().server_config(certificate).ok())].map(|(port, tls)| {
+    let tls = tls_config(&lab.pki.serving, &TlsOptions::default()).unwrap();
+    [(PORT, None), (TLS_PORT, Some(tls))].map(|(port, tls)| {
         let options = ListenOptions { tls, ..ListenOptions::default() };
         let listener = Listener::bind(SocketAddr::from((address, port)), options);
         let listener = listener.expect("this test needs the network namespace that tests/run makes");
