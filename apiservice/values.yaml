@@ -79,6 +79,9 @@ allowVpa: false
 merge: []
 onFailure: []
 expect: []
+# --hold-for and --expect-for, such as 5m. By default a total is held until its member is back, and expected for 24h.
+holdFor: ""
+expectFor: ""
 # --share-held. Replicas then share held answers through the Secret fleet-metrics-held, which the chart makes.
 shareHeld: true
 extraArgs: []

@@ -17,6 +17,22 @@ tests:
       exp_annotations: {summary: Member west does not answer. kubectl get fleetmembers says why.}
   - {alertname: FleetMetricsMemberDown, eval_time: 4m, exp_alerts: []}
 
+- name: a hold of over half an hour on any replica, until it ends
+  interval: 1m
+  input_series:
+  - {series: 'fleet_metrics_member_held_age_seconds{pod="a", member="west"}', values: 0+60x90 0}
+  - {series: 'fleet_metrics_member_held_age_seconds{pod="b", member="west"}', values: 0+0x91}
+  alert_rule_test:
+  - {alertname: FleetMetricsLongHold, eval_time: 30m, exp_alerts: []}
+  - alertname: FleetMetricsLongHold
+    eval_time: 90m
+    exp_alerts:
+    - exp_labels: {severity: warning, member: west}
+      exp_annotations:
+        summary: Member west has been held for 1h 30m 0s, so autoscalers do not see its load change.
+        description: To end that, mend it, remove it (fleet-metrics leave west), or put fleetmetrics.dev/on-failure=skip in the metric's selector.
+  - {alertname: FleetMetricsLongHold, eval_time: 91m, exp_alerts: []}
+
 - name: a file that never loaded, but not a duplicate
   interval: 1m
   input_series:

@@ -1,20 +1,26 @@
 groups:
 - name: fleet-metrics
   rules:
-  # Sooner than the five minutes for which the member's last answers are held.
   - alert: FleetMetricsMemberDown
     expr: min by (namespace, job, member) (fleet_metrics_member_up) == 0
     for: 2m
     labels: {severity: warning}
     annotations:
       summary: Member {{ $labels.member }} does not answer. kubectl get fleetmembers says why.
-  # Likewise. A member that has lost its series still answers, so it is not down.
+  # A member that has lost its series still answers, so it is not down.
   - alert: FleetMetricsValueAbsent
     expr: max by (namespace, job, member) (fleet_metrics_member_absent_values) > 0
     for: 3m
     labels: {severity: warning}
     annotations:
       summary: Member {{ $labels.member }} answers without a value that is expected of it. The server's log names the query.
+  # A total's hold has no end of its own, and it keeps replicas for load that may be long gone.
+  - alert: FleetMetricsLongHold
+    expr: max by (namespace, job, member) (fleet_metrics_member_held_age_seconds) > 1800
+    labels: {severity: warning}
+    annotations:
+      summary: Member {{ $labels.member }} has been held for {{ $value | humanizeDuration }}, so autoscalers do not see its load change.
+      description: To end that, mend it, remove it (fleet-metrics leave {{ $labels.member }}), or put fleetmetrics.dev/on-failure=skip in the metric's selector.
   - alert: FleetMetricsNotSharing
     expr: min by (namespace, job) (fleet_metrics_sharing_up) == 0
     for: 10m

@@ -109,7 +109,8 @@ spec:
           "prometheus-service" (compact (list $prometheus.service))
           "prometheus-namespace-label" (compact (list $prometheus.namespaceLabel))
           "allow-exec-plugin" $members.allowExecPlugins "merge" .Values.merge "on-failure" .Values.onFailure
-          "expect" .Values.expect }}
+          "expect" .Values.expect "hold-for" (compact (list .Values.holdFor))
+          "expect-for" (compact (list .Values.expectFor)) }}
         {{- range $values }}
         - {{ printf "--%s=%s" $flag . | quote }}
         {{- end }}

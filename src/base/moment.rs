@@ -15,6 +15,10 @@ impl Moment {
 
     pub fn now() -> Self {
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        // A test that pauses tokio's clock and advances it moves this one along.
+        #[cfg(test)]
+        let since_epoch =
+            since_epoch + tokio::time::Instant::now().into_std().duration_since(std::time::Instant::now());
         Self(NonZeroU64::new(millis(since_epoch)).unwrap_or(NonZeroU64::MIN))
     }
 

@@ -11,13 +11,13 @@ use super::call::{Call, Delivery, Form};
 use super::permit::Permit;
 use super::stakes::MetricId;
 use super::state::Serving;
-use super::{Cluster, Entry, Fleet, Recall, Service, single_flight};
+use super::{Cluster, Entry, Fleet, Recall, Service, duplicates, single_flight};
 use crate::base::fair::{Limit, Tenant};
 use crate::base::pattern::choose;
 use crate::fleet::inventory::MemberSpec;
 use crate::model::answer::Failure;
-use crate::model::merge::{Outcome, Report, Seen, Tally};
-use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Via};
+use crate::model::merge::{Outcome, Report, Seen, Tally, Terms};
+use crate::model::query::{Api, Expect, MergeRule, Query, Question, Via};
 use crate::runtime::threads;
 
 const MANY_REPLIES: usize = 128;
@@ -36,7 +36,6 @@ pub struct Round {
     subject: String,
     namespace: Option<String>,
     rule: MergeRule,
-    policy: OnFailure,
     pub recall: Recall,
     nested_timeout: Duration,
     /// For adapters and for nested hubs, by the place of the version among the API's.
@@ -85,7 +84,8 @@ impl Fleet {
         let missing = roster.missing(filter, |spec| round.fits(spec)).chain(roster.misnamed(filter));
         let missing =
             missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) });
-        let tally = Tally::new(round.policy, asked.chain(missing).collect());
+        let mut tally = Tally::new(round.recall.policy, asked.chain(missing).collect());
+        roster.add_doubts(&mut tally, round.rule);
         Ok(Gathered { tally, rule: round.rule, _deliveries: deliveries })
     }
 
@@ -104,6 +104,7 @@ impl Fleet {
             &subject,
             applied,
         );
+        let terms = Terms { is_list: query.is_list(), ..terms };
         let forms = [
             Question::for_adapter(query, via.clone()),
             Question::for_nested_hub(query, via, rule, policy, terms.expect),
@@ -115,8 +116,7 @@ impl Fleet {
             subject,
             namespace: query.target.namespace().map(str::to_owned),
             rule,
-            policy,
-            recall: Recall::new(self, forms.map(Arc::new), terms, metric),
+            recall: Recall::new(self, forms.map(Arc::new), (terms, policy), metric),
             nested_timeout: Call::nested_timeout(settings.member_timeout, patience),
             calls: [(); 2].map(|()| vec![OnceLock::new(); api.versions().len()]),
             // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
@@ -216,20 +216,39 @@ impl Round {
                     continue;
                 }
                 (Ok(connection), Service::Serving(serving)) => {
-                    single_flight::ask(&self.fleet, cluster.key.id, connection, self.call(serving), permit)
-                        .await
+                    single_flight::ask(
+                        &self.fleet,
+                        Some(cluster.key.id),
+                        connection,
+                        self.call(serving),
+                        permit,
+                    )
+                    .await
                 }
                 (Err(failure), _) | (_, Service::Unknown(failure)) => Err(failure.clone()),
                 (Ok(_), Service::Untried) => Err(Failure::not_reached()),
             };
             match called {
                 Ok(delivery) if delivery.form == Form::Loop => return (Seen::Loop, None),
-                Ok(delivery) => return (Seen::of(Arc::clone(&delivery.answer)), Some(delivery)),
+                Ok(delivery) => {
+                    self.test_presumption(cluster);
+                    return (Seen::of(Arc::clone(&delivery.answer)), Some(delivery));
+                }
                 Err(failure) => _ = first_failure.get_or_insert(failure),
             }
         }
         let failed = |failure| cluster.failed(failure);
         (first_failure.map(failed).map_or_else(|| Seen::NotServing(trouble.map(failed)), Seen::Failed), None)
+    }
+
+    fn test_presumption(&self, cluster: &Cluster) {
+        let Some(first) = cluster.entries.first().filter(|_| cluster.presumption.is_some()) else { return };
+        let with_call = |entry: &Entry| match &entry.facts.apis[self.api] {
+            Service::Serving(serving) => Some((entry.clone(), Arc::clone(self.call(serving)))),
+            _ => None,
+        };
+        let asked = || self.entries(cluster).filter_map(with_call).collect();
+        duplicates::compare(&self.fleet, first, &self.recall.tenant, asked);
     }
 
     fn call(&self, &Serving { version, is_nested, .. }: &Serving) -> &Arc<Call> {
@@ -243,8 +262,12 @@ impl Round {
     fn count(&self, cluster: &Cluster, outcome: &Outcome) {
         if let (Outcome::Failed(_, held), Some(Entry { member, .. })) = (outcome, cluster.entries.first()) {
             let counters = member.counters.load();
-            if self.policy.stand_in(held.as_ref()).is_some() { &counters.held } else { &counters.missing }
-                .inc();
+            if self.recall.policy.stand_in(held.as_ref()).is_some() {
+                &counters.held
+            } else {
+                &counters.missing
+            }
+            .inc();
         }
     }
 }

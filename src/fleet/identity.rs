@@ -1,5 +1,8 @@
 //! Which cluster a member is. What we know is kept under this, so a name can neither lose it nor inherit it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::Digest;
@@ -56,4 +59,31 @@ impl TryFrom<String> for ClusterId {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         u128::from_str_radix(&text, 16).map(Self)
     }
+}
+
+/// What is left to tell a member's cluster by, where some member withholds its UID.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Evidence {
+    /// Digests of the keys that sign its service accounts' tokens. A cluster has several while it changes them.
+    pub keys: Vec<Arc<str>>,
+    /// Entries in different groups have kept giving different values. A group goes by its first entry's address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value_group: Option<ClusterId>,
+}
+
+impl Evidence {
+    /// With whatever it lacks taken from `other`.
+    pub fn or(&self, other: &Self) -> Self {
+        let keys = if self.keys.is_empty() { &other.keys } else { &self.keys };
+        Self { keys: keys.clone(), value_group: self.value_group.or(other.value_group) }
+    }
+}
+
+/// What replicas tell each other of members, since one that is down cannot say who it is. The maps go by address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identities {
+    pub uids: BTreeMap<ClusterId, Arc<str>>,
+    /// Every member that withholds its UID is in here, even with no evidence.
+    pub evidence: BTreeMap<ClusterId, Evidence>,
 }

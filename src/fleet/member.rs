@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::call::{Call, Called};
+use super::duplicates::Comparisons;
 use super::state::{MemberState, News, Summary};
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::Cause;
@@ -23,6 +24,7 @@ pub struct Member {
     pub(super) name: Arc<str>,
     /// Replaced when the member turns out to be another cluster than it was.
     pub(super) counters: ArcSwap<Counters>,
+    pub(super) comparisons: Comparisons,
     locked: Mutex<Locked>,
 }
 
@@ -48,7 +50,12 @@ pub struct Counters {
 impl Member {
     pub(super) fn new(name: Arc<str>, timeout: Duration) -> Self {
         let locked = Locked { state: MemberState::new(timeout), joined: HashMap::new() };
-        Self { name, counters: ArcSwap::default(), locked: Mutex::new(locked) }
+        Self {
+            name,
+            counters: ArcSwap::default(),
+            comparisons: Comparisons::default(),
+            locked: Mutex::new(locked),
+        }
     }
 
     pub fn counters(&self) -> Arc<Counters> {

@@ -8,6 +8,7 @@ mod call;
 mod connection;
 mod dialer;
 mod direct;
+mod duplicates;
 mod fanout;
 mod identity;
 pub mod inventory;
@@ -26,12 +27,14 @@ mod state;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+pub use duplicates::Presumption;
 pub use fanout::{Gathered, Round};
 pub use identity::ClusterKey;
 pub use member::Member;
+pub use memory::Holds;
 pub use recall::{Recall, Recalled};
 pub use registry::Registry;
 pub use roster::{Cluster, Entry, Refusal, Roster};
@@ -39,7 +42,7 @@ pub use state::{Backoff, Condition, Facts, Service, Strike};
 
 use crate::base::fair::{Limit, Pool, Refusals};
 use crate::base::pattern::{Choice, choose};
-use crate::model::merge::Terms;
+use crate::model::merge::{Retention, Terms};
 use crate::model::query::{Api, Expect, InstallationId, MergeRule, OnFailure};
 
 #[derive(Debug)]
@@ -51,8 +54,7 @@ pub struct Settings {
     pub merge: Vec<Choice<MergeRule>>,
     pub on_failure: Vec<Choice<OnFailure>>,
     pub expect: Vec<Choice<Expect>>,
-    pub expect_for: Duration,
-    pub hold_for: Duration,
+    pub retention: Retention,
     pub max_age: Option<Duration>,
     pub max_reply_size: usize,
     pub max_buffered_size: usize,
@@ -76,8 +78,7 @@ impl Settings {
             merge: Vec::new(),
             on_failure: Vec::new(),
             expect: Vec::new(),
-            expect_for: Duration::ZERO,
-            hold_for: Duration::ZERO,
+            retention: Retention { hold_for: Some(Duration::ZERO), expect_for: Some(Duration::ZERO) },
             max_age: None,
             max_reply_size: Self::MAX_BUFFERED_SIZE / 4,
             max_buffered_size: Self::MAX_BUFFERED_SIZE,
@@ -88,14 +89,13 @@ impl Settings {
         }
     }
 
-    /// Without a choice of the caller's, the flags choose by `subject`.
+    /// For one number. Without a choice of the caller's, the flags choose by `subject`.
     pub fn terms(&self, chosen: Option<Expect>, subject: &str, rule: MergeRule) -> Terms {
         Terms {
             expect: chosen.unwrap_or_else(|| choose(&self.expect, subject)),
-            expect_for: self.expect_for,
-            hold_for: self.hold_for,
-            holds_absent: rule.is_total(),
-            has_share: false,
+            retention: self.retention,
+            rule,
+            ..Terms::default()
         }
     }
 }
@@ -141,7 +141,9 @@ pub struct Fleet {
     pub sharing: sharing::Status,
     pub stakes: stakes::Stakes,
     /// What other replicas know of members that may be down.
-    shared_uids: watch::Sender<sharing::Uids>,
+    shared_identities: watch::Sender<identity::Identities>,
+    /// Tells the registry that a member's facts have changed.
+    facts_changed: Notify,
     catalogs: Arc<dialer::Catalogs>,
     started: Instant,
 }
@@ -155,7 +157,8 @@ impl Fleet {
             memory: memory::Memory::new(&settings, Arc::clone(&limits.refusals)),
             sharing: sharing::Status::default(),
             stakes: stakes::Stakes::default(),
-            shared_uids: watch::Sender::default(),
+            shared_identities: watch::Sender::default(),
+            facts_changed: Notify::new(),
             limits,
             catalogs: Arc::default(),
             started: Instant::now(),
@@ -172,5 +175,7 @@ impl Fleet {
     }
 }
 
+#[cfg(test)]
+mod outages;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Cluster, Fleet};
+use super::{Cluster, Entry, Fleet};
 use crate::base::fair::{Claim, Limit, Owner, Tenant};
 
 /// Over HTTP/1.1 each call has a socket and TLS buffers of its own.
@@ -28,8 +28,13 @@ impl Permit {
 
 impl Cluster {
     pub fn call_weight(&self) -> usize {
-        let mut connections = self.entries.iter().filter_map(|entry| entry.connection.as_ref().ok());
-        if connections.any(|connection| connection.dialer.speaks_http1()) { HTTP1_WEIGHT } else { 1 }
+        self.entries.iter().map(Entry::call_weight).max().unwrap_or(1)
+    }
+}
+
+impl Entry {
+    pub(super) fn call_weight(&self) -> usize {
+        if self.connection.as_ref().is_ok_and(|to| to.dialer.speaks_http1()) { HTTP1_WEIGHT } else { 1 }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::base::moment::Moment;
 use crate::base::text::printable;
 use crate::model::answer::Cause;
 use crate::model::merge::{Change, Held, History, Outcome, Seen, Stake, Terms};
-use crate::model::query::{Expect, Question};
+use crate::model::query::{Expect, OnFailure, Question};
 
 /// One query's view of the fleet's memory.
 pub struct Recall {
@@ -19,6 +19,7 @@ pub struct Recall {
     /// The question as an adapter gets it, under which histories are kept, and as a nested hub does.
     forms: [Arc<Question>; 2],
     terms: Terms,
+    pub(super) policy: OnFailure,
     /// Whose share it all counts against.
     pub(super) tenant: Tenant,
     /// What a FleetWorkload's HPA would be reading.
@@ -37,15 +38,20 @@ impl Recall {
     pub(super) fn new(
         fleet: &Arc<Fleet>,
         forms: [Arc<Question>; 2],
-        terms: Terms,
+        (terms, policy): (Terms, OnFailure),
         metric: Option<MetricId>,
     ) -> Self {
         let tenant = Tenant::objects_in(forms[0].target.namespace().unwrap_or_default());
-        Self { fleet: Arc::clone(fleet), tenant, forms, terms, metric }
+        Self { fleet: Arc::clone(fleet), tenant, forms, terms, policy, metric }
     }
 
     /// For values that the caller gets in a way of its own. It must [`Self::hold`] them too.
-    pub fn of_samples(fleet: &Arc<Fleet>, question: Question, terms: Terms, metric: MetricId) -> Self {
+    pub fn of_samples(
+        fleet: &Arc<Fleet>,
+        question: Question,
+        terms: (Terms, OnFailure),
+        metric: MetricId,
+    ) -> Self {
         let question = Arc::new(question);
         Self::new(fleet, [Arc::clone(&question), question], terms, Some(metric))
     }
@@ -63,8 +69,10 @@ impl Recall {
     /// In the same order.
     pub fn outcomes(&self, clusters: &[&Cluster], seen: Vec<Seen>) -> impl Iterator<Item = Outcome> {
         let (now, stakes) = (Moment::now(), self.stakes());
-        let keys =
-            clusters.iter().zip(&seen).map(|(cluster, seen)| (cluster.key, seen, stakes.of(&cluster.name)));
+        let keys = clusters
+            .iter()
+            .zip(&seen)
+            .map(|(cluster, seen)| (cluster.key, seen, self.terms.with(stakes.of(&cluster.name))));
         let noted = self.fleet.memory.note(&self.forms[0], keys, Some(&self.tenant), now);
         let all = clusters.iter().zip(seen).zip(noted);
         all.map(move |((cluster, seen), noted)| {
@@ -77,7 +85,12 @@ impl Recall {
         let noted = self
             .fleet
             .memory
-            .note(&self.forms[0], [(cluster.key, seen, stake)].into_iter(), Some(&self.tenant), now)
+            .note(
+                &self.forms[0],
+                [(cluster.key, seen, self.terms.with(stake))].into_iter(),
+                Some(&self.tenant),
+                now,
+            )
             .pop()?;
         let has_failed = matches!(self.judge(cluster, seen.clone(), noted, stake, now), Outcome::Failed(..));
         let last_value = has_failed.then(|| self.last_value(cluster, stake, now)).flatten();
@@ -89,7 +102,9 @@ impl Recall {
     }
 
     fn last_value(&self, cluster: &Cluster, stake: Stake, now: Moment) -> Option<Held> {
-        self.fleet.memory.held(cluster.key, &self.forms, self.terms.with(stake).hold_for, now)
+        // Under another policy nothing stands in, so nothing may count as a hold.
+        let hold_for = self.policy.stand_in(Some(self.terms.with(stake).hold_for()))?;
+        self.fleet.memory.held(cluster.key, &self.forms, hold_for, now)
     }
 
     fn judge(

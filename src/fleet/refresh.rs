@@ -1,9 +1,9 @@
-//! Reading a member's discovery and UID in the background, as often as its state says.
+//! Reading a member's discovery and identity in the background, as often as its state says.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
@@ -30,8 +30,6 @@ const UID_RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub(super) struct Refresher<D> {
     pub fleet: Arc<Fleet>,
     pub connection: Arc<Connection<D>>,
-    /// Told when the member's facts change.
-    pub changes: Arc<Notify>,
     /// Only such a member needs its UID for more than its held answers.
     pub may_be_duplicate: bool,
 }
@@ -79,10 +77,21 @@ impl<D: Dialer> Refresher<D> {
         let read = within(limit, self.read_uid()).await;
         let after = member.apply(|locked, now| locked.state.on_uid(read, is_refused, now));
         if after.facts_changed {
-            self.changes.notify_one();
+            self.fleet.facts_changed.notify_one();
         }
         if after.is_newly_withheld && self.may_be_duplicate {
-            info!(member = %member.name, "no kube-system UID, so entries with its server count as its duplicates");
+            info!(member = %member.name, "no kube-system UID, so its duplicates are presumed from other evidence");
+        }
+    }
+
+    async fn read_keys(&self, limit: Duration) {
+        let (member, for_others) = (&self.connection.member, self.fleet.roster().needs_keys);
+        if self.may_be_duplicate
+            && member.read(|state| state.wants_keys(for_others, self.interval(0), Instant::now()))
+            && let Ok(keys) = within(limit, self.connection.dialer.read_keys()).await
+            && member.apply(|locked, now| locked.state.on_keys(keys, now))
+        {
+            self.fleet.facts_changed.notify_one();
         }
     }
 
@@ -122,6 +131,7 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
         {
             let _turn = self.reading_uid.lock().await;
             Box::pin(of.identify(began, limit, found.as_ref().is_err_and(|why| !is_about_list(why)))).await;
+            Box::pin(of.read_keys(limit)).await;
         }
         let listed =
             if let Ok(Service::Serving(serving)) = &found { serving.catalog.entries().len() } else { 0 };
@@ -133,7 +143,7 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
         };
         let after = member.apply(|locked, _| locked.state.on_refresh_end(api, found, pace));
         if after.facts_changed {
-            of.changes.notify_one();
+            of.fleet.facts_changed.notify_one();
         }
         self.is_pause_firm = after.is_firm;
         Ok(Next::After(after.pause.max(SHORTEST_PAUSE)))

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use hashlink::LruCache;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 use super::connection::Connection;
 use super::dialer::HttpDialer;
-use super::identity::ClusterId;
+use super::identity::{ClusterId, Evidence};
 use super::member::Counters;
 use super::refresh::Refresher;
-use super::{Entry, Facts, Fleet, Member, Refusal, Roster, Service, roster};
+use super::{Entry, Facts, Fleet, Member, Refusal, Roster, Service, duplicates};
 use crate::cluster::http::Client;
 use crate::fleet::inventory::{Inventory, MemberSpec, Unloaded};
 use crate::model::answer::Cause;
@@ -34,8 +34,6 @@ pub struct Registry {
     excluded: Vec<Arc<MemberSpec>>,
     refreshers: JoinSet<()>,
     meter: Arc<Meter>,
-    /// Told when a member's facts change.
-    changes: Arc<Notify>,
     /// By UID: the counters of clusters that may come back under another name or URL.
     departed: LruCache<Arc<str>, Arc<Counters>>,
     /// Names that have been logged as duplicates.
@@ -49,16 +47,15 @@ impl Registry {
         mut inventory: watch::Receiver<Inventory>,
         meters: Meters,
     ) -> anyhow::Result<()> {
-        let (changes, mut shared_uids) = (Arc::new(Notify::new()), fleet.shared_uids.subscribe());
+        let mut shared_identities = fleet.shared_identities.subscribe();
         let mut registry = Self {
-            fleet,
+            fleet: Arc::clone(&fleet),
             entries: BTreeMap::new(),
             refused: Vec::new(),
             unloaded: Vec::new(),
             excluded: Vec::new(),
             refreshers: JoinSet::new(),
             meter: meters.of("member-refresh").into(),
-            changes: Arc::clone(&changes),
             departed: LruCache::new(MAX_DEPARTED),
             duplicates: HashSet::new(),
         };
@@ -76,8 +73,8 @@ impl Registry {
                     registry.admit(&inventory.borrow_and_update());
                     wait_until.get_or_insert(Instant::now() + NEWCOMER_WAIT);
                 }
-                _ = shared_uids.changed() => {}
-                () = changes.notified() => registry.learn(),
+                _ = shared_identities.changed() => {}
+                () = fleet.facts_changed.notified() => registry.learn(),
                 () = sleep_until(wait_until.unwrap_or_else(Instant::now)), if wait_until.is_some() => wait_until = None,
                 Some(ended) = registry.refreshers.join_next() => {
                     ended.context("a member's refresher has died")?;
@@ -161,7 +158,6 @@ impl Registry {
             let refresher = Refresher {
                 fleet: Arc::clone(&self.fleet),
                 connection: Arc::clone(&connection),
-                changes: Arc::clone(&self.changes),
                 may_be_duplicate: !spec.distinct,
             };
             self.refreshers.spawn(refresher.run(Arc::clone(&self.meter)));
@@ -169,7 +165,17 @@ impl Registry {
         });
         let server = spec.server().cloned().or(server);
         let address = ClusterId::of_address(&spec.name, server.as_ref());
-        Entry { spec, member, facts, server, address, shared_uid: None, connection }
+        Entry {
+            spec,
+            member,
+            facts,
+            server,
+            address,
+            shared_uid: None,
+            shared_evidence: None,
+            evidence: Evidence::default(),
+            connection,
+        }
     }
 
     fn depart(&mut self, entry: &Entry) {
@@ -196,10 +202,17 @@ impl Registry {
 
     fn publish(&mut self) {
         for entry in self.entries.values_mut() {
-            let latest = self.fleet.shared_uids.borrow().get(&entry.address).cloned();
-            entry.shared_uid = latest.or(entry.shared_uid.take());
+            let shared = self.fleet.shared_identities.borrow();
+            entry.shared_uid = shared.uids.get(&entry.address).cloned().or(entry.shared_uid.take());
+            entry.shared_evidence =
+                shared.evidence.get(&entry.address).cloned().or(entry.shared_evidence.take());
+            entry.evidence = entry.facts.evidence.or(&entry.shared_evidence.clone().unwrap_or_default());
         }
-        let clusters = roster::group(self.entries.values());
+        let mut without_uid =
+            self.entries.values().filter(|entry| !entry.spec.distinct && entry.withholds_uid());
+        let (lacks_uids, needs_keys) =
+            (without_uid.clone().next().is_some(), without_uid.any(|entry| !entry.evidence.keys.is_empty()));
+        let clusters = duplicates::group(self.entries.values());
         let logged = std::mem::take(&mut self.duplicates);
         for (cluster, entry) in
             clusters.iter().flat_map(|c| c.entries.iter().skip(1).map(move |entry| (c, entry)))
@@ -215,7 +228,15 @@ impl Registry {
             unloaded: self.unloaded.clone(),
             refused: self.refused.clone(),
             excluded: self.excluded.clone(),
+            lacks_uids,
+            needs_keys,
         };
-        self.fleet.roster.send_replace(Arc::new(roster));
+        let before = self.fleet.roster.send_replace(Arc::new(roster));
+        if needs_keys && !before.needs_keys {
+            // A duplicate of theirs counts twice until they have read their keys.
+            for connection in self.entries.values().filter_map(|entry| entry.connection.as_ref().ok()) {
+                connection.reprobe.iter().for_each(|(_, refresher)| refresher.notify_one());
+            }
+        }
     }
 }

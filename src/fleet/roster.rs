@@ -1,15 +1,15 @@
 //! The fleet at one moment, with its entries grouped by cluster.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::connection::Connection;
 use super::dialer::HttpDialer;
-use super::identity::{ClusterId, ClusterKey};
+use super::identity::{ClusterId, ClusterKey, Evidence};
 use super::state::MemberState;
-use super::{Facts, Member};
+use super::{Facts, Member, Presumption};
 use crate::base::digest::Digest;
-use crate::cluster::http::{Endpoint, Server};
+use crate::cluster::http::Server;
 use crate::fleet::inventory::{MemberSpec, Unloaded};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
@@ -23,6 +23,10 @@ pub struct Roster {
     pub refused: Vec<Refusal>,
     /// They are neither called nor missed, even by name, and take no name from a member.
     pub excluded: Vec<Arc<MemberSpec>>,
+    /// Some entry that may be a duplicate has no UID.
+    pub(super) lacks_uids: bool,
+    /// Such an entry has signing keys, so those of the others are worth reading.
+    pub(super) needs_keys: bool,
 }
 
 /// What counts once in an answer.
@@ -32,6 +36,8 @@ pub struct Cluster {
     pub key: ClusterKey,
     /// In name order.
     pub entries: Vec<Entry>,
+    /// `None` if its entries are sure to be one cluster.
+    pub presumption: Option<Presumption>,
 }
 
 #[derive(Clone)]
@@ -44,6 +50,9 @@ pub struct Entry {
     /// The id of its name and that server.
     pub(super) address: ClusterId,
     pub(super) shared_uid: Option<Arc<str>>,
+    pub(super) shared_evidence: Option<Evidence>,
+    /// Ours, and where we have none that of other replicas.
+    pub(super) evidence: Evidence,
     pub(super) connection: Result<Arc<Connection<HttpDialer>>, Failure>,
 }
 
@@ -147,6 +156,11 @@ impl Entry {
         self.facts.uid.as_ref().or(self.shared_uid.as_ref().filter(|_| !self.facts.withholds_uid))
     }
 
+    /// Likewise, until it can tell, it does as it did for other replicas.
+    pub(super) fn withholds_uid(&self) -> bool {
+        self.uid().is_none() && (self.facts.withholds_uid || self.shared_evidence.is_some())
+    }
+
     pub(super) fn retire(&self) {
         self.connection.iter().for_each(|connection| connection.retired.cancel());
     }
@@ -154,61 +168,4 @@ impl Entry {
     pub fn is_up(&self) -> bool {
         self.connection.is_ok() && self.member.summary().condition != super::Condition::Failed
     }
-}
-
-/// Groups entries, which come in name order, by UID. One that is refused its UID goes by its route, and one that has
-/// not answered by its credentials too: behind a gateway it may be another cluster, which would then never be missed.
-pub(super) fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec<Cluster> {
-    #[derive(PartialEq, Eq, Hash)]
-    enum Key<'a, R, D> {
-        Uid(&'a str),
-        Route(R),
-        Destination(D),
-        Alone(&'a str),
-    }
-
-    let (mut uid_at, mut withheld_at) = (HashMap::new(), HashSet::new());
-    let mut uids_on = HashMap::<_, BTreeSet<&str>>::new();
-    for entry in entries.clone() {
-        let Ok(endpoint) = &entry.spec.endpoint else { continue };
-        if let Some(uid) = entry.uid() {
-            uid_at.insert(endpoint.destination(), &**uid);
-            uids_on.entry(endpoint.route()).or_default().insert(uid);
-        } else if entry.facts.withholds_uid {
-            withheld_at.insert(endpoint.destination());
-        }
-    }
-    let key_of = |endpoint: &'a Endpoint| {
-        let (at, mut uids) = (endpoint.destination(), uids_on.get(&endpoint.route()).into_iter().flatten());
-        match (uid_at.get(&at), withheld_at.contains(&at), uids.next(), uids.next()) {
-            (Some(uid), ..) | (None, true, Some(uid), None) => Key::Uid(uid),
-            (None, true, None, _) => Key::Route(endpoint.route()),
-            // Also where the route is known to lead to several clusters.
-            _ => Key::Destination(at),
-        }
-    };
-    let (mut clusters, mut places) = (Vec::new(), HashMap::new());
-    for entry in entries {
-        let key = match (entry.spec.distinct, &entry.spec.endpoint, entry.uid()) {
-            (false, Ok(endpoint), _) => key_of(endpoint),
-            (false, Err(_), Some(uid)) => Key::Uid(uid),
-            _ => Key::Alone(&entry.spec.name),
-        };
-        let place = *places.entry(key).or_insert_with_key(|key| {
-            let address = entry.address;
-            let id = match (key, entry.uid()) {
-                (Key::Uid(uid), _) => ClusterId::of_uid(uid),
-                (_, Some(uid)) => ClusterId::of_both(address, uid),
-                (_, None) => address,
-            };
-            clusters.push(Cluster {
-                name: Arc::clone(&entry.spec.name),
-                key: ClusterKey { id, address },
-                entries: Vec::with_capacity(1),
-            });
-            clusters.len() - 1
-        });
-        clusters[place].entries.push(entry.clone());
-    }
-    clusters
 }

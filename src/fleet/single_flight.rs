@@ -22,10 +22,11 @@ use crate::base::moment::Moment;
 use crate::cluster::objects::within;
 use crate::model::answer::{Cause, Coverage, Failure};
 
-/// The member's answer, from a call of our own or an equal one that is underway. It is held for `cluster`.
+/// The member's answer, from a call of our own or an equal one that is underway. It is held for `cluster`, if
+/// one is given.
 pub(super) async fn ask<D: Dialer>(
     fleet: &Arc<Fleet>,
-    cluster: ClusterId,
+    cluster: Option<ClusterId>,
     connection: &Arc<Connection<D>>,
     call: &Arc<Call>,
     permit: &Arc<Permit>,
@@ -94,7 +95,7 @@ impl Drop for SpawnOnDrop<'_> {
 /// A call that the member's state knows of. The state is told of its end, however that comes.
 struct OpenCall<D> {
     fleet: Arc<Fleet>,
-    cluster: ClusterId,
+    cluster: Option<ClusterId>,
     connection: Arc<Connection<D>>,
     call: Arc<Call>,
     is_open: bool,
@@ -144,13 +145,15 @@ impl<D: Dialer> OpenCall<D> {
         let end = match &attempt {
             _ if is_void => CallEnd::Void,
             Ok((delivery, took)) => {
-                self.fleet.memory.hold(
-                    self.cluster,
-                    &call.question,
-                    &delivery.answer,
-                    Some(tenant),
-                    Moment::now(),
-                );
+                if let Some(cluster) = self.cluster {
+                    self.fleet.memory.hold(
+                        cluster,
+                        &call.question,
+                        &delivery.answer,
+                        Some(tenant),
+                        Moment::now(),
+                    );
+                }
                 member.counters.load().latency.observe(took.as_secs_f64());
                 CallEnd::Answered { took: *took }
             }

@@ -7,11 +7,17 @@ use parking_lot::RwLock;
 
 use crate::base::selector::Selector;
 use crate::model::merge::Stake;
-use crate::model::query::{Query, Target};
+use crate::model::query::{GroupKind, Query, Target};
 
 /// A metric, as far as an HPA's spec and a query both tell it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MetricId {
+    name: MetricName,
+    of: Described,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct MetricName {
     namespace: String,
     /// Empty for an external metric.
     object: String,
@@ -19,37 +25,45 @@ pub struct MetricId {
     series: String,
 }
 
+/// The type of a metric's object. An HPA names its kind and a query its resource, so the two cannot share a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Described {
+    Nothing,
+    Kind(GroupKind),
+    Resource(String),
+}
+
 /// One workload's, by member.
 pub type MemberStakes = HashMap<Arc<str>, Stake>;
 
-/// By metric, and then by the name of the workload.
+/// A workload's name, the type of object that its HPA reads a metric of, and its stakes.
+type Reader = (String, Described, Arc<MemberStakes>);
+
 #[derive(Default)]
-pub struct Stakes(RwLock<HashMap<MetricId, HashMap<String, Arc<MemberStakes>>>>);
+pub struct Stakes(RwLock<HashMap<MetricName, Vec<Reader>>>);
 
 /// Those of all the workloads that one metric scales.
 #[derive(Default)]
 pub struct MetricStakes(Vec<Arc<MemberStakes>>);
 
 impl MetricId {
-    pub fn new(namespace: &str, object: &str, metric: &str, series: &Selector) -> Self {
-        Self {
-            namespace: namespace.into(),
-            object: object.into(),
-            metric: metric.into(),
-            series: series.to_string(),
-        }
+    pub fn new(namespace: &str, (of, object): (Described, &str), metric: &str, series: &Selector) -> Self {
+        let (namespace, series) = (namespace.into(), series.to_string());
+        Self { name: MetricName { namespace, object: object.into(), metric: metric.into(), series }, of }
     }
 
     /// For what we work out ourselves, of an object of this kind. No metric's name has a slash.
     pub fn of_own(namespace: &str, kind: &str, name: &str) -> Self {
-        Self::new(namespace, name, &format!("/{kind}"), &Selector::default())
+        Self::new(namespace, (Described::Nothing, name), &format!("/{kind}"), &Selector::default())
     }
 
     /// `None` for what no HPA of a FleetWorkload can read.
     pub fn of(query: &Query) -> Option<Self> {
         let (object, metric) = match &query.target {
-            Target::Custom(target) => (target.name.as_deref()?, &target.metric),
-            Target::External(target) => ("", &target.metric),
+            Target::Custom(target) => {
+                ((Described::Resource(target.resource.clone()), target.name.as_deref()?), &target.metric)
+            }
+            Target::External(target) => ((Described::Nothing, ""), &target.metric),
             Target::Resource(_) => return None,
         };
         Some(Self::new(query.target.namespace()?, object, metric, query.selector()))
@@ -62,22 +76,28 @@ impl Stakes {
     }
 
     pub fn of(&self, metric: &MetricId) -> MetricStakes {
-        MetricStakes(self.0.read().get(metric).into_iter().flat_map(HashMap::values).cloned().collect())
+        let is_same = |read: &Described| match (read, &metric.of) {
+            (Described::Kind(kind), Described::Resource(resource)) => kind.is_served_as(resource),
+            (read, asked) => read == asked,
+        };
+        let all = self.0.read();
+        let readers = all.get(&metric.name).into_iter().flatten().filter(|(_, read, _)| is_same(read));
+        MetricStakes(readers.map(|(.., stakes)| Arc::clone(stakes)).collect())
     }
 
     /// A workload that was scaled by the metrics `before` is `now` scaled by these.
     pub fn set(&self, workload: &str, before: &[MetricId], now: &[MetricId], stakes: &Arc<MemberStakes>) {
         let mut all = self.0.write();
-        for metric in before {
-            if all
-                .get_mut(metric)
-                .is_some_and(|workloads| workloads.remove(workload).is_some() && workloads.is_empty())
-            {
-                all.remove(metric);
+        for MetricId { name, .. } in before {
+            if let Some(readers) = all.get_mut(name) {
+                readers.retain(|(reader, ..)| reader != workload);
+                if readers.is_empty() {
+                    all.remove(name);
+                }
             }
         }
-        for metric in now {
-            all.entry(metric.clone()).or_default().insert(workload.into(), Arc::clone(stakes));
+        for MetricId { name, of } in now.iter().cloned() {
+            all.entry(name).or_default().push((workload.into(), of, Arc::clone(stakes)));
         }
     }
 }
@@ -85,5 +105,26 @@ impl Stakes {
 impl MetricStakes {
     pub fn of(&self, member: &str) -> Stake {
         self.0.iter().filter_map(|stakes| stakes.get(member)).copied().max().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::query::Api;
+
+    #[test]
+    fn objects_of_one_name_differ_by_kind() {
+        let (stakes, service) = (Stakes::default(), Described::Kind(GroupKind::new(Some("v1"), "Service")));
+        let read = [MetricId::new("shop", (service, "web"), "rps", &Selector::default())];
+        stakes.set("web", &[], &read, &Arc::new([("west".into(), Stake::Share)].into()));
+        let stake = |resource| {
+            let query = Query::from_url(Api::Custom, &format!("namespaces/shop/{resource}/web/rps")).unwrap();
+            stakes.of(&MetricId::of(&query).unwrap()).of("west")
+        };
+        let others = ["ingresses.networking.k8s.io", "services.serving.knative.dev", "serviceaccounts"];
+        assert_eq!((stake("services"), others.map(stake)), (Stake::Share, [Stake::None; 3]));
+        stakes.set("web", &read, &[], &Arc::default());
+        assert!(stakes.is_empty());
     }
 }

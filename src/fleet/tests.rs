@@ -10,7 +10,6 @@ use tokio::time::{sleep, timeout};
 use super::call::{Call, Called, Delivery, Form};
 use super::connection::Connection;
 use super::dialer::Dialer;
-use super::identity::ClusterId;
 use super::refresh::Refresher;
 use super::state::Serving;
 use super::*;
@@ -100,6 +99,10 @@ impl Dialer for Arc<Script> {
     async fn read_uid(&self) -> Result<Option<Arc<str>>, Failure> {
         Ok(Some("uid".into()))
     }
+
+    async fn read_keys(&self) -> Result<Vec<Arc<str>>, Failure> {
+        Ok(Vec::new())
+    }
 }
 
 struct Rig {
@@ -128,7 +131,7 @@ impl Rig {
         self.member.apply(|locked, _| locked.state.on_reconnect());
         self.connection = Connection::new(Arc::clone(&self.member), Arc::clone(&self.script), false);
         let (fleet, connection) = (Arc::clone(&self.fleet), Arc::clone(&self.connection));
-        let refresher = Refresher { fleet, connection, changes: Arc::default(), may_be_duplicate: true };
+        let refresher = Refresher { fleet, connection, may_be_duplicate: true };
         tokio::spawn(refresher.run(Meters::default().of("test").into()));
     }
 
@@ -141,7 +144,7 @@ impl Rig {
         let call = Arc::new(Call::new(Question::for_adapter(&query, Via::default()).into(), "v1beta2", None));
         let (fleet, connection) = (Arc::clone(&self.fleet), Arc::clone(&self.connection));
         let permit = fleet.permit(&Tenant::objects_in(""), 1).unwrap();
-        async move { single_flight::ask(&fleet, ClusterId::of_uid("uid"), &connection, &call, &permit).await }
+        async move { single_flight::ask(&fleet, None, &connection, &call, &permit).await }
     }
 }
 

@@ -1,6 +1,7 @@
 //! `kubectl get fleetmembers`: how this replica sees each entry of the member list. It shows no credentials.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use axum::response::Response;
 use http::{StatusCode, header};
@@ -18,8 +19,9 @@ use crate::base::text::quoted;
 use crate::base::timestamp::Timestamp;
 use crate::fleet::inventory::{MemberSpec, Unloaded};
 use crate::fleet::sharing::Sharing;
-use crate::fleet::{Cluster, Condition, Entry, Refusal, Roster, Service};
+use crate::fleet::{Cluster, Condition, Entry, Holds, Refusal, Roster, Service};
 use crate::model::answer::{Cause, warning};
+use crate::model::merge::{LONG_HOLD, long_hold_advice};
 
 pub(super) const GROUP: &str = "status.fleetmetrics.dev";
 pub(super) const VERSION: &str = "v1alpha1";
@@ -63,6 +65,9 @@ struct Status {
     duplicate_of: Option<String>,
     apis: Vec<ServedApi>,
     absent_values: usize,
+    /// The time of the oldest answer that is standing in for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_since: Option<Timestamp>,
     /// Whether this replica shares what it holds and expects.
     sharing: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,15 +107,14 @@ struct LastError {
 
 pub(super) fn serve(
     roster: &Roster,
-    sharing: &Sharing,
+    (sharing, holds): (&Sharing, &Holds),
     name: Option<&str>,
     request: &Admitted<'_>,
 ) -> Result<Response, ApiError> {
     let table = TableRequest::negotiate(request, true)?;
-    let entries = roster
-        .clusters
-        .iter()
-        .flat_map(|cluster| cluster.entries.iter().map(|e| FleetMember::admitted(e, cluster)));
+    let entries = roster.clusters.iter().flat_map(|cluster| {
+        cluster.entries.iter().map(|e| FleetMember::admitted(e, cluster, holds.age(cluster.key)))
+    });
     let others = roster
         .refused
         .iter()
@@ -163,7 +167,7 @@ impl FleetMember {
         )
     }
 
-    fn admitted(entry: &Entry, cluster: &Cluster) -> Self {
+    fn admitted(entry: &Entry, cluster: &Cluster, held_for: Option<Duration>) -> Self {
         let Self { metadata, status, .. } = Self::listed(&entry.spec);
         let health = entry.member.summary();
         let last_error = health.last_error.map(|(at, failure)| LastError {
@@ -179,11 +183,13 @@ impl FleetMember {
             }
             (Err(failure), ..) => (State::Refused, Some(failure.to_string())),
             (_, Some(first), _) => {
-                let doubt = if entry.facts.uid.is_none() {
-                    "; that is judged by its server alone, so mark it distinct if it is another cluster"
-                } else {
-                    ""
-                };
+                let doubt = cluster.presumption.map(|presumption| {
+                    format!(
+                        "; that is presumed since {}, so mark it distinct if it is another cluster",
+                        presumption.reason()
+                    )
+                });
+                let doubt = doubt.unwrap_or_default();
                 (State::Duplicate, Some(format!("a duplicate of {first}, so the two count once{doubt}")))
             }
             (.., Condition::Failed) => (State::Failed, trouble),
@@ -193,6 +199,9 @@ impl FleetMember {
             }
             (.., Condition::Ready) => (State::Ready, None),
         };
+        let held_for = held_for.filter(|_| duplicate_of.is_none());
+        let advice = held_for.filter(|age| *age >= LONG_HOLD).map(|age| long_hold_advice(&cluster.name, age));
+        let reason = reason.into_iter().chain(advice).reduce(|cause, advice| format!("{cause}; {advice}"));
         let apis = entry.facts.apis.iter().filter_map(|(api, service)| match service {
             Service::Serving(serving) => {
                 Some(ServedApi { name: api.name(), version: serving.version, hub: serving.is_nested })
@@ -206,6 +215,7 @@ impl FleetMember {
             duplicate_of,
             apis: apis.collect(),
             absent_values: health.absent_values,
+            held_since: held_for.map(Timestamp::ago),
             latency: health.latency.map(|latency| format!("{}ms", latency.as_micros().div_ceil(1000))),
             last_success_time: health.last_success.map(|at| Timestamp::ago(at.elapsed())),
             last_error,
@@ -239,7 +249,7 @@ impl FleetMember {
 }
 
 fn to_table(members: &[FleetMember]) -> Table {
-    let narrow = ["Source", "State", "APIs", "Latency", "Last Success", "Reason"].map(Column::new);
+    let narrow = ["Source", "State", "APIs", "Latency", "Last Success", "Held", "Reason"].map(Column::new);
     let wide = ["Server", "Origin", "Last Error", "Absent Values", "Sharing"].map(Column::wide);
     let ago = |time: Timestamp| format!("{} ago", duration::age(time.age()));
     let rows = members.iter().map(|member| {
@@ -252,6 +262,7 @@ fn to_table(members: &[FleetMember]) -> Table {
             Some(apis).filter(|apis| !apis.is_empty()),
             status.latency.clone(),
             status.last_success_time.map(ago),
+            status.held_since.map(|since| duration::age(since.age())),
             status.reason.clone(),
             status.server.clone(),
             Some(status.origin.clone()),

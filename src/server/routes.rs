@@ -10,6 +10,7 @@ use super::accept::negotiate;
 use super::admitted::Admitted;
 use super::probes::Probe;
 use super::{ApiError, JSON, Server, members, reply};
+use crate::base::moment::Moment;
 use crate::model::answer::{COVERAGE_HEADER, Coverage};
 use crate::model::query::{Api, Via};
 
@@ -96,7 +97,8 @@ impl Server {
                 Ok(response)
             }
             Route::Members(name) => {
-                members::serve(&*self.ready_roster()?, &self.fleet.sharing.state(), name, &request)
+                let holds = self.fleet.memory.holds(Moment::now());
+                members::serve(&*self.ready_roster()?, (&self.fleet.sharing.state(), &holds), name, &request)
             }
             Route::Discovery(path) => {
                 Via::onward(request.headers, &self.fleet.settings.id)?;

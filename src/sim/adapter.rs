@@ -37,6 +37,8 @@ pub struct Adapter {
     pub resource_versions: Vec<&'static str>,
     /// That of `kube-system`. Without one, the member has no such namespace.
     pub uid: Option<String>,
+    /// The modulus of the key that signs its tokens. Without one, it serves no keys.
+    pub signing_key: Option<String>,
     /// The present, if not set.
     pub timestamp: Option<Timestamp>,
     /// If set, any other bearer token gets a 401.
@@ -58,6 +60,7 @@ impl Default for Adapter {
             selects_pods: false,
             resource_versions: Vec::new(),
             uid: Some(format!("uid-{:x}", fastrand::u64(..))),
+            signing_key: None,
             timestamp: None,
             token: None,
             prefix: String::new(),
@@ -110,6 +113,12 @@ impl Adapter {
             ["api", "v1", "namespaces", "kube-system"] if self.uid.is_some() => Ok(
                 json!({"kind": "Namespace", "apiVersion": "v1", "metadata": {"name": "kube-system", "uid": self.uid}}),
             ),
+            ["openid", "v1", "jwks"] if self.signing_key.is_some() => {
+                let kid = self.signing_key.as_ref().map(|key| format!("id-{key}"));
+                Ok(
+                    json!({"keys": [{"use": "sig", "kty": "RSA", "kid": kid, "alg": "RS256", "n": self.signing_key, "e": "AQAB"}]}),
+                )
+            }
             ["apis"] => {
                 let group = |(group, version)| {
                     let version = json!({"groupVersion": format!("{group}/{version}"), "version": version});

@@ -124,7 +124,8 @@ async fn the_readme_shows_the_demos_real_output() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let docs = std::fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let others = ["README.md", "CONTRIBUTING.md", "certs/README.md"].map(|name| root().join(name));
+    let others =
+        ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "certs/README.md"].map(|name| root().join(name));
     let anchor = |heading: &str| {
         heading
             .trim()

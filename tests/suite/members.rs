@@ -58,12 +58,80 @@ async fn without_a_uid_users_of_one_server_count_once_unless_distinct_or_unanswe
     let distinct = extended(lab.context("d", &gateway), &json!({"distinct": true}));
     let contexts = [lab.context("a", &gateway), lab.context("b", &gateway), other_user, distinct];
     let server = lab.serve(&contexts, &[]).await;
-    server.get(JOBS).await.assert_whole("2");
+    server
+        .get(JOBS)
+        .await
+        .assert_warned("2", &["members a, b, c count once, since they have the same server"]);
     server.until_member_reason("c", "mark it distinct").await;
 
     // A user that the gateway turns away may stand for another cluster.
     gateway.edit(|adapter| adapter.token = Some("another".into()));
     lab.serve(&contexts[1..3], &[]).await.get(JOBS).await.assert_warned("1", &["member b is left out"]);
+}
+
+fn without_uid(value: &str, signing_key: Option<&str>) -> Adapter {
+    Adapter { uid: None, signing_key: signing_key.map(str::to_owned), ..queue(value) }
+}
+
+#[tokio::test]
+async fn without_a_uid_signing_keys_tell_two_urls_of_a_cluster_and_otherwise_the_answer_has_the_doubt() {
+    let lab = Lab::new();
+    let fleet = async |adapters: [Adapter; 2]| {
+        let members = adapters.map(|adapter| lab.member(adapter));
+        (lab.serve(&[lab.context("a", &members[0]), lab.context("b", &members[1])], &[]).await, members)
+    };
+    let with_uid = Adapter { signing_key: Some("k".into()), ..queue("7") };
+    for (first, want) in
+        [(without_uid("7", Some("k")), "7"), (with_uid, "7"), (without_uid("7", Some("l")), "14")]
+    {
+        fleet([first, without_uid("7", Some("k"))]).await.0.until_whole(JOBS, want).await;
+    }
+    let (server, members) = fleet([without_uid("7", None), without_uid("7", None)]).await;
+    server.get(JOBS).await.assert_warned("14", &["members a, b each count, but have the same value"]);
+    members[1].edit(|adapter| adapter.set("services/queue_depth", "jobs", "8"));
+    server.get(JOBS).await.assert_whole("15");
+}
+
+/// One URL that leads to a member for each token.
+fn gateway(lab: &Lab, behind: &[(&str, &SimulatedMember)]) -> (Vec<Value>, impl Sized + use<>) {
+    let client = |(token, member): &(&str, &SimulatedMember)| {
+        (format!("Bearer {token}"), lab.pki.client(member.address, None).unwrap())
+    };
+    let clients: std::collections::HashMap<_, _> = behind.iter().map(client).collect();
+    let forward = async move |request: axum::extract::Request| {
+        let client = &clients[request.headers()["authorization"].to_str().unwrap()];
+        let path = request.uri().path_and_query().unwrap().as_str();
+        let reply = crate::support::send(client, "GET", path, &[]).await.unwrap();
+        (http::StatusCode::from_u16(reply.code).unwrap(), reply.text)
+    };
+    let router = axum::Router::new().fallback(forward);
+    let (address, server) = fleet_metrics::sim::serve(&lab.pki.serving, &<_>::default(), router).unwrap();
+    let context = |(token, _): &(&str, _)| {
+        let mut context = lab.pki.context(token, &format!("https://{address}"));
+        context["user"]["token"] = (*token).into();
+        context
+    };
+    (behind.iter().map(context).collect(), server)
+}
+
+#[tokio::test]
+async fn clusters_behind_one_gateway_are_told_apart_by_their_keys_or_by_their_values() {
+    let check = async |keys: [Option<&str>; 2]| {
+        let lab = Lab::new();
+        let (east, west) = (lab.member(without_uid("30", keys[0])), lab.member(without_uid("40", keys[1])));
+        let (contexts, _gateway) = gateway(&lab, &[("east", &east), ("west", &west), ("west-2", &west)]);
+        let server = lab.serve(&contexts, &[]).await;
+        let is_right = |reply: &crate::support::Reply| {
+            let is_in_doubt = reply.warnings().contains("east, west, west-2 count once");
+            assert!(reply.values() == "70" || is_in_doubt && keys[0] == keys[1], "{keys:?}: {reply:?}");
+            !is_in_doubt
+        };
+        server.until(JOBS, is_right).await;
+        server.until_member_reason("west-2", "a duplicate of west").await;
+        west.fail("", Fault::unavailable());
+        server.get(JOBS).await.assert_warned("70", &["member west is held"]);
+    };
+    tokio::join!(check([Some("k"), Some("l")]), check([Some("k"), Some("k")]), check([None, None]));
 }
 
 #[tokio::test]

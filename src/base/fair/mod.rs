@@ -18,7 +18,7 @@ use std::sync::{Arc, LazyLock};
 pub use ledger::Owner;
 pub use pool::{Claim, Pool};
 pub use refusals::{Limit, Refusals};
-pub use store::FairStore;
+pub use store::{FairStore, Weight};
 pub use turns::Turns;
 
 /// Stands for a name in an account. Nobody outside can make two names collide.

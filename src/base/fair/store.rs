@@ -18,6 +18,21 @@ struct Shelves<K, V> {
     tenant: Tenant,
     asked_once: Shelf<K, V>,
     repeated: Shelf<K, V>,
+    /// The last that its tenant gives up. It counts towards the tenant's share like the rest.
+    pinned: Shelf<K, V>,
+}
+
+/// What a value takes, and how readily it goes.
+#[derive(Clone, Copy)]
+pub struct Weight {
+    pub bytes: usize,
+    pub is_pinned: bool,
+}
+
+impl From<usize> for Weight {
+    fn from(bytes: usize) -> Self {
+        Self { bytes, is_pinned: false }
+    }
 }
 
 struct Shelf<K, V> {
@@ -57,13 +72,18 @@ impl<K: Hash + Eq, V> Shelf<K, V> {
 
 impl<K, V> Shelves<K, V> {
     fn weight(&self) -> usize {
-        self.asked_once.weight + self.repeated.weight
+        self.asked_once.weight + self.repeated.weight + self.pinned.weight
     }
 }
 
 fn place_of<K: Hash + Eq, V>(tenants: &mut Vec<Shelves<K, V>>, tenant: &Tenant) -> usize {
-    tenants.iter().position(|both| both.tenant == *tenant).unwrap_or_else(|| {
-        tenants.push(Shelves { tenant: tenant.clone(), asked_once: Shelf::new(), repeated: Shelf::new() });
+    tenants.iter().position(|shelves| shelves.tenant == *tenant).unwrap_or_else(|| {
+        tenants.push(Shelves {
+            tenant: tenant.clone(),
+            asked_once: Shelf::new(),
+            repeated: Shelf::new(),
+            pinned: Shelf::new(),
+        });
         tenants.len() - 1
     })
 }
@@ -82,14 +102,18 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
     }
 
     pub fn get(&self, namespace: &str, key: &K) -> Option<&V> {
-        let mut shelves =
-            self.namespaces.get(namespace)?.iter().flat_map(|both| [&both.repeated, &both.asked_once]);
+        let mut shelves = self
+            .namespaces
+            .get(namespace)?
+            .iter()
+            .flat_map(|shelves| [&shelves.repeated, &shelves.asked_once, &shelves.pinned]);
         shelves.find_map(|shelf| shelf.values.get(key)).map(|stored| &stored.value)
     }
 
     pub fn take(&mut self, namespace: &str, key: &K) -> Option<(V, Place)> {
-        let take = |(place, both): (_, &mut Shelves<K, V>)| {
-            Some((both.repeated.take(key).or_else(|| both.asked_once.take(key))?, place))
+        let take = |(place, shelves): (_, &mut Shelves<K, V>)| {
+            let shelves = [&mut shelves.repeated, &mut shelves.asked_once, &mut shelves.pinned];
+            Some((shelves.into_iter().find_map(|shelf| shelf.take(key))?, place))
         };
         let (Stored { value, weight, heir }, owner) =
             self.namespaces.get_mut(namespace)?.iter_mut().enumerate().find_map(take)?;
@@ -102,14 +126,14 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
         &mut self,
         namespace: &str,
         (key, value): (K, V),
-        weight: usize,
+        weight: impl Into<Weight>,
         (had, asker): (Option<Place>, Option<&Tenant>),
     ) -> Vec<(V, Tenant)> {
         let tenants = match self.namespaces.get_mut(namespace) {
             Some(tenants) => tenants,
             None => self.namespaces.entry(namespace.into()).or_default(),
         };
-        let is_repeated = had.is_some();
+        let (Weight { bytes: weight, is_pinned }, is_repeated) = (weight.into(), had.is_some());
         let Place { owner, heir } = had.unwrap_or_else(|| Place {
             owner: place_of(tenants, &asker.cloned().unwrap_or_else(|| Tenant::objects_in(namespace))),
             heir: None,
@@ -119,7 +143,11 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
             return vec![(value, shelves.tenant.clone())];
         }
         let heir = asker.filter(|asker| **asker != shelves.tenant).cloned().or(heir);
-        let shelf = if is_repeated { &mut shelves.repeated } else { &mut shelves.asked_once };
+        let shelf = match (is_pinned, is_repeated) {
+            (true, _) => &mut shelves.pinned,
+            (false, true) => &mut shelves.repeated,
+            (false, false) => &mut shelves.asked_once,
+        };
         shelf.put(key, Stored { value, weight, heir });
         self.weight += weight;
         std::iter::from_fn(|| self.evict()).flatten().collect()
@@ -136,8 +164,13 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
             self.namespaces.values_mut().max_by_key(|all| all.iter().map(Shelves::weight).sum::<usize>())?;
         let largest = tenants.iter_mut().max_by_key(|shelves| shelves.weight())?;
         // New questions keep some room, or none could ever get to be repeated.
-        let has_excess = largest.asked_once.weight > largest.weight() / 4;
-        let shelf = if has_excess { &mut largest.asked_once } else { &mut largest.repeated };
+        let has_excess = largest.asked_once.weight > largest.repeated.weight / 3;
+        let is_pinned = largest.weight() == largest.pinned.weight;
+        let shelf = match (is_pinned, has_excess) {
+            (true, _) => &mut largest.pinned,
+            (false, true) => &mut largest.asked_once,
+            (false, false) => &mut largest.repeated,
+        };
         let (key, mut stored) = shelf.values.pop_front()?;
         shelf.weight -= stored.weight;
         let Some(heir) = stored.heir.take() else {
@@ -145,7 +178,8 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
             return Some(Some((stored.value, largest.tenant.clone())));
         };
         let place = place_of(tenants, &heir);
-        tenants[place].repeated.put(key, stored);
+        let Shelves { pinned, repeated, .. } = &mut tenants[place];
+        if is_pinned { pinned } else { repeated }.put(key, stored);
         Some(None)
     }
 
@@ -156,10 +190,26 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
         });
     }
 
+    /// Unpins the values that are no longer `is_needed`, which are then the first of the repeated ones to go.
+    pub fn keep_pinned(&mut self, is_needed: impl Fn(&V) -> bool) {
+        for Shelves { pinned, repeated, .. } in self.namespaces.values_mut().flatten() {
+            for (key, stored) in std::mem::replace(pinned, Shelf::new()).values {
+                if is_needed(&stored.value) {
+                    pinned.put(key, stored);
+                } else {
+                    repeated.weight += stored.weight;
+                    repeated.values.cursor_front_mut().insert_before(key, stored);
+                }
+            }
+        }
+    }
+
     /// `reweigh` gives a value's new weight, or `None` to remove it.
     pub fn sweep(&mut self, mut reweigh: impl FnMut(&K, &mut V) -> Option<usize>) {
         let all = self.namespaces.values_mut().flatten();
-        for shelf in all.flat_map(|both| [&mut both.asked_once, &mut both.repeated]) {
+        for shelf in
+            all.flat_map(|shelves| [&mut shelves.asked_once, &mut shelves.repeated, &mut shelves.pinned])
+        {
             shelf.values.retain(|key, Stored { value, weight, .. }| {
                 reweigh(key, value).map(|new| *weight = new).is_some()
             });
@@ -172,11 +222,12 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
     /// With whether each has been repeated.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V, bool)> {
         let all = self.namespaces.values().flatten();
-        all.flat_map(|both| [(&both.asked_once, false), (&both.repeated, true)]).flat_map(
-            |(shelf, is_repeated)| {
-                shelf.values.iter().map(move |(key, stored)| (key, &stored.value, is_repeated))
-            },
-        )
+        all.flat_map(|shelves| {
+            [(&shelves.asked_once, false), (&shelves.repeated, true), (&shelves.pinned, true)]
+        })
+        .flat_map(|(shelf, is_repeated)| {
+            shelf.values.iter().map(move |(key, stored)| (key, &stored.value, is_repeated))
+        })
     }
 }
 
@@ -204,6 +255,27 @@ mod tests {
         assert!(store.get("quiet", &0).is_some());
         store.sweep(|key, ()| (*key == 0).then_some(7));
         assert_eq!(store.weight(), 7 * store.iter().count());
+    }
+
+    #[test]
+    fn what_is_pinned_is_the_last_of_its_tenant_to_go_and_takes_no_other_namespaces_share() {
+        let pin = |store: &mut FairStore<u32, ()>, key| {
+            let pinned = Weight { bytes: 10, is_pinned: true };
+            store.put("shop", (key, ()), pinned, (None, Some(&Tenant::new("hpa", "shop"))));
+        };
+        let flood = |store: &mut _| {
+            (100..200).flat_map(|key| [key; 2]).for_each(|key| ask(store, "hpa", "shop", key));
+        };
+        let mut store = FairStore::new(100);
+        ask(&mut store, "hpa", "quiet", 0);
+        (0..8).for_each(|key| pin(&mut store, key));
+        flood(&mut store);
+        assert!((0..8).all(|key| store.get("shop", &key).is_some()));
+        (8..30).for_each(|key| pin(&mut store, key));
+        assert!(store.get("quiet", &0).is_some() && store.get("shop", &29).is_some());
+        store.keep_pinned(|()| false);
+        flood(&mut store);
+        assert!(store.get("shop", &29).is_none());
     }
 
     #[test]

@@ -10,6 +10,7 @@ use crate::fleet::Settings;
 
 use crate::base::duration;
 use crate::base::pattern::Choice;
+use crate::model::merge::Retention;
 use crate::model::query::{Api, Expect, InstallationId, MergeRule, OnFailure};
 
 /// A request may take a minute, and must outlast its members' time-out.
@@ -42,12 +43,12 @@ pub(in crate::cli) struct Flags {
     /// none; repeatable, like --merge
     #[arg(long, value_name = "[PATTERN=]WHO")]
     expect: Vec<Choice<Expect>>,
-    /// How long a member must answer without a value before recent stops expecting one
-    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
-    expect_for: Duration,
-    /// How long a member's last good answer may stand in for it
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
-    hold_for: Duration,
+    /// How long a member must answer without a value before recent stops expecting one [default: 24h for a total, otherwise 15m]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    expect_for: Option<Duration>,
+    /// How long a member's last good answer may stand in for it [default: no limit for a total, otherwise 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    hold_for: Option<Duration>,
     /// Share held answers and expectations with other replicas, through the Secret fleet-metrics-held in the server's
     /// own namespace [default: true]
     #[arg(long, go_bool(), default_value = "true")]
@@ -109,8 +110,7 @@ impl Flags {
             merge: self.merge.clone(),
             on_failure: self.on_failure.clone(),
             expect: self.expect.clone(),
-            expect_for: self.expect_for,
-            hold_for: self.hold_for,
+            retention: Retention { hold_for: self.hold_for, expect_for: self.expect_for },
             max_age: set(self.max_age),
             max_reply_size: self.max_member_reply_size,
             max_buffered_size: self.max_buffered_size(),

@@ -14,8 +14,8 @@ use crate::base::quantity::Quantity;
 use crate::base::selector::Selector;
 use crate::cluster::objects::{Key, Object, Objects, State};
 use crate::controllers::common::pod::Resource;
-use crate::fleet::stakes::MetricId;
-use crate::model::query::Options;
+use crate::fleet::stakes::{Described, MetricId};
+use crate::model::query::{GroupKind, Options};
 
 /// The HPA controller's default.
 const TOLERANCE: f64 = 0.1;
@@ -59,19 +59,22 @@ fn metric_id(namespace: &str, metric: &MetricSpec) -> Option<MetricId> {
         // client-go asks for it in lower case.
         return Some(MetricId::new(
             namespace,
-            "",
+            (Described::Nothing, ""),
             &external.metric.name.to_lowercase(),
             &series(&external.metric)?,
         ));
     }
     let object = metric.object.as_ref()?;
     let (kind, name) = (object.described_object.kind.as_str(), object.described_object.name.as_str());
+    let described = Described::Kind(GroupKind::new(object.described_object.api_version.as_deref(), kind));
     Some(match (kind, object.metric.name.as_str()) {
         ("FleetMetric", "stable" | "panic") | (KIND, "cpu" | "memory") => {
             MetricId::of_own(namespace, kind, name)
         }
-        ("Namespace", metric) => MetricId::new(namespace, namespace, metric, &series(&object.metric)?),
-        (_, metric) => MetricId::new(namespace, name, metric, &series(&object.metric)?),
+        ("Namespace", metric) => {
+            MetricId::new(namespace, (described, namespace), metric, &series(&object.metric)?)
+        }
+        (_, metric) => MetricId::new(namespace, (described, name), metric, &series(&object.metric)?),
     })
 }
 

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::story::Verdict;
 use crate::base::digest::Digest;
+use crate::base::moment::Moment;
 use crate::cluster::hub::{self, HubError};
 use crate::cluster::objects::Key;
 use crate::model::answer::Coverage;
@@ -36,6 +37,7 @@ struct Board<'a> {
     events: kube::Api<Event>,
     hpa: &'a Key,
     uid: &'a str,
+    now: Moment,
 }
 
 impl Publisher {
@@ -51,7 +53,12 @@ impl Publisher {
             Coverage::Held => ("Warning", "FleetMetricsHeld"),
             Coverage::Short => ("Warning", "FleetMetricsShort"),
         };
-        let board = Board { events: kube::Api::namespaced(self.hub.clone(), &hpa.namespace), hpa, uid };
+        let board = Board {
+            events: kube::Api::namespaced(self.hub.clone(), &hpa.namespace),
+            hpa,
+            uid,
+            now: Moment::now(),
+        };
         let mut event = Event {
             type_: Some(r#type.into()),
             reason: Some(reason.into()),
@@ -84,7 +91,7 @@ impl Publisher {
 impl Board<'_> {
     fn name_for(&self, verdict: &Verdict) -> String {
         let prefix: String = self.hpa.name.chars().take(MAX_PREFIX_LENGTH).collect();
-        let suffix = Digest::of(format!("{}{}", self.uid, verdict.gist.to_u128())).short(8);
+        let suffix = Digest::of(format!("{}{}", self.uid, verdict.event_key(self.now))).short(8);
         format!("{}.{suffix}", prefix.trim_end_matches(['.', '-']))
     }
 

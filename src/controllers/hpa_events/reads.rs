@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::fair::id_of;
 use crate::base::selector::Selector;
 use crate::cluster::objects::Object;
-use crate::model::query::{Api, Params, Query, Target};
+use crate::model::query::{Api, GroupKind, Params, Query, Target};
 
 #[derive(PartialEq, Deserialize, Serialize)]
 pub(super) struct Hpa {
@@ -97,22 +97,14 @@ impl<'a> Read<'a> {
     pub fn is_asked_by(&self, query: &Query, pods: Option<&Selector>) -> bool {
         let selects = |asked: &Selector| pods.map_or(!asked.is_empty(), |pods| pods == asked);
         match (&self.subject, &query.target) {
-            (Subject::Object(object), Target::Custom(target)) => is_resource_of(&target.resource, object),
+            (Subject::Object(object), Target::Custom(target)) => {
+                GroupKind::new(object.api_version.as_deref(), &object.kind).is_served_as(&target.resource)
+            }
             (Subject::Pods, Target::Custom(target)) => target.resource == "pods" && selects(&query.objects),
             (Subject::Pods, _) => selects(query.selector()),
             _ => true,
         }
     }
-}
-
-/// A plural begins as its kind does, whatever becomes of the ending: `policies`, `indices`, `ingresses`.
-fn is_resource_of(resource: &str, object: &CrossVersionObjectReference) -> bool {
-    let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
-    let wanted =
-        object.api_version.as_deref().and_then(|version| version.split_once('/')).unwrap_or_default();
-    let kind = object.kind.to_lowercase();
-    let stem = kind.get(..kind.len().saturating_sub(2)).unwrap_or(&kind);
-    group == wanted.0 && plural.starts_with(stem) && plural.len() <= kind.len() + 2
 }
 
 #[cfg(test)]

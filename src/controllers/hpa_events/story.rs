@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::base::digest::Digest;
+use crate::base::moment::Moment;
 use crate::base::text::{escape, list_within};
 use crate::controllers::common::writer::MAX_NOTE_LENGTH;
 use crate::model::answer::{Cause, Coverage, Details, FailedMember};
@@ -25,6 +26,8 @@ pub(super) struct Verdict {
     pub text: String,
     /// The same while the same members fail for the same causes, on every replica.
     pub gist: Digest,
+    /// The text may give the age of a hold, ours or a nested hub's, and so goes out of date.
+    pub has_age: bool,
 }
 
 impl Verdict {
@@ -34,16 +37,21 @@ impl Verdict {
             .failed
             .iter()
             .map(|one| format!("member {} is {}: {}", one.member, state(one), one.message));
-        let lines: Vec<_> = members.chain(details.remarks.iter().cloned()).collect();
-        let text = escape(&list_within(lines.iter(), "; ", VERDICT_SIZE), VERDICT_SIZE + 20);
+        // However many members fail, there is room for how to end a long hold.
+        let remarks_size = if details.failed.is_empty() { VERDICT_SIZE } else { VERDICT_SIZE / 2 };
+        let remarks = escape(&list_within(details.remarks.iter(), "; ", remarks_size), remarks_size + 20);
+        let members = list_within(members, "; ", VERDICT_SIZE.saturating_sub(remarks.len()));
+        let lines: Vec<_> = [members, remarks].into_iter().filter(|line| !line.is_empty()).collect();
+        let text = escape(&lines.join("; "), VERDICT_SIZE + 60);
         // An Event that is counted again keeps its text, so that must match but for the ages and times in it, and for
         // the way in which a connection failed.
         let is_unreachable = |one: &FailedMember| one.cause.as_deref() == Some(Cause::Unreachable.name());
         let names: Vec<_> = details.failed.iter().map(|one| (&one.member, &one.cause, state(one))).collect();
         let messages = details.failed.iter().filter(|one| !is_unreachable(one)).map(|one| &one.message);
-        let words: Vec<_> = messages.chain(&details.remarks).collect();
+        let words: Vec<_> = details.remarks.iter().chain(messages).collect();
         let words = list_within(words.iter(), "; ", VERDICT_SIZE).replace(|c: char| c.is_ascii_digit(), "");
-        Self { coverage, text, gist: Digest::of(format!("{names:?}{words}")) }
+        let has_age = coverage != Coverage::Whole && !details.remarks.is_empty();
+        Self { coverage, text, gist: Digest::of(format!("{names:?}{words}")), has_age }
     }
 
     /// Of an HPA whose metrics, given by name, were answered so. The worst comes first.
@@ -60,7 +68,16 @@ impl Verdict {
         let lines: Vec<_> = good_news.into_iter().chain(lines).collect();
         let text = escape(&list_within(lines.iter(), ". ", MAX_NOTE_LENGTH - 20), MAX_NOTE_LENGTH);
         let gists: Vec<_> = metrics.iter().map(|(name, one)| (name, one.gist.to_u128())).collect();
-        Self { coverage, text, gist: Digest::of(format!("{}{gists:?}", coverage.name())) }
+        let has_age = metrics.iter().any(|(_, one)| one.has_age);
+        Self { coverage, text, gist: Digest::of(format!("{}{gists:?}", coverage.name())), has_age }
+    }
+
+    /// Tells its Event from others, in the same way on every replica. An Event's text cannot be changed, so one with
+    /// an age gives way to a new one by the time of each reminder.
+    pub fn event_key(&self, now: Moment) -> String {
+        let period = now.since(Moment::EARLIEST).as_secs() / REMINDER.as_secs();
+        let gist = self.gist.to_u128();
+        if self.has_age { format!("{gist}/{period}") } else { gist.to_string() }
     }
 }
 
@@ -121,6 +138,9 @@ impl Story {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::answer::Failure;
+    use crate::model::merge::{self, Outcome, Report, Tally};
+    use crate::model::query::OnFailure;
     use Coverage::{Held, Short, Whole};
 
     fn verdict(coverage: Coverage, member: &str, age: u64) -> Verdict {
@@ -155,6 +175,29 @@ mod tests {
         };
         assert_eq!(events(9000, outage), [(10, Held), (310, Short), (2110, Short), (3004, Whole)]);
         assert_eq!(verdict(Held, "west", 3).text, "lag is held: member west is held: answered 503");
+    }
+
+    #[test]
+    fn each_reminder_of_a_long_hold_is_a_new_event_with_its_age_and_how_to_end_it() {
+        let (start, mut told) = (Instant::now(), Vec::new());
+        let mut story = Story::new(start);
+        for age in (0..4 * 100).map(|step| Duration::from_secs(15 * step)) {
+            let failed = |member: usize| {
+                let held = merge::Held { answer: std::sync::Arc::default(), age };
+                let outcome = Outcome::Failed(Failure::new(Cause::Status, &"x".repeat(300)), Some(held));
+                Report { member: format!("m{member}").into(), outcome }
+            };
+            let details = Tally::new(OnFailure::Hold, (0..9).map(failed).collect()).details();
+            let verdict = Verdict::of_all(vec![("lag", &Verdict::new(Coverage::Held, &details))]);
+            if story.is_news(&verdict, start + age) {
+                story.tell(&verdict, start + age);
+                told.push((verdict.event_key(Moment::EARLIEST + age), verdict.text));
+            }
+        }
+        assert_eq!(told.iter().map(|(key, _)| key).collect::<std::collections::HashSet<_>>().len(), 5);
+        for ((_, text), age) in told[1..].iter().zip(["5m", "35m", "65m", "95m"]) {
+            assert!(text.contains(&format!("has been held for {age}.")) && text.contains("=skip"), "{text}");
+        }
     }
 
     #[test]

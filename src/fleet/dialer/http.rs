@@ -8,6 +8,7 @@ use http::{HeaderValue, StatusCode, Uri, Version, header};
 use serde::Deserialize;
 
 use super::{Catalogs, Dialer};
+use crate::base::digest::Digest;
 use crate::base::duration;
 use crate::base::fair::{Limit, Owner, Pool, Tenant, id_of};
 use crate::cluster::budget::Budget;
@@ -26,6 +27,10 @@ use crate::model::query::{Api, Via};
 /// What an API server says of a group or version that it does not have.
 const NO_SUCH_API: &str = "the server could not find the requested resource";
 const MAX_UID_LENGTH: usize = 128;
+/// An API server does not serve its keys as plain JSON.
+const KEY_SET: &str = "application/jwk-set+json, application/json";
+const MAX_KEY_SET_SIZE: usize = 256 << 10;
+const MAX_KEYS: usize = 16;
 
 pub struct HttpDialer {
     pub client: Client,
@@ -227,6 +232,37 @@ impl Dialer for HttpDialer {
             }
             StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => Ok(None),
             _ => Err(reply.refusal(&self.client)),
+        }
+    }
+
+    async fn read_keys(&self) -> Result<Vec<Arc<str>>, Failure> {
+        #[derive(Default, Deserialize)]
+        struct KeySet {
+            keys: Vec<Key>,
+        }
+        /// RSA keys have a modulus `n`, and elliptic ones an `x`.
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Key {
+            kid: String,
+            n: String,
+            x: String,
+        }
+
+        let path = Uri::from_static("/openid/v1/jwks");
+        let response = self.client.send_built(&path, || objects::blank_request(KEY_SET, &self.via)).await?;
+        let reply = Reply::read(response, self.own_budget(), MAX_KEY_SET_SIZE).await?;
+        match reply.status {
+            StatusCode::OK => {
+                let KeySet { keys } = serde_json::from_slice(&reply.body).unwrap_or_default();
+                let keys = keys
+                    .into_iter()
+                    .map(|Key { kid, n, x }| [kid, n, x].concat())
+                    .filter(|key| !key.is_empty());
+                Ok(keys.take(MAX_KEYS).map(|key| Digest::of(key).short(8).into()).collect())
+            }
+            status if status.is_server_error() => Err(reply.refusal(&self.client)),
+            _ => Ok(Vec::new()),
         }
     }
 }

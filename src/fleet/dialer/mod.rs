@@ -35,4 +35,7 @@ pub(super) trait Dialer: Send + Sync + 'static {
 
     /// That of `kube-system`, or `None` if the member withholds it.
     fn read_uid(&self) -> impl Future<Output = Result<Option<Arc<str>>, Failure>> + Send;
+
+    /// Digests of the keys that sign its service accounts' tokens, or none if the member withholds them.
+    fn read_keys(&self) -> impl Future<Output = Result<Vec<Arc<str>>, Failure>> + Send;
 }

@@ -4,7 +4,7 @@
 
 mod snapshot;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,10 +15,10 @@ use tokio::sync::Notify;
 
 use super::Settings;
 use super::identity::{ClusterId, ClusterKey};
-use crate::base::fair::{FairStore, Limit, Refusals, Tenant};
+use crate::base::fair::{FairStore, Limit, Refusals, Tenant, Weight};
 use crate::base::moment::Moment;
 use crate::model::answer::Answer;
-use crate::model::merge::{Change, Held, History, Seen, Stake};
+use crate::model::merge::{Change, Held, History, Retention, Seen, Terms};
 use crate::model::query::Question;
 pub(super) use snapshot::{Outline, Remembered};
 
@@ -27,8 +27,8 @@ const ENTRY_WEIGHT: usize = 192;
 /// With its key and its share of a tree's node.
 const HISTORY_WEIGHT: usize = 80;
 const LEAST_ROOM_FOR_HISTORIES: usize = 16 << 20;
-/// However short the hold, an answer lasts until an HPA whose member has a share has asked for it.
-const LEAST_KEPT_FOR: Duration = Duration::from_mins(2);
+/// Eight HPA periods. A query that has not come for this long is no longer asked.
+pub(super) const IDLE_AFTER: Duration = Duration::from_mins(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// How far ahead of ours another replica's clock may be.
 pub(super) const MAX_SKEW: Duration = Duration::from_secs(10);
@@ -40,13 +40,26 @@ type Histories = BTreeMap<ClusterId, History>;
 pub struct Kept {
     pub answer: Arc<Answer>,
     pub at: Moment,
-    /// When it last stood in for its member. It is kept from then, as one that has a share is held without end.
+    /// When it last stood in for its member. It is kept from then, since a hold may have no end.
     pub used_at: Moment,
 }
 
+impl Kept {
+    fn is_standing_in(&self, now: Moment) -> bool {
+        self.used_at > self.at && is_within(self.used_at, IDLE_AFTER, now)
+    }
+}
+
+pub struct Holds(HashMap<ClusterId, Duration>);
+
+impl Holds {
+    pub fn age(&self, cluster: ClusterKey) -> Option<Duration> {
+        self.0.get(&cluster.id).max(self.0.get(&cluster.address)).copied()
+    }
+}
+
 pub struct Memory {
-    hold_for: Duration,
-    expect_for: Duration,
+    pub(super) retention: Retention,
     answers: Mutex<Answers>,
     histories: Mutex<FairStore<Arc<Question>, Histories>>,
     swept: Mutex<Moment>,
@@ -75,6 +88,11 @@ fn histories_weight(question: &Question, histories: &Histories) -> usize {
     ENTRY_WEIGHT + question.weight() + HISTORY_WEIGHT * histories.len().max(8)
 }
 
+/// Without these, a member that has lost its value would be neither held nor missed.
+fn lacks_a_value(histories: &Histories, now: Moment) -> bool {
+    histories.values().any(|history| history.is_lacking() && is_within(history.asked_at, IDLE_AFTER, now))
+}
+
 /// After our clock has been set back, what it stamped before would otherwise never age.
 fn is_within(at: Moment, span: Duration, now: Moment) -> bool {
     now.since(at) < span && at <= now + MAX_SKEW
@@ -83,8 +101,7 @@ fn is_within(at: Moment, span: Duration, now: Moment) -> bool {
 impl Memory {
     pub(super) fn new(settings: &Settings, refusals: Arc<Refusals>) -> Self {
         Self {
-            hold_for: settings.hold_for,
-            expect_for: settings.expect_for,
+            retention: settings.retention,
             answers: Mutex::new(FairStore::new(settings.max_held_size)),
             histories: Mutex::new(FairStore::new(LEAST_ROOM_FOR_HISTORIES.max(settings.max_held_size / 4))),
             swept: Mutex::new(Moment::EARLIEST),
@@ -131,6 +148,7 @@ impl Memory {
                 (cluster, Arc::clone(question)),
                 Kept { answer: Arc::clone(answer), at, used_at: at },
                 asker,
+                at,
             );
         }
     }
@@ -141,10 +159,12 @@ impl Memory {
         key: (ClusterId, Arc<Question>),
         value: Kept,
         asker: Option<&Tenant>,
+        now: Moment,
     ) {
         let question = Arc::clone(&key.1);
-        let (old, weight) =
-            (answers.take(namespace(&question), &key), answer_weight(&question, &value.answer));
+        let old = answers.take(namespace(&question), &key);
+        let weight =
+            Weight { bytes: answer_weight(&question, &value.answer), is_pinned: value.is_standing_in(now) };
         let dropped = answers.put(
             namespace(&question),
             (key, value),
@@ -174,34 +194,46 @@ impl Memory {
         let (kept, key) =
             found.filter(|(kept, _)| is_within(kept.at, hold_for, now)).max_by_key(|(kept, _)| kept.at)?;
         let held = Held { answer: Arc::clone(&kept.answer), age: now.since(kept.at) };
-        self.replace(answers, key, Kept { used_at: now, ..kept }, None);
+        self.replace(answers, key, Kept { used_at: now, ..kept }, None, now);
         Some(held)
     }
 
     fn is_worth_keeping(&self, kept: &Kept, now: Moment) -> bool {
-        let is_in_use = is_within(kept.used_at, LEAST_KEPT_FOR, now) && kept.at <= now + MAX_SKEW;
-        is_in_use || is_within(kept.at, self.hold_for, now)
+        let is_in_use = is_within(kept.used_at, self.retention.idle_for().max(IDLE_AFTER), now);
+        is_in_use && kept.at <= now + MAX_SKEW || is_within(kept.at, self.retention.brief_hold(), now)
+    }
+
+    /// The oldest answer that is standing in for each cluster, on this replica or on one that shares with it.
+    pub fn holds(&self, now: Moment) -> Holds {
+        let mut ages = HashMap::<_, Duration>::new();
+        for ((cluster, _), kept, _) in
+            self.answers.lock().iter().filter(|(_, kept, _)| kept.is_standing_in(now))
+        {
+            let age = ages.entry(*cluster).or_default();
+            *age = now.since(kept.at).max(*age);
+        }
+        Holds(ages)
     }
 
     /// Adds what one query has seen of some clusters to their histories, and gives those in the same order.
     pub(super) fn note<'a>(
         &self,
         question: &Arc<Question>,
-        seen: impl Iterator<Item = (ClusterKey, &'a Seen, Stake)>,
+        seen: impl Iterator<Item = (ClusterKey, &'a Seen, Terms)>,
         asker: Option<&Tenant>,
         now: Moment,
     ) -> Vec<(History, Change)> {
         self.sweep(now);
-        let note = |histories: &mut Histories, (cluster, seen, stake): (ClusterKey, &Seen, Stake)| {
+        let note = |histories: &mut Histories, (cluster, seen, terms): (ClusterKey, &Seen, Terms)| {
             let earlier = histories.get(&cluster.id).or_else(|| histories.get(&cluster.address));
             let mut history = earlier.and_then(|earlier| self.current(*earlier, now)).unwrap_or_default();
-            let change = history.note(seen, now, self.expect_for);
-            let change = if history.release(stake, self.expect_for) { Change::Released } else { change };
+            let change = history.note(seen, now, terms.expect_for());
+            let change = if history.release(terms.stake) { Change::Released } else { change };
             histories.insert(cluster.id, history);
             (history, change)
         };
         let noted: Vec<_> =
-            self.edit(question, asker, |histories| seen.map(|one| note(histories, one)).collect());
+            self.edit(question, asker, now, |histories| seen.map(|one| note(histories, one)).collect());
         self.is_unshared.store(true, Ordering::Relaxed);
         if noted.iter().any(|(_, change)| *change == Change::Worsened) {
             self.hurry();
@@ -215,17 +247,22 @@ impl Memory {
         &self,
         question: &Arc<Question>,
         asker: Option<&Tenant>,
+        now: Moment,
         change: impl FnOnce(&mut Histories) -> T,
     ) -> T {
         let mut store = self.histories.lock();
         let (known, had) = store.take(namespace(question), question).unzip();
         let mut histories = known.unwrap_or_default();
         let result = change(&mut histories);
-        let weight = histories_weight(question, &histories);
+        let weight = Weight {
+            bytes: histories_weight(question, &histories),
+            is_pinned: lacks_a_value(&histories, now),
+        };
         for (dropped, tenant) in
             store.put(namespace(question), (Arc::clone(question), histories), weight, (had, asker))
         {
-            let expected = dropped.values().filter(|history| history.is_recent(self.expect_for));
+            let expected =
+                dropped.values().filter(|history| history.is_recent(self.retention.total_expectation()));
             self.dropped_histories.inc_by(expected.count() as u64);
             self.refusals.count(Limit::Expected, &tenant);
         }
@@ -234,8 +271,9 @@ impl Memory {
 
     /// It is kept while an answer may be held, since it says whether that answer was the member's last.
     fn current(&self, history: History, now: Moment) -> Option<History> {
-        is_within(history.asked_at, self.expect_for.max(self.hold_for), now)
-            .then(|| history.aged(now, self.expect_for))
+        let idle_for = self.retention.idle_for();
+        is_within(history.asked_at, idle_for.max(self.retention.brief_hold()).max(IDLE_AFTER), now)
+            .then(|| history.aged(now, idle_for))
     }
 
     fn sweep(&self, now: Moment) {
@@ -243,6 +281,8 @@ impl Memory {
             return;
         };
         *swept = now;
+        self.answers.lock().keep_pinned(|kept| kept.is_standing_in(now));
+        self.histories.lock().keep_pinned(|histories| lacks_a_value(histories, now));
         self.answers.lock().sweep(|(_, question), kept| {
             self.is_worth_keeping(kept, now).then(|| answer_weight(question, &kept.answer))
         });

@@ -21,6 +21,7 @@ pub struct Remembered<A = Kept> {
 /// Enough of an answer to choose by.
 pub struct Outline {
     pub used_at: Moment,
+    pub is_standing_in: bool,
     pub weight: usize,
     pub items: usize,
 }
@@ -53,6 +54,7 @@ impl Memory {
                     *cluster,
                     Outline {
                         used_at: kept.used_at,
+                        is_standing_in: kept.is_standing_in(now),
                         weight: kept.answer.weight(),
                         items: kept.answer.items.count(),
                     },
@@ -72,7 +74,7 @@ impl Memory {
         let theirs: Vec<_> =
             sound.filter_map(|(id, history)| Some((id, self.current(history, now)?))).collect();
         if !theirs.is_empty() {
-            self.edit(&question, None, |ours| {
+            self.edit(&question, None, now, |ours| {
                 for (cluster, history) in theirs {
                     let own = ours.get(&cluster).and_then(|own| self.current(*own, now));
                     ours.insert(cluster, own.map_or(history, |own| own.merged(history)));
@@ -85,7 +87,7 @@ impl Memory {
                 .get(namespace(&question), &key)
                 .is_none_or(|own| (own.at, own.used_at) < (kept.at, kept.used_at))
             {
-                self.replace(answers, key, kept, None);
+                self.replace(answers, key, kept, None, now);
             }
         }
     }

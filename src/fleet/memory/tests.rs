@@ -7,10 +7,7 @@ pub const MINUTE: Duration = Duration::from_mins(1);
 
 pub fn memory(max_held_size: usize) -> Memory {
     let settings = Settings::one_off(Vec::new(), MINUTE);
-    Memory::new(
-        &Settings { hold_for: 5 * MINUTE, expect_for: 15 * MINUTE, max_held_size, ..settings },
-        Arc::default(),
-    )
+    Memory::new(&Settings { retention: Retention::default(), max_held_size, ..settings }, Arc::default())
 }
 
 pub fn cluster(uid: &str) -> ClusterKey {
@@ -35,7 +32,7 @@ impl Memory {
         self.hold(cluster.id, question, answer, None, now);
         self.note(
             question,
-            [(cluster, &Seen::Value(Arc::clone(answer)), Stake::None)].into_iter(),
+            [(cluster, &Seen::Value(Arc::clone(answer)), Terms::default())].into_iter(),
             None,
             now,
         );
@@ -48,18 +45,22 @@ impl Memory {
         question: &Arc<Question>,
         now: Moment,
     ) -> (bool, Option<String>) {
-        let (history, _) =
-            self.note(question, [(cluster, &Seen::NotServing(None), Stake::None)].into_iter(), None, now)[0];
-        let held = self.held(cluster, std::slice::from_ref(question), self.hold_for, now);
+        let (history, _) = self.note(
+            question,
+            [(cluster, &Seen::NotServing(None), Terms::default())].into_iter(),
+            None,
+            now,
+        )[0];
+        let held = self.held(cluster, std::slice::from_ref(question), Terms::default().hold_for(), now);
         (
-            history.is_recent(self.expect_for),
+            history.is_recent(Terms::default().expect_for()),
             held.map(|held| held.answer.items.custom().next().unwrap().name.into()),
         )
     }
 }
 
 #[test]
-fn a_value_is_held_and_expected_of_its_own_cluster_and_question_for_a_while() {
+fn a_value_is_held_and_expected_of_its_own_cluster_and_question_until_nobody_has_asked_for_an_hour() {
     let (memory, start, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 1));
     memory.see(east, &asked, &answer("web"), start);
     assert_eq!(memory.recalls(east, &asked, start + MINUTE), (true, Some("web".into())));
@@ -68,10 +69,9 @@ fn a_value_is_held_and_expected_of_its_own_cluster_and_question_for_a_while() {
     {
         assert_eq!(memory.recalls(cluster, &other, start + MINUTE), (false, None));
     }
-    assert_eq!(memory.recalls(east, &asked, start + 5 * MINUTE), (true, None));
-    assert_eq!(memory.held_bytes(), 0);
-    memory.sweep(start + 20 * MINUTE);
-    assert_eq!(memory.history_bytes(), 0);
+    assert_eq!(memory.recalls(east, &asked, start + 60 * MINUTE), (true, Some("web".into())));
+    memory.sweep(start + 120 * MINUTE);
+    assert_eq!((memory.held_bytes(), memory.history_bytes()), (0, 0));
 }
 
 #[test]
@@ -97,15 +97,29 @@ fn a_clock_that_is_set_back_does_not_keep_an_answer_young() {
 }
 
 #[test]
-fn an_answer_that_keeps_standing_in_outlasts_the_usual_hold() {
-    let (memory, start, east, asked) =
-        (memory(10_000), Moment::now(), cluster("east"), [question("shop", 1)]);
-    memory.see(east, &asked[0], &answer("web"), start);
-    for minutes in (1..60).chain([62]) {
-        memory.sweep(start + minutes * MINUTE);
-        assert_eq!(
-            memory.held(east, &asked, Duration::MAX, start + minutes * MINUTE).is_some(),
-            minutes < 60
-        );
+fn an_answer_that_keeps_standing_in_is_kept_and_has_its_age_shown() {
+    let (memory, start, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 1));
+    memory.see(east, &asked, &answer("web"), start);
+    assert_eq!(memory.holds(start + MINUTE).age(east), None);
+    for age in (1..100).map(|step| step * 59 * MINUTE) {
+        assert_eq!(memory.holds(start + age).age(east), None);
+        assert!(memory.recalls(east, &asked, start + age).1.is_some());
+        assert_eq!(memory.holds(start + age).age(east), Some(age));
     }
+    let now = start + 99 * 59 * MINUTE;
+    memory.see(east, &asked, &answer("web"), now);
+    assert_eq!(memory.holds(now).age(east), None);
+}
+
+#[test]
+fn a_flood_in_its_own_namespace_pushes_out_neither_an_answer_that_stands_in_nor_its_expectation() {
+    let (memory, start, east, asked) = (memory(10_000), Moment::now(), cluster("east"), question("shop", 0));
+    memory.see(east, &asked, &answer("web"), start);
+    let now = start + MINUTE;
+    memory.recalls(east, &asked, now);
+    for flood in (1..20_000).map(|metric| question("shop", metric)) {
+        (0..2).for_each(|_| memory.see(east, &flood, &answer("other"), now));
+    }
+    assert!(memory.dropped_answers.get() > 0 && memory.dropped_histories.get() > 0);
+    assert_eq!(memory.recalls(east, &asked, now), (true, Some("web".into())));
 }

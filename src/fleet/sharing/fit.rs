@@ -1,17 +1,18 @@
 //! Choosing what goes into the Secret when not everything fits.
 //!
-//! Idle questions go first. After them the namespace that has the most gives way, with its held answers before its
-//! expectations. So no namespace can push out what another keeps within an equal share.
+//! Idle questions go first. After them the namespace that has the most gives way: with its held answers, then its
+//! expectations, and last with what is standing in for a member. So no namespace can push out what another keeps within
+//! an equal share.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::format::{Data, Document, MAX_JSON_SIZE, Uids};
+use super::format::{Data, Document, MAX_JSON_SIZE};
 use crate::base::moment::Moment;
-use crate::fleet::memory::{Memory, Outline, Remembered};
+use crate::fleet::identity::{ClusterId, Identities};
+use crate::fleet::memory::{IDLE_AFTER, Memory, Outline, Remembered};
+use crate::model::merge::History;
 
-/// Eight HPA periods.
-const IDLE_AFTER: Duration = Duration::from_mins(2);
 /// Roughly, as JSON.
 const HISTORY_SIZE: usize = 100;
 const QUESTION_SIZE: usize = 128;
@@ -24,6 +25,7 @@ pub(super) struct Packed {
     pub data: Data,
     pub size: usize,
     pub dropped_answers: usize,
+    /// Of questions that are still asked.
     pub dropped_expectations: usize,
 }
 
@@ -43,40 +45,52 @@ struct Part {
     size: usize,
 }
 
+fn is_idle(one: &Remembered<Outline>, now: Moment) -> bool {
+    let asked = one.histories.iter().map(|(_, history)| history.asked_at);
+    let used = one.answers.iter().map(|(_, kept)| kept.used_at);
+    asked.chain(used).max().is_none_or(|at| now.since(at) >= IDLE_AFTER)
+}
+
+/// The histories of the members that are expected to have a value, or else those of the others.
+fn histories(
+    one: &Remembered<Outline>,
+    piece: Piece,
+    expect_for: Duration,
+) -> impl Iterator<Item = &(ClusterId, History)> {
+    // A FleetWorkload can expect a value for longer, and then one is standing in.
+    let is_standing_in = |cluster| one.answers.iter().any(|(of, kept)| *of == cluster && kept.is_standing_in);
+    one.histories.iter().filter(move |(cluster, history)| {
+        let is_expected = history.is_recent(expect_for) || history.is_lacking() && is_standing_in(*cluster);
+        is_expected == (piece == Piece::Expectations)
+    })
+}
+
 /// Every part, from the last that should go to the first.
 fn ranked(all: &[Remembered<Outline>], now: Moment, expect_for: Duration) -> Vec<Part> {
     let mut parts = Vec::new();
     for (question, one) in all.iter().enumerate() {
-        let times = one
-            .histories
-            .iter()
-            .map(|(_, history)| history.asked_at)
-            .chain(one.answers.iter().map(|(_, kept)| kept.used_at));
-        let is_idle = times.max().is_none_or(|at| now.since(at) >= IDLE_AFTER);
-        let expected = one.histories.iter().filter(|(_, history)| history.is_recent(expect_for)).count();
-        let histories =
-            [(Piece::Expectations, expected), (Piece::OtherHistories, one.histories.len() - expected)];
-        let histories = histories.into_iter().filter(|(_, count)| *count > 0);
-        let histories = histories
-            .map(|(piece, count)| (piece, QUESTION_SIZE + one.question.tail().len() + count * HISTORY_SIZE));
-        let answers = one
-            .answers
-            .iter()
-            .enumerate()
-            .map(|(place, (_, kept))| (Piece::Answer(place), kept.weight + ITEM_SIZE * kept.items));
-        parts.extend(histories.chain(answers).map(|(piece, size)| (is_idle, Part { question, piece, size })));
+        let (is_idle, has_hold) =
+            (is_idle(one, now), one.answers.iter().any(|(_, kept)| kept.is_standing_in));
+        let mut add = |piece: Piece, size, is_of_hold: bool| {
+            let class = if let Piece::Answer(_) = piece { Piece::Answer(0) } else { piece };
+            parts.push((
+                (is_idle, !is_of_hold, !one.is_repeated, class, size),
+                Part { question, piece, size },
+            ));
+        };
+        for piece in [Piece::Expectations, Piece::OtherHistories] {
+            if let count @ 1.. = histories(one, piece, expect_for).count() {
+                let size = QUESTION_SIZE + one.question.tail().len() + count * HISTORY_SIZE;
+                add(piece, size, has_hold && piece == Piece::Expectations);
+            }
+        }
+        for (place, (_, kept)) in one.answers.iter().enumerate() {
+            add(Piece::Answer(place), kept.weight + ITEM_SIZE * kept.items, kept.is_standing_in);
+        }
     }
-    parts.sort_by_key(|(is_idle, part)| {
-        (
-            *is_idle,
-            !all[part.question].is_repeated,
-            part.piece.min(Piece::Answer(0)),
-            part.piece == Piece::OtherHistories,
-            part.size,
-        )
-    });
+    parts.sort_by_key(|(order, _)| *order);
     let mut taken = HashMap::<_, usize>::new();
-    let with_rank = |(is_idle, part): (bool, Part)| {
+    let with_rank = |((is_idle, ..), part): ((bool, _, _, _, _), Part)| {
         let taken = taken.entry(all[part.question].question.target.namespace()).or_default();
         *taken += part.size;
         ((is_idle, *taken), part)
@@ -97,35 +111,27 @@ fn trim(parts: &mut Vec<Part>, room: usize) -> usize {
     used
 }
 
-pub(super) fn pack(
-    memory: &Memory,
-    uids: &Uids,
-    now: Moment,
-    expect_for: Duration,
-) -> std::io::Result<Packed> {
-    let all = &memory.snapshot(now);
+pub(super) fn pack(memory: &Memory, identities: &Identities, now: Moment) -> std::io::Result<Packed> {
+    let (all, expect_for) = (&memory.snapshot(now), memory.retention.total_expectation());
     let (mut parts, mut room) = (ranked(all, now, expect_for), MAX_JSON_SIZE);
     let expectations = |one: &Remembered<_>| {
-        one.histories.iter().filter(|(_, history)| history.is_recent(expect_for)).count()
+        if is_idle(one, now) { 0 } else { histories(one, Piece::Expectations, expect_for).count() }
     };
     loop {
         let used = trim(&mut parts, room);
         let mut chosen = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         let (mut kept_answers, mut kept_expectations) = (0, 0);
         for Part { question, piece, .. } in &parts {
-            let (one, (histories, answers)) = (&all[*question], chosen.entry(*question).or_default());
+            let (one, (kept, answers)) = (&all[*question], chosen.entry(*question).or_default());
             if let Piece::Answer(place) = piece {
                 answers.push(one.answers[*place].0);
                 kept_answers += 1;
             } else {
-                let is_expected = *piece == Piece::Expectations;
-                histories.extend(
-                    one.histories.iter().filter(|(_, history)| history.is_recent(expect_for) == is_expected),
-                );
-                kept_expectations += if is_expected { expectations(one) } else { 0 };
+                kept.extend(histories(one, *piece, expect_for));
+                kept_expectations += if *piece == Piece::Expectations { expectations(one) } else { 0 };
             }
         }
-        let mut document = Document::new(now, uids.clone());
+        let mut document = Document::new(now, identities.clone());
         for (question, (histories, answers)) in chosen {
             document.add(memory, &all[question].question, &histories, &answers);
         }
@@ -135,7 +141,7 @@ pub(super) fn pack(
             let dropped_expectations = all.iter().map(expectations).sum::<usize>() - kept_expectations;
             return Ok(Packed { data, size, dropped_answers, dropped_expectations });
         } else if parts.is_empty() {
-            return Err(std::io::Error::other("the members' UIDs alone do not fit in a Secret"));
+            return Err(std::io::Error::other("the members' identities alone do not fit in a Secret"));
         }
         #[expect(
             clippy::cast_possible_truncation,

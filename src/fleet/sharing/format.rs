@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
 use crate::base::moment::Moment;
-use crate::fleet::identity::ClusterId;
+use crate::fleet::identity::{ClusterId, Evidence, Identities};
 use crate::fleet::memory::{Kept, MAX_SKEW, Memory, Remembered};
 use crate::model::answer::{Answer, Coverage, Items};
-use crate::model::merge::History;
+use crate::model::merge::{History, Retention};
 use crate::model::query::{Api, Question, Via};
 
 const FORMAT_KEY: &str = "format";
@@ -28,14 +28,17 @@ pub(super) const MAX_PACKED_SIZE: usize = 768 << 10;
 
 /// A Secret's `data`, whose values are in base64.
 pub(super) type Data = BTreeMap<String, Arc<str>>;
-/// By the id of their name and server: members' UIDs, which one that is down cannot tell.
-pub type Uids = BTreeMap<ClusterId, Arc<str>>;
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Document<A = Box<RawValue>> {
     written_at: Moment,
-    uids: Uids,
+    /// Without it, its writer gave up on a total's value as soon as on any other.
+    #[serde(default)]
+    expects_totals_longer: bool,
+    uids: BTreeMap<ClusterId, Arc<str>>,
+    #[serde(default)]
+    evidence: BTreeMap<ClusterId, Evidence>,
     /// The rest refers to clusters by their place in here.
     clusters: Vec<ClusterId>,
     questions: Vec<StoredQuestion<A>>,
@@ -111,8 +114,16 @@ fn decode_answer(question: &Question, json: &RawValue) -> Option<Kept> {
 }
 
 impl<'a> Document<Unwritten<'a>> {
-    pub fn new(written_at: Moment, uids: Uids) -> Self {
-        Self { written_at, uids, clusters: Vec::new(), questions: Vec::new(), places: HashMap::new() }
+    pub fn new(written_at: Moment, Identities { uids, evidence }: Identities) -> Self {
+        Self {
+            written_at,
+            expects_totals_longer: true,
+            uids,
+            evidence,
+            clusters: Vec::new(),
+            questions: Vec::new(),
+            places: HashMap::new(),
+        }
     }
 
     pub fn add(
@@ -182,12 +193,16 @@ impl Document {
     }
 
     /// A question or answer that cannot be read costs only itself, since one tenant's must not cost the others'.
-    pub fn into_parts(self) -> (Uids, impl Iterator<Item = Remembered>) {
-        let Self { uids, clusters, questions, .. } = self;
+    pub fn into_parts(self, retention: Retention) -> (Identities, impl Iterator<Item = Remembered>) {
+        let Self { uids, evidence, clusters, questions, expects_totals_longer, .. } = self;
+        let migrated = move |history: History| {
+            if expects_totals_longer { history } else { history.settled(retention.brief_expectation()) }
+        };
         let restore = move |StoredQuestion::<Box<RawValue>> { group, path, via, histories, answers }| {
             let question = Arc::new(Question::restore(Api::of_group(&group)?, &path, Via::from_text(&via)?)?);
-            let histories =
-                histories.into_iter().filter_map(|(place, history)| Some((*clusters.get(place)?, history)));
+            let histories = histories
+                .into_iter()
+                .filter_map(|(place, history)| Some((*clusters.get(place)?, migrated(history))));
             let answers = answers
                 .into_iter()
                 .filter_map(|(place, json)| Some((*clusters.get(place)?, decode_answer(&question, &json)?)));
@@ -197,6 +212,6 @@ impl Document {
                 ..Remembered::new(Arc::clone(&question))
             })
         };
-        (uids, questions.into_iter().filter_map(restore))
+        (Identities { uids, evidence }, questions.into_iter().filter_map(restore))
     }
 }

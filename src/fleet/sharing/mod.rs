@@ -20,10 +20,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::warn;
 
-pub(super) use format::Uids;
 pub use status::{Sharing, Status};
 
 use super::Fleet;
+use super::identity::{Evidence, Identities};
 use crate::base::moment::Moment;
 use crate::cluster::objects::{ApiServer, Collection, Mirror, Object, State, Written};
 use crate::model::answer::Cause;
@@ -183,9 +183,13 @@ impl Sharer {
         let fleet = Arc::clone(&self.fleet);
         let absorbed = spawn_blocking(move || {
             let now = Moment::now();
-            if let Some((uids, questions)) = Document::unpack(&data, now)?.map(Document::into_parts) {
+            if let Some((identities, questions)) =
+                Document::unpack(&data, now)?.map(|document| document.into_parts(fleet.settings.retention))
+            {
                 questions.for_each(|remembered| fleet.memory.absorb(remembered, now));
-                fleet.shared_uids.send_if_modified(|known| std::mem::replace(known, uids) != *known);
+                fleet
+                    .shared_identities
+                    .send_if_modified(|known| std::mem::replace(known, identities) != *known);
             }
             Ok(())
         });
@@ -201,7 +205,7 @@ impl Sharer {
     /// A later release's data is left alone until it is of no more use, as after a rollback.
     fn is_later_release_active(&self) -> bool {
         self.passed_over.is_some_and(|(why, since)| {
-            why == Unusable::Later && since.elapsed() < self.fleet.settings.expect_for
+            why == Unusable::Later && since.elapsed() < self.fleet.settings.retention.brief_expectation()
         })
     }
 
@@ -246,7 +250,7 @@ impl Sharer {
         let fleet = Arc::clone(&self.fleet);
         let packed = spawn_blocking(move || {
             let now = Moment::now();
-            fit::pack(&fleet.memory, &fleet.uids(), now, fleet.settings.expect_for)
+            fit::pack(&fleet.memory, &fleet.identities(), now)
         });
         let fit::Packed { data, size, dropped_answers, dropped_expectations } = packed.await??;
         let (method, path, body) = match version {
@@ -288,14 +292,22 @@ impl Sharer {
 
 impl Fleet {
     /// Those of the roster. While a source has not loaded, others may know members that we do not.
-    fn uids(&self) -> Uids {
+    fn identities(&self) -> Identities {
         let roster = self.roster();
-        let mut uids =
-            if roster.unloaded.is_empty() { Uids::new() } else { self.shared_uids.borrow().clone() };
-        uids.extend(roster.entries().filter_map(|entry| Some((entry.address, Arc::clone(entry.uid()?)))));
-        uids
+        let mut all = if roster.unloaded.is_empty() {
+            Identities::default()
+        } else {
+            self.shared_identities.borrow().clone()
+        };
+        for entry in roster.entries() {
+            all.uids.extend(entry.uid().map(|uid| (entry.address, Arc::clone(uid))));
+            if entry.withholds_uid() || entry.evidence != Evidence::default() {
+                all.evidence.insert(entry.address, entry.evidence.clone());
+            }
+        }
+        all
     }
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

@@ -12,13 +12,25 @@ use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Vi
 const ROOMY: usize = 256 << 20;
 
 fn pack(from: &Memory, now: Moment) -> fit::Packed {
-    fit::pack(from, &Uids::new(), now, 15 * MINUTE).unwrap()
+    fit::pack(from, &Identities::default(), now).unwrap()
+}
+
+fn absorb(into: &Memory, data: &Data, now: Moment) -> Result<(), Unusable> {
+    let (_, questions) = Document::unpack(data, now)?.unwrap().into_parts(into.retention);
+    questions.for_each(|remembered| into.absorb(remembered, now));
+    Ok(())
 }
 
 fn absorbed(into: Memory, data: &Data, now: Moment) -> Result<Memory, Unusable> {
-    let (_, questions) = Document::unpack(data, now)?.unwrap().into_parts();
-    questions.for_each(|remembered| into.absorb(remembered, now));
-    Ok(into)
+    absorb(&into, data, now).map(|()| into)
+}
+
+/// The `new` one starts from the Secret, some time after the `old` one has stopped.
+pub async fn replace_replica(old: &Fleet, new: Arc<Fleet>, after: Duration) -> Arc<Fleet> {
+    let data = pack(&old.memory, Moment::now()).data;
+    tokio::time::advance(after).await;
+    absorb(&new.memory, &data, Moment::now()).unwrap();
+    new
 }
 
 fn data_of(format: &str, json: &[u8]) -> Data {
@@ -29,16 +41,16 @@ fn data_of(format: &str, json: &[u8]) -> Data {
 }
 
 /// What a release has written, later ones must read. Here the cluster with the UID `east` has a value for `shop`.
-const FORMAT_1: &str = r#"{"writtenAt": 1000001, "uids": {}, "clusters": ["3910cd761ff01dd2af286cccf9969ecc"], "questions": [
+const FORMAT_1: &str = r#"{"writtenAt": 7000001, "uids": {}, "clusters": ["3910cd761ff01dd2af286cccf9969ecc"], "questions": [
     {"group": "custom.metrics.k8s.io", "path": "/namespaces/shop/pods/*/m1", "via": "",
-     "histories": [[0, {"askedAt": 1000001, "valueAt": 1000001, "emptyMillis": 0}]],
-     "answers": [[0, {"at": 1000001, "coverage": "whole", "warnings": [], "reply": {
+     "histories": [[0, {"askedAt": 7000001, "valueAt": 7000001, "emptyMillis": 0}]],
+     "answers": [[0, {"at": 7000001, "coverage": "whole", "warnings": [], "reply": {
         "kind": "MetricValueList", "apiVersion": "custom.metrics.k8s.io/v1beta2",
         "items": [{"describedObject": {"namespace": "shop", "name": "web"}, "value": "40"}]}}]]}]}"#;
 
 #[test]
 fn a_stored_secret_is_read_and_one_that_is_unsound_yields_no_value() {
-    let now = Moment::EARLIEST + 17 * MINUTE;
+    let now = Moment::EARLIEST + 117 * MINUTE;
     let recalled = |data: Data| {
         Ok(absorbed(memory(ROOMY), &data, now)?.recalls(cluster("east"), &question("shop", 1), now))
     };
@@ -53,10 +65,22 @@ fn a_stored_secret_is_read_and_one_that_is_unsound_yields_no_value() {
         (cut, Err(Unusable::Damaged)),
         (Data::from([("other".into(), "eA==".into())]), Err(Unusable::Damaged)),
         (data_of("1", &vec![b' '; 2 * MAX_JSON_SIZE]), Err(Unusable::Huge)),
-        (edited("1000001", "2000001"), Err(Unusable::Future)),
-        (edited("\"at\": 1000001", "\"at\": 2000001"), Ok((true, None))),
-        (edited("\"valueAt\": 1000001", "\"valueAt\": 2000001"), Ok((false, Some("web".into())))),
-        (edited("1000001", "1"), Ok((false, None))),
+        (edited("7000001", "8000001"), Err(Unusable::Future)),
+        (edited("\"at\": 7000001", "\"at\": 8000001"), Ok((true, None))),
+        (edited("\"valueAt\": 7000001", "\"valueAt\": 8000001"), Ok((false, Some("web".into())))),
+        (edited("7000001", "1"), Ok((false, None))),
+        // That release had given up on the value, and one that expects it for longer has not.
+        (edited("\"emptyMillis\": 0", "\"emptyMillis\": 900000"), Ok((false, Some("web".into())))),
+        (
+            data_of(
+                "1",
+                FORMAT_1
+                    .replace("0}]],", "900000}]],")
+                    .replace("\"uids", "\"expectsTotalsLonger\": true, \"uids")
+                    .as_bytes(),
+            ),
+            Ok((true, Some("web".into()))),
+        ),
         (edited("[[0, {\"at\"", "[[0, null], [0, {\"at\""), Ok((true, Some("web".into())))),
         (edited("[[0,", "[[1,"), Ok((false, None))),
         (edited("\"namespace\": \"shop\"", "\"namespace\": \"bank\""), Ok((true, None))),
@@ -84,8 +108,11 @@ fn the_newer_answer_wins_whichever_replica_has_it() {
 #[test]
 fn a_question_for_a_nested_hub_is_restored_as_itself() {
     let via = Via::from_text("a/b, c/d").unwrap();
-    for (api, url) in [(Api::Custom, "namespaces/a/pods/*/m?labelSelector=x%3Dy"), (Api::Resource, "nodes/n")]
-    {
+    for (api, url) in [
+        (Api::Custom, "namespaces/a/pods/*/m?labelSelector=x%3Dy"),
+        (Api::Custom, "nodes/*/m?fleetmetricsTotal=true"),
+        (Api::Resource, "nodes/n"),
+    ] {
         let query = Query::from_url(api, url).unwrap();
         let nested =
             Question::for_nested_hub(&query, via.clone(), MergeRule::None, OnFailure::Skip, Expect::All);
@@ -103,6 +130,10 @@ fn when_room_is_short_idle_questions_go_and_then_the_answers_of_the_namespace_th
     let now = start + 3 * MINUTE;
     writer.see(east, &question("idle", 0), &large(), start);
     writer.see(east, &question("idle", 1), &large(), start);
+    // The largest, and so the first to go if it were not standing in.
+    let failed = answer(&large().items.custom().next().unwrap().name.repeat(2));
+    writer.see(east, &question("busy", 100), &failed, start);
+    writer.recalls(east, &question("busy", 100), now);
     writer.see(east, &question("quiet", 0), &large(), now);
     for metric in 0..100 {
         writer.see(east, &question("busy", metric), &large(), now);
@@ -114,6 +145,7 @@ fn when_room_is_short_idle_questions_go_and_then_the_answers_of_the_namespace_th
     let recalled = |namespace, metric| reader.recalls(east, &question(namespace, metric), now);
     let held = (0..100).filter(|metric| recalled("busy", *metric).1.is_some()).count();
     assert!(recalled("quiet", 0).1.is_some() && recalled("idle", 0).1.is_none());
+    assert!(matches!(recalled("busy", 100), (true, Some(_))), "what stands in was not the last to go");
     assert!((0..100).all(|metric| recalled("busy", metric).0), "an expectation went before an answer");
     assert_eq!((packed.dropped_answers, held < 100), (100 - held + 2, true));
 }

@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | `calls` | A query arrives; a call ends | Whether the member is asked, and waited for |
 //! | `backoff` | A call times out, or is told to wait | How long something is left alone |
-//! | `refresh` | Discovery ends; its UID is read; its entry changes | What it serves, who it is, and when to look again |
+//! | `refresh` | Discovery ends; its UID or keys are read; its entry changes | What it serves, who it is, and when to look again |
 //! | `api_server` | Its `/apis` is checked | Whether its 404 is believed |
 //! | `health` | Any of those | Its condition, and what is worth a log line |
 
@@ -18,6 +18,8 @@ mod refresh;
 mod slot;
 
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 pub use backoff::{Backoff, Strike};
 pub use calls::{Admission, CallEnd, Wait};
@@ -33,6 +35,7 @@ pub struct MemberState {
     calls: calls::Calls,
     facts: Facts,
     identity: refresh::Identity,
+    keys_read_at: Option<Instant>,
     /// The last pause between two refreshes of each API.
     pauses: PerApi<Duration>,
     firm_pauses: PerApi<bool>,
@@ -49,6 +52,7 @@ impl MemberState {
             calls: calls::Calls::default(),
             facts: Facts::default(),
             identity: refresh::Identity::Untried,
+            keys_read_at: None,
             pauses: PerApi::from_fn(|_| refresh::RETRY_PAUSE),
             firm_pauses: PerApi::default(),
             slow_lists: PerApi::default(),

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::MemberState;
 use super::backoff::LONGEST_PAUSE;
+use crate::fleet::identity::{ClusterId, Evidence};
 use crate::model::answer::catalog::Catalog;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::{Api, PerApi};
@@ -28,6 +29,7 @@ pub struct Facts {
     pub uid: Option<Arc<str>>,
     /// It has said that it will not tell its UID.
     pub withholds_uid: bool,
+    pub evidence: Evidence,
     pub apis: PerApi<Service>,
     /// A refresh has ended since its entry last changed. Until then new credentials may lead to another cluster.
     pub is_current: bool,
@@ -95,6 +97,7 @@ impl MemberState {
     pub fn on_reconnect(&mut self) {
         (self.identity, self.facts.is_current) = (Identity::Untried, false);
         self.pauses = PerApi::from_fn(|_| RETRY_PAUSE);
+        self.keys_read_at = None;
     }
 
     pub fn discovery_timeout(&self, api: Api) -> Duration {
@@ -168,6 +171,30 @@ impl MemberState {
             Err(_) => Identity::Unanswered(now),
         };
         after
+    }
+
+    /// A member that tells its UID needs keys only `for_others` to be compared with. They can change at any time.
+    pub fn wants_keys(&self, for_others: bool, interval: Duration, now: Instant) -> bool {
+        let is_of_use = match self.identity {
+            Identity::Withheld(_) => true,
+            Identity::Known => for_others,
+            Identity::Untried | Identity::Unanswered(_) => false,
+        };
+        is_of_use && self.keys_read_at.is_none_or(|at| now - at >= WITHHELD_FOR_INTERVALS * interval)
+    }
+
+    /// There are none if the member withholds them, and the old ones then stand. Returns whether they have changed.
+    pub fn on_keys(&mut self, keys: Vec<Arc<str>>, now: Instant) -> bool {
+        self.keys_read_at = Some(now);
+        let have_changed = !keys.is_empty() && keys != self.facts.evidence.keys;
+        if have_changed {
+            self.facts.evidence.keys = keys;
+        }
+        have_changed
+    }
+
+    pub fn on_values_differ(&mut self, group: ClusterId) {
+        self.facts.evidence.value_group = Some(group);
     }
 
     pub fn on_refresh_end(&mut self, api: Api, found: Result<Service, Failure>, pace: Pace) -> AfterRefresh {

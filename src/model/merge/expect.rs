@@ -7,16 +7,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::stake::EMPTIED_WITHIN;
-use super::{Held, Outcome, Stake};
+use super::{Held, Outcome, Stake, Terms};
 use crate::base::duration;
 use crate::base::moment::{Moment, millis};
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Answer, Cause, Failure};
 use crate::model::query::{EXPECT_LABEL, Expect};
 
-/// Giving up is told for this share of `--expect-for`: by default a minute, in which every HPA asks.
+/// Giving up is told for this share of the time that a value was expected: by default a minute or more, in which
+/// every HPA asks.
 const TOLD_FOR_SHARE: u64 = 15;
+/// A value that vanishes this close to a member's last pod went with it.
+const EMPTIED_WITHIN: Duration = Duration::from_mins(5);
+/// In place of the time without a value, once no query is to expect one.
+const RELEASED: u64 = u64::MAX;
 
 /// What came of asking a member.
 #[derive(Clone, Debug)]
@@ -31,19 +35,7 @@ pub enum Seen<V = Arc<Answer>> {
     Failed(Failure),
 }
 
-/// What one query expects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms {
-    pub expect: Expect,
-    pub expect_for: Duration,
-    pub hold_for: Duration,
-    /// To count load that has moved twice is the safe side for a total, and for nothing else.
-    pub holds_absent: bool,
-    /// A FleetWorkload counts on the member, so no FederatedHPA is correcting for it.
-    pub has_share: bool,
-}
-
-/// One member's past with one question.
+/// One member's past with one question. Queries with different terms share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
@@ -139,22 +131,27 @@ impl History {
     }
 
     /// Stops expecting a value that went with the member's pods. Returns whether there was one.
-    pub fn release(&mut self, stake: Stake, expect_for: Duration) -> bool {
+    pub fn release(&mut self, stake: Stake) -> bool {
         let (Stake::Emptied(emptied), Some(last)) = (stake, self.value_at) else { return false };
         let went_with_pods =
             self.empty_at.is_some() && last.since(emptied).max(emptied.since(last)) <= EMPTIED_WITHIN;
-        let is_released = went_with_pods && self.is_recent(expect_for);
+        let is_released = went_with_pods && self.empty_millis != RELEASED;
         if is_released {
-            // Past the time for telling of it, too.
-            self.empty_millis = millis(expect_for).saturating_mul(2);
+            self.empty_millis = RELEASED;
         }
         is_released
     }
 
-    /// A question that nobody has asked for `expect_for` expects nothing.
+    /// For one that was kept with this `expect_for`. What was given up then is not expected again for longer.
     #[must_use]
-    pub fn aged(self, now: Moment, expect_for: Duration) -> Self {
-        if now.since(self.asked_at) < expect_for {
+    pub fn settled(self, expect_for: Duration) -> Self {
+        if self.empty_millis < millis(expect_for) { self } else { Self { empty_millis: RELEASED, ..self } }
+    }
+
+    /// A question that nobody has asked for `idle_for` expects nothing.
+    #[must_use]
+    pub fn aged(self, now: Moment, idle_for: Duration) -> Self {
+        if now.since(self.asked_at) < idle_for {
             self
         } else {
             Self { value_at: None, empty_millis: 0, ..self }
@@ -184,9 +181,14 @@ impl History {
         self.value_at.is_some() && self.empty_millis < millis(expect_for)
     }
 
+    /// It has had a value, had none when it was last asked, and may be missed for that.
+    pub fn is_lacking(self) -> bool {
+        self.value_at.is_some_and(|at| at < self.asked_at) && self.empty_millis != RELEASED
+    }
+
     fn is_expected(self, terms: Terms) -> bool {
         match terms.expect {
-            Expect::Recent => self.is_recent(terms.expect_for),
+            Expect::Recent => self.is_recent(terms.expect_for()),
             Expect::All => true,
             Expect::None => false,
         }
@@ -215,18 +217,22 @@ impl History {
             Seen::Failed(failure) | Seen::NotServing(Some(failure)) => failure,
         };
         let held = match self.empty_at {
-            _ if !failure.allows_holding() && !terms.has_share => None,
+            // A FleetWorkload counts on a member with a share, so no FederatedHPA is correcting for it.
+            _ if !failure.allows_holding() && terms.stake != Stake::Share => None,
             None => last_value(),
-            Some(_) if is_expected => terms.holds_absent.then(last_value).flatten(),
+            // To count load that has moved twice is the safe side for a sum, and for nothing else.
+            Some(_) if is_expected => terms.rule.adds_up().then(last_value).flatten(),
             Some(at) => Some(Held { answer: Arc::default(), age: now.since(at) })
-                .filter(|held| held.age < terms.hold_for),
+                .filter(|held| held.age < terms.hold_for()),
         };
         Outcome::Failed(failure, held)
     }
 
     fn unexpected(self, answer: Arc<Answer>, terms: Terms) -> Outcome {
-        let limit = millis(terms.expect_for);
-        let is_news = terms.expect == Expect::Recent && self.empty_millis <= limit + limit / TOLD_FOR_SHARE;
+        let limit = millis(terms.expect_for());
+        let is_news = terms.expect == Expect::Recent
+            && self.empty_millis != RELEASED
+            && self.empty_millis.saturating_sub(limit) <= limit / TOLD_FOR_SHARE;
         match self.value_at.filter(|_| is_news && limit > 0) {
             Some(at) => Outcome::GivenUp(answer, at.into()),
             None => Outcome::Answered(answer),
@@ -239,15 +245,12 @@ impl History {
             || "it has not had one lately".into(),
             |at| format!("it last had one at {}", Timestamp::from(at)),
         );
-        let remedy = if terms.expect == Expect::All {
-            format!("If it should have none, deselect it or stop using {EXPECT_LABEL}=all")
-        } else {
-            format!(
-                "If it should have none, wait {} or use {EXPECT_LABEL}=none",
-                duration::age(terms.expect_for)
-            )
+        let remedy = match (terms.expect, terms.expect_for()) {
+            (Expect::All, _) => format!("deselect it or stop using {EXPECT_LABEL}=all"),
+            (_, Duration::MAX) => format!("use {EXPECT_LABEL}=none"),
+            (_, expect_for) => format!("wait {} or use {EXPECT_LABEL}=none", duration::age(expect_for)),
         };
-        Failure::new(Cause::Absent, &format!("its value is absent; {past}. {remedy}"))
+        Failure::new(Cause::Absent, &format!("its value is absent; {past}. If it should have none, {remedy}"))
     }
 }
 

@@ -8,13 +8,13 @@ mod json;
 mod overflow;
 mod policy;
 mod resource;
-mod stake;
+mod terms;
 
-pub use expect::{Change, History, Seen, Terms};
+pub use expect::{Change, History, Seen};
 pub use json::Json;
 pub use overflow::overflow_warning;
-pub use policy::{Contribution, Held, Outcome, Report, Tally};
-pub use stake::Stake;
+pub use policy::{Contribution, Held, LONG_HOLD, Outcome, Report, Tally, long_hold_advice};
+pub use terms::{Retention, Stake, Terms};
 
 use crate::base::quantity::{Quantity, QuantityError};
 use crate::base::table::Table;

@@ -9,13 +9,15 @@ use crate::base::duration;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Answer, Coverage, Details, FailedMember, Failure, Items, SomeMembers};
-use crate::model::query::{MEMBER_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL};
+use crate::model::query::{MEMBER_LABEL, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL};
 
 /// Warnings past this many bytes give way to lists of names, since proxies refuse large headers.
 const DETAILED_WARNINGS_SIZE: usize = 2048;
 const NAME_LIST_SIZE: usize = 512;
 const MOST_NAMED: usize = 20;
 const CAUSE_LIST_SIZE: usize = 4096;
+/// A hold that is this old is no passing fault, so someone is told how to end it.
+pub const LONG_HOLD: Duration = Duration::from_mins(5);
 
 /// How one member fared.
 #[derive(Clone, Debug)]
@@ -61,6 +63,17 @@ pub struct Tally {
     contributions: Vec<Contribution>,
     gaps: Vec<Gap>,
     given_up: Vec<(Arc<str>, Timestamp)>,
+    /// Remarks on members that may or may not be one cluster.
+    pub doubts: Vec<String>,
+}
+
+/// What to tell of a member that has been held for long.
+pub fn long_hold_advice(member: &str, age: Duration) -> String {
+    format!(
+        "member {member} has been held for {}. To end that, mend it, remove it (fleet-metrics leave {member}), or put \
+         {ON_FAILURE_LABEL}=skip in the metric's selector",
+        duration::age(age)
+    )
 }
 
 impl Tally {
@@ -71,6 +84,7 @@ impl Tally {
             contributions: Vec::with_capacity(reports.len()),
             gaps: Vec::new(),
             given_up: Vec::new(),
+            doubts: Vec::new(),
         };
         for Report { member, outcome } in reports {
             let (answer, is_held) = match outcome {
@@ -158,6 +172,10 @@ impl Tally {
     /// Never empty unless the answer is whole. Members that are left out come first.
     pub fn details(&self) -> Details {
         let mut brief = Brief::default();
+        let oldest = self.gaps.iter().filter_map(|gap| Some((gap.held_age?, &gap.member))).max();
+        if let Some((age, member)) = oldest.filter(|(age, _)| *age >= LONG_HOLD) {
+            brief.add(long_hold_advice(member, age));
+        }
         for (state, is_held) in [("left out", false), ("held", true)] {
             let gaps = self.gaps.iter().filter(|gap| gap.held_age.is_some() == is_held);
             let others: Vec<_> = gaps.filter(|gap| !brief.add_failed(gap)).map(|gap| &gap.member).collect();
@@ -181,6 +199,7 @@ impl Tally {
         {
             brief.add(text);
         }
+        brief.details.remarks.extend(self.doubts.iter().cloned());
         brief.details
     }
 }

@@ -1,6 +1,7 @@
 //! What a caller asks for: from a URL to a validated [`Query`], and on to the [`Question`] that members get.
 
 mod api;
+mod kind;
 mod options;
 mod params;
 mod path;
@@ -9,6 +10,7 @@ mod target;
 mod via;
 
 pub use api::{Api, PerApi};
+pub use kind::GroupKind;
 pub use options::{
     EXPECT_LABEL, Expect, MEMBER_LABEL, MERGE_LABEL, MemberFilter, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL,
     OnFailure, Options, STATE_LABEL,
@@ -49,7 +51,8 @@ impl Query {
         let inherited_expect = params.get(options::EXPECT_PARAMETER).map(str::parse).transpose();
         let inherited_expect = inherited_expect
             .map_err(|why| QueryError::Invalid(format!("{}: {why}", options::EXPECT_PARAMETER)))?;
-        let options = Options { inherited_expect, ..Options::take_from(&mut selector)? };
+        let is_added_up = params.get(options::TOTAL_PARAMETER) == Some("true");
+        let options = Options { inherited_expect, is_added_up, ..Options::take_from(&mut selector)? };
         let mut objects = Selector::default();
         match &target {
             Target::Custom(custom) => {
@@ -67,6 +70,15 @@ impl Query {
             Target::Resource(_) | Target::External(_) => params.refuse_watch()?,
         }
         Ok(Self { target, selector, objects, options })
+    }
+
+    /// Whether its answer is read as a value for each of many objects, and not as one number.
+    pub fn is_list(&self) -> bool {
+        match &self.target {
+            Target::Custom(target) => target.name.is_none() && !self.options.is_added_up,
+            Target::External(_) => false,
+            Target::Resource(_) => true,
+        }
     }
 
     /// What selects series, without our reserved labels.

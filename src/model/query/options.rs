@@ -12,6 +12,8 @@ pub const ON_FAILURE_LABEL: &str = "fleetmetrics.dev/on-failure";
 pub const EXPECT_LABEL: &str = "fleetmetrics.dev/expect";
 /// How a nested hub is told what to expect. An older one would refuse the label, and ignores this.
 pub(super) const EXPECT_PARAMETER: &str = "fleetmetricsExpect";
+/// How a nested hub is told that we add up the items of a list, so that it holds them as it does a total.
+pub(super) const TOTAL_PARAMETER: &str = "fleetmetricsTotal";
 pub const MEMBER_LABEL: &str = "fleetmetrics.dev/member";
 /// Only in replies.
 pub const STATE_LABEL: &str = "fleetmetrics.dev/state";
@@ -72,8 +74,8 @@ impl MergeRule {
         }
     }
 
-    /// Unmerged items count as one, since whoever reads them may add them up.
-    pub fn is_total(self) -> bool {
+    /// Unmerged items count too, since whoever reads them may add them up.
+    pub fn adds_up(self) -> bool {
         matches!(self, Self::Sum | Self::None)
     }
 }
@@ -135,6 +137,8 @@ pub struct Options {
     pub expect: Option<Expect>,
     /// What a hub above expects.
     pub inherited_expect: Option<Expect>,
+    /// Whoever asks adds up the items of a list.
+    pub is_added_up: bool,
     pub members: MemberFilter,
 }
 

@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::options::{EXPECT_PARAMETER, MERGE_LABEL, ON_FAILURE_LABEL};
+use super::options::{EXPECT_PARAMETER, MERGE_LABEL, ON_FAILURE_LABEL, TOTAL_PARAMETER};
 use super::{
     Api, Expect, FieldSelector, MergeRule, OnFailure, Options, Params, Query, ResourceTarget, Target, Via,
 };
@@ -74,6 +74,7 @@ impl Question {
         let params = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(given.map(|(name, selector)| (name, selector.to_string())))
             .extend_pairs(nested.map(|(_, expect)| (EXPECT_PARAMETER, expect.name())))
+            .extend_pairs(nested.filter(|_| query.options.is_added_up).map(|_| (TOTAL_PARAMETER, "true")))
             .finish();
         let path = query.target.path();
         let tail = if params.is_empty() { path } else { format!("{path}?{params}") };

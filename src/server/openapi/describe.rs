@@ -150,6 +150,7 @@ fn fleet_members() -> Description {
         ("clusterUID", about("The UID of its kube-system namespace, by which duplicates are found.")),
         ("state", about("Ready, Degraded, Failed, Pending, Duplicate, Excluded or Refused.")),
         ("reason", about("Why it is not Ready.")),
+        ("heldSince", about("The time of the oldest answer that is standing in for it.")),
         ("duplicateOf", about("The name under which its cluster counts.")),
         ("apis", described("The metrics APIs that it serves.", array(&api))),
         ("absentValues", described(absent_values, json!({"type": "integer"}))),

@@ -8,6 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetri
 use prometheus_client::metrics::TypedMetric;
 use prometheus_client::metrics::gauge::ConstGauge;
 
+use crate::base::moment::Moment;
 use crate::fleet::sharing::{Sharing, Status};
 use crate::fleet::{Entry, Fleet};
 use crate::model::answer::Cause;
@@ -74,6 +75,16 @@ impl Collector for FleetState {
         family(out, "member_absent_values", "Questions to which a member lacks an expected value.", absent)?;
         let held = roster.entries().map(|entry| ([member(entry)], entry.member.counters().held.clone()));
         family(out, "member_held", "Queries in which a member's last good answer stood in.", held)?;
+        let holds = self.0.memory.holds(Moment::now());
+        let ages = roster.clusters.iter().map(|cluster| {
+            ([("member", &*cluster.name)], gauge(holds.age(cluster.key).unwrap_or_default().as_secs()))
+        });
+        family(
+            out,
+            "member_held_age_seconds",
+            "The age of the oldest answer that is standing in for a member.",
+            ages,
+        )?;
         let missing =
             roster.entries().map(|entry| ([member(entry)], entry.member.counters().missing.clone()));
         family(out, "member_missing", "Queries in which a member failed and nothing stood in.", missing)?;

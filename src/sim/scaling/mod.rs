@@ -19,20 +19,13 @@ use crate::controllers::fleet_workload::schema::{State, Status};
 use crate::controllers::fleet_workload::utilization::{self, Described, Goal, Group, Load};
 use crate::model::answer::Answer;
 use crate::model::merge::{self, Held, History, Report, Seen, Terms};
-use crate::model::query::{Expect, MergeRule, OnFailure};
+use crate::model::query::{MergeRule, OnFailure};
 use autoscaler::{Autoscaler, TARGET};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// Each pod's, in thousandths of a core.
 const REQUEST: i128 = 1000;
 const STABLE_WINDOW_SECONDS: usize = 60;
-const TERMS: Terms = Terms {
-    expect: Expect::Recent,
-    expect_for: Duration::from_mins(15),
-    hold_for: Duration::from_mins(5),
-    holds_absent: true,
-    has_share: false,
-};
 
 pub struct World {
     /// In name order.
@@ -192,11 +185,12 @@ impl World {
                 Observed::Failed(failure) => Seen::Failed(failure),
                 _ => continue,
             };
-            readings.history.note(&seen, now, TERMS.expect_for);
-            let terms = TERMS.with(stakes.get(cluster.name).copied().unwrap_or_default());
+            let terms = Terms::default().with(stakes.get(cluster.name).copied().unwrap_or_default());
+            readings.history.note(&seen, now, terms.expect_for());
             let held = readings.last.clone().map(|(answer, at)| Held { answer, age: now.since(at) });
-            let outcome =
-                readings.history.outcome(seen, terms, now, || held.filter(|held| held.age < terms.hold_for));
+            let outcome = readings
+                .history
+                .outcome(seen, terms, now, || held.filter(|held| held.age < terms.hold_for()));
             reports.push(Report { member: cluster.name.into(), outcome });
         }
         let goal = Goal { target: TARGET.into(), tolerance: [0.1; 2] };

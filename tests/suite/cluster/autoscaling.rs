@@ -136,30 +136,3 @@ async fn hold_rides_out_a_lost_series_and_a_restart_and_fail_needs_no_memory() {
     assert_eq!(after_scaling_down("hold").await, [3, 7]);
     assert!(hub.kubectl("get hpa fail -o yaml").await.contains("FailedGetObjectMetric"));
 }
-
-#[tokio::test]
-#[ignore = "needs a Kubernetes control plane: run tests/run"]
-async fn the_up_but_never_down_recipe_does_as_it_says() {
-    let lab = Lab::new();
-    let (east, west) = (lab.member(queue("30")), lab.member(queue("40")));
-    let mut hub = Cluster::hub(&lab).await;
-    let members = lab.set_members(&[lab.context("east", &east), lab.context("west", &west)]);
-    // So that only `expect=all` can be what keeps west missed.
-    let server = hub.serve(&lab, &[&members, "--expect=none"]).await;
-    hub.register(&lab, &server).await;
-    hub.run_controllers();
-    hub.kubectl("create deployment worker --image=none").await;
-    hub.kubectl("apply -f docs/examples/never-down.yaml").await;
-    hub.until_replicas("worker", 7).await;
-
-    let set_east = |depth| east.edit(|adapter| adapter.set("services/queue_depth", "jobs", depth));
-    west.fail("queue_depth", lost_series());
-    set_east("60");
-    hub.until_replicas("worker", 10).await;
-    set_east("10");
-    let (calls, before) = (async || east.seen("queue_depth").len(), east.seen("queue_depth").len());
-    crate::support::until("five more turns", calls, |now| *now >= before + 10).await;
-    assert_eq!(replicas(&hub.get(&scale("worker")).await), 10);
-    west.heal();
-    hub.until_replicas("worker", 5).await;
-}

@@ -137,11 +137,12 @@ impl Collection {
 
     /// Returns whether more than a value has changed.
     pub fn record(&mut self, member: Arc<str>, at: Instant, observation: Observation) -> bool {
-        let (record, terms) = (self.members.entry(member).or_insert_with(MemberRecord::new), self.terms);
         let Observation { seen, history, last_value, stake, .. } = observation;
+        let (record, terms) =
+            (self.members.entry(member).or_insert_with(MemberRecord::new), self.terms.with(stake));
         let before = record.state();
         record.stake = stake;
-        record.history.note(&seen, observation.at, terms.expect_for);
+        record.history.note(&seen, observation.at, terms.expect_for());
         record.history = record.history.merged(history);
         let seen = seen.and_then(|sampled| {
             record.push(at, sampled, Duration::ZERO, &self.plan);
@@ -210,7 +211,7 @@ impl Collection {
             let seen = record.seen.clone().and_then(|()| Seen::Value(answer.clone().unwrap_or_default()));
             let terms = terms.with(record.stake);
             let last_value = || {
-                let is_young = record.lacking_since?.elapsed() < terms.hold_for;
+                let is_young = record.lacking_since?.elapsed() < terms.hold_for();
                 Some(Held { answer: answer?, age: record.window.last_sampled()?.elapsed() })
                     .filter(|_| is_young)
             };

@@ -19,8 +19,8 @@ use crate::fleet::stakes::MetricId;
 use crate::fleet::{Cluster, Fleet, Recall, Recalled, Round};
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Failure, Items, Sample};
-use crate::model::merge::{History, Outcome, Report, Seen, Tally, Terms};
-use crate::model::query::{Api, MergeRule, Options, Params, Query, Question, Target, Via};
+use crate::model::merge::{History, Outcome, Report, Seen, Tally};
+use crate::model::query::{Api, MergeRule, Options, Params, Query, Question, Via};
 
 pub(super) trait Method: Sync {
     /// What is kept of a member from one sample to the next.
@@ -46,9 +46,9 @@ pub(super) struct Querying(Round);
 impl Querying {
     pub fn new(fleet: &Arc<Fleet>, query: &Query, plan: &Plan, served_as: MetricId) -> Self {
         // A nested hub must add up its pods, whatever we then do with its total.
-        let is_total = matches!(&query.target, Target::Custom(target) if target.name.is_none());
-        let mut query = query.clone();
-        query.options.merge = Some(if is_total { MergeRule::Sum } else { plan.rule });
+        let (is_list, mut query) = (query.is_list(), query.clone());
+        query.options.is_added_up = is_list && plan.rule.adds_up();
+        query.options.merge = Some(if is_list { MergeRule::Sum } else { plan.rule });
         query.options.on_failure = Some(plan.on_failure);
         query.options.expect = plan.expect;
         let mut round =
@@ -114,8 +114,9 @@ impl<'a> Scraping<'a> {
         plan: &Plan,
         served_as: MetricId,
     ) -> Self {
-        let recall = question(namespace, scrape)
-            .map(|asked| Recall::of_samples(fleet, asked, plan.terms(&fleet.settings), served_as));
+        let recall = question(namespace, scrape).map(|asked| {
+            Recall::of_samples(fleet, asked, (plan.terms(&fleet.settings), plan.on_failure), served_as)
+        });
         Self { fleet, namespace, scrape, subject: scrape.subject(), young_for: plan.stable_window, recall }
     }
 }
@@ -184,10 +185,11 @@ pub(super) struct Evaluating<'a> {
 }
 
 impl<'a> Evaluating<'a> {
-    pub fn new(fleet: &'a Arc<Fleet>, promql: &'a PromQl, terms: Terms, served_as: MetricId) -> Self {
+    pub fn new(fleet: &'a Arc<Fleet>, promql: &'a PromQl, plan: &Plan, served_as: MetricId) -> Self {
         let name = Digest::of(promql.expression.as_str()).short(16);
-        let recall = own_question(&promql.namespace, "expressions", &name)
-            .map(|asked| Recall::of_samples(fleet, asked, terms, served_as));
+        let recall = own_question(&promql.namespace, "expressions", &name).map(|asked| {
+            Recall::of_samples(fleet, asked, (plan.terms(&fleet.settings), plan.on_failure), served_as)
+        });
         Self { fleet, promql, recall }
     }
 }
@@ -229,5 +231,7 @@ pub async fn try_promql(fleet: &Fleet, promql: &PromQl, name: &str, options: &Op
     let missing = roster.missing(filter, |spec| promql.fits(spec)).chain(roster.misnamed(filter));
     reports
         .extend(missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) }));
-    (Tally::new(options.on_failure.unwrap_or_default(), reports), rule)
+    let mut tally = Tally::new(options.on_failure.unwrap_or_default(), reports);
+    roster.add_doubts(&mut tally, rule);
+    (tally, rule)
 }

@@ -82,7 +82,7 @@ impl Sampler {
                     .await;
             }
             SampleSource::Prometheus(promql) => {
-                let method = Evaluating::new(&fleet, promql, plan.terms(&fleet.settings), served_as);
+                let method = Evaluating::new(&fleet, promql, &plan, served_as);
                 Box::pin(self.sample(&method, ticks)).await;
             }
         }

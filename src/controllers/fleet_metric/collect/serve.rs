@@ -53,14 +53,10 @@ impl Collectors {
         // A hub above sends its default too, which is no reason to overrule the spec.
         let expect =
             options.expect.or(options.inherited_expect.filter(|expect| *expect != Expect::default()));
-        let terms = Terms {
-            expect: expect.unwrap_or(collection.terms.expect),
-            holds_absent: rule.is_total(),
-            ..collection.terms
-        };
+        let terms = Terms { expect: expect.unwrap_or(collection.terms.expect), rule, ..collection.terms };
         let mut reports = collection.reports(view, &key.name, about, terms);
+        let roster = self.fleet.roster();
         if !options.members.is_empty() {
-            let roster = self.fleet.roster();
             let unwanted =
                 roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &options.members));
             let unwanted: std::collections::HashSet<_> = unwanted.map(|cluster| &cluster.name).collect();
@@ -71,7 +67,8 @@ impl Collectors {
                 }
             }
         }
-        let tally = Tally::new(options.on_failure.unwrap_or(collection.plan.on_failure), reports);
+        let mut tally = Tally::new(options.on_failure.unwrap_or(collection.plan.on_failure), reports);
+        roster.add_doubts(&mut tally, rule);
         Ok((tally, rule))
     }
 }

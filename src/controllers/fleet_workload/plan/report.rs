@@ -45,8 +45,9 @@ pub(super) fn was_in_force(status: &Status) -> bool {
 /// What members' shares mean for the metrics that scale the workload.
 pub fn stakes(members: &[MemberStatus]) -> MemberStakes {
     let stake = |member: &MemberStatus| match member.emptied_at {
+        _ if member.state == State::FailedOver => Some(Stake::FailedOver),
         Some(at) => Some(Stake::Emptied(at.into())),
-        None => (member.assigned > 0).then_some(Stake::Share),
+        None => (member.assigned > 0 || member.replicas > Some(0)).then_some(Stake::Share),
     };
     members.iter().filter_map(|member| Some((member.name.as_str().into(), stake(member)?))).collect()
 }

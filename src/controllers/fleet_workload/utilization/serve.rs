@@ -117,7 +117,7 @@ impl Workloads {
         let recall = Recall::of_samples(
             &self.fleet,
             question,
-            terms,
+            (terms, policy),
             MetricId::of_own(&key.namespace, KIND, &key.name),
         );
         for (cluster, seen) in clusters.iter().zip(&seen) {
@@ -150,7 +150,8 @@ impl Workloads {
             ..About::default()
         };
         let described = Described { about, name: &key.name };
-        let tally = pool(reports.chain(missing).collect(), policy, &status, goal, described)?;
+        let mut tally = pool(reports.chain(missing).collect(), policy, &status, goal, described)?;
+        roster.add_doubts(&mut tally, MergeRule::Sum);
         let held = tally.contributions()?.iter().filter(|part| part.is_held && goal.is_some());
         let replaced: Vec<_> =
             held.map(|part| &part.member).filter(|member| is_failed_over(&status, member)).collect();

@@ -2,14 +2,17 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::base::testing::seeded;
+use crate::model::merge::Retention;
+use crate::model::query::MergeRule;
 
 const MINUTE: Duration = Duration::from_mins(1);
+const EXPECT_FOR: Duration = Duration::from_mins(15);
 const RECENT: Terms = Terms {
     expect: Expect::Recent,
-    expect_for: Duration::from_mins(15),
-    hold_for: Duration::from_mins(5),
-    holds_absent: true,
-    has_share: false,
+    retention: Retention { hold_for: Some(Duration::from_mins(5)), expect_for: Some(EXPECT_FOR) },
+    rule: MergeRule::Sum,
+    is_list: false,
+    stake: Stake::None,
 };
 
 fn minute(count: u32) -> Moment {
@@ -41,10 +44,10 @@ fn run(events: &str, terms: Terms) -> String {
         } else if let Seen::Value(answer) = &seen {
             value = Some((Arc::clone(answer), now));
         }
-        history = history.aged(now, terms.expect_for);
-        history.note(&seen, now, terms.expect_for);
+        history = history.aged(now, terms.retention.idle_for());
+        history.note(&seen, now, terms.expect_for());
         let held = value.clone().map(|(answer, at)| Held { answer, age: now.since(at) });
-        match history.outcome(seen, terms, now, || held.filter(|held| held.age < terms.hold_for)) {
+        match history.outcome(seen, terms, now, || held.filter(|held| held.age < terms.hold_for())) {
             Outcome::Answered(_) => 'w',
             Outcome::GivenUp(..) => 'g',
             Outcome::Failed(_, Some(held)) if held.answer.warnings.is_empty() => 'e',
@@ -60,7 +63,7 @@ fn run(events: &str, terms: Terms) -> String {
 #[test]
 fn a_missing_value_is_held_then_named_then_given_up() {
     let (all, none) = (Terms { expect: Expect::All, ..RECENT }, Terms { expect: Expect::None, ..RECENT });
-    let mean = Terms { holds_absent: false, ..RECENT };
+    let mean = Terms { rule: MergeRule::Avg, ..RECENT };
     for (terms, events, want) in [
         (RECENT, "---f", "wwwe"),
         (RECENT, "v------------------f", "wAAAAaaaaaaaaaaaggwe"),
@@ -77,16 +80,48 @@ fn a_missing_value_is_held_then_named_then_given_up() {
         (all, "-nlf", "aawf"),
         (all, "v--------------------", "wAAAAaaaaaaaaaaaaaaaa"),
         (none, "vf-fffff", "wFweeeef"),
-        (Terms { expect_for: Duration::ZERO, ..RECENT }, "v-f", "wwe"),
+        (
+            Terms { retention: Retention { expect_for: Some(Duration::ZERO), ..RECENT.retention }, ..RECENT },
+            "v-f",
+            "wwe",
+        ),
     ] {
         assert_eq!(run(events, terms), want, "{events} under {terms:?}");
     }
 }
 
 #[test]
+fn by_default_only_a_total_is_held_for_long() {
+    const DAY: usize = 24 * 60;
+    let total = Terms::default();
+    let (list, max) = (Terms { is_list: true, ..total }, Terms { rule: MergeRule::Max, ..total });
+    // An event that goes on for two days, and what comes out for how many minutes at first.
+    for (terms, event, want) in [
+        (total, "f", &[("F", 2 * DAY)][..]),
+        (total, "-", &[("A", DAY), ("g", 97), ("w", 1)]),
+        (total, "k", &[("f", 1)]),
+        (total.with(Stake::Share), "-", &[("A", 2 * DAY)]),
+        (total.with(Stake::Share), "k", &[("F", 2 * DAY)]),
+        (total.with(Stake::FailedOver), "f", &[("F", 4), ("f", DAY)]),
+        (total.with(Stake::FailedOver), "-", &[("A", 4), ("a", 60)]),
+        (Terms { expect: Expect::All, ..total }, "-", &[("A", 2 * DAY)]),
+        (RECENT, "f", &[("F", 4), ("f", DAY)]),
+        (RECENT.with(Stake::Share), "-", &[("A", 2 * DAY)]),
+        (list, "f", &[("F", 4), ("f", DAY)]),
+        (list, "-", &[("A", 4), ("a", 11), ("g", 2), ("w", 1)]),
+        (max, "f", &[("F", 4), ("f", DAY)]),
+        (max.with(Stake::Share), "-", &[("a", 15), ("g", 2), ("w", 1)]),
+    ] {
+        let want: String = want.iter().map(|(letter, count)| letter.repeat(*count)).collect();
+        let got = run(&format!("v{}", event.repeat(2 * DAY)), terms);
+        assert_eq!(got[1..=want.len()], want, "{event} under {terms:?}");
+    }
+}
+
+#[test]
 fn the_message_says_when_it_last_had_a_value_and_how_to_stop_expecting_one() {
     let mut history = History::default();
-    history.note(&seen('v'), minute(90), RECENT.expect_for);
+    history.note(&seen('v'), minute(90), EXPECT_FOR);
     assert_eq!(
         history.absence(RECENT).to_string(),
         "its value is absent; it last had one at 1970-01-01T01:30:00Z. If it should have none, wait 15m or use \
@@ -105,13 +140,9 @@ fn only_a_value_that_goes_with_the_last_pod_is_released() {
         (10, 'f', false),
     ] {
         let mut history = History::default();
-        history.note(&seen('v'), minute(last_value), RECENT.expect_for);
-        history.note(&seen(then), minute(17), RECENT.expect_for);
-        assert_eq!(
-            history.release(Stake::Emptied(minute(10)), RECENT.expect_for),
-            want,
-            "{last_value} {then}"
-        );
+        history.note(&seen('v'), minute(last_value), EXPECT_FOR);
+        history.note(&seen(then), minute(17), EXPECT_FOR);
+        assert_eq!(history.release(Stake::Emptied(minute(10))), want, "{last_value} {then}");
         let outcome = history.outcome(seen(then), RECENT, minute(17), || None);
         assert_eq!(matches!(outcome, Outcome::Answered(_)), want);
     }

@@ -18,7 +18,9 @@ allowScrape: true
 allowVpa: true
 merge: ["*/latency_*=max"]
 onFailure: [fail]
-extraArgs: [--hold-for=1m]
+holdFor: 1m
+expectFor: 1h30m
+extraArgs: [--max-age=10m]
 extraEnv: [{name: NO_PROXY, value: localhost}]
 extraVolumes: [{name: plugins, secret: {secretName: plugins, optional: true}}]
 extraVolumeMounts: [{name: plugins, mountPath: /plugins}]

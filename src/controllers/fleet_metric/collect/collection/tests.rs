@@ -1,5 +1,6 @@
 use super::*;
 use crate::controllers::fleet_metric::collect::{Average, SampleSource};
+use crate::model::merge::Retention;
 use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -23,13 +24,8 @@ impl Rig {
             on_failure,
             expect: Some(expect),
         };
-        let terms = Terms {
-            expect,
-            expect_for: 30 * SECOND,
-            hold_for: 10 * SECOND,
-            holds_absent: rule.is_total(),
-            has_share: false,
-        };
+        let retention = Retention { hold_for: Some(10 * SECOND), expect_for: Some(30 * SECOND) };
+        let terms = Terms { expect, retention, rule, ..Terms::default() };
         Self {
             collection: Collection { has_begun: true, ..Collection::new(plan, terms) },
             now: Moment::now(),
@@ -88,6 +84,27 @@ async fn a_member_that_fails_or_loses_its_value_is_held_past_the_panic_window_sk
         assert_eq!(rig.run(5, [lack.clone(), lack.clone()]).await[0].is_some(), *policy == OnFailure::Hold);
         assert_eq!(rig.run(6, [lack.clone(), lack]).await, [None, None]);
         assert!(matches!(rig.collection.progress(), Progress::Failed(why) if why.contains("member west")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_sum_is_held_through_any_failure_and_for_a_day_without_its_value() {
+    for (rule, lack, minutes, want) in [
+        (MergeRule::Sum, failure(), 3000, "70"),
+        (MergeRule::Sum, none(), 1439, "70"),
+        (MergeRule::Sum, none(), 1442, "30"),
+        (MergeRule::Max, failure(), 4, "40"),
+        (MergeRule::Max, failure(), 6, "30"),
+    ] {
+        let mut rig = Rig::new(OnFailure::Hold, Expect::Recent, rule);
+        rig.collection.terms.retention = Retention::default();
+        let mut read = rig.run(3, [value(30), value(40)]).await;
+        for _ in 0..minutes {
+            tokio::time::advance(59 * SECOND).await;
+            rig.now = rig.now + 59 * SECOND;
+            read = rig.run(1, [value(30), lack.clone()]).await;
+        }
+        assert_eq!(read, both(want), "{rule:?} after {minutes} minutes");
     }
 }
 
