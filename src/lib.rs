@@ -4,13 +4,16 @@
 
 #![doc(hidden)]
 
+mod admin;
 pub mod base;
 pub mod cli;
 pub mod cluster;
 mod controllers;
 mod fleet;
 pub mod model;
+mod providers;
 pub mod runtime;
+mod scaling;
 pub mod server;
 pub mod sim;
 

@@ -3,7 +3,8 @@
 use anyhow::ensure;
 
 use super::kubectl;
-use crate::cli::inspect::{AutoscalerKind, Backend, Hub, Printer, explain};
+use crate::admin::inspect::{AutoscalerKind, Backend, Hub, explain};
+use crate::cli::print::Printer;
 use crate::model::query::{Api, is_safe_segment};
 
 pub(super) const EXAMPLES: &str = "\

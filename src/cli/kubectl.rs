@@ -8,12 +8,13 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use super::values::positive_duration;
+use crate::admin::inspect::{Backend, Hub};
 use crate::base::selector::Selector;
-use crate::cli::inspect::{Backend, Hub, Printer};
+use crate::cli::print::Printer;
 use crate::cluster::http::Client;
 use crate::cluster::kubeconfig::{self, Access, Kubeconfig};
 use crate::fleet::Settings;
-use crate::fleet::inventory::Files;
+use crate::fleet::members::inventory::Files;
 use crate::model::query::Api;
 
 const DEFAULT_NAMESPACE: &str = "default";

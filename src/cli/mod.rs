@@ -2,16 +2,12 @@
 
 mod certs;
 mod demo;
-mod doctor;
 mod explain;
-mod inspect;
-mod join;
 mod kubectl;
-mod leave;
+mod print;
 mod prometheus;
 mod query;
 pub mod serve;
-mod setup;
 mod values;
 
 use std::ffi::OsString;
@@ -23,6 +19,8 @@ use std::time::Duration;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::admin::{doctor, join, leave};
 
 /// A name look-up cannot be cancelled, and must not keep the process from exiting.
 const BLOCKING_WORK_GRACE: Duration = Duration::from_millis(500);

@@ -1,7 +1,7 @@
 //! The flags that say where members' Prometheus is, which `serve` and `query` share.
 
-use crate::controllers::fleet_metric::collect::PrometheusSettings;
 use crate::model::promql::{NamespaceLabel, PrometheusService};
+use crate::providers::windows::PrometheusSettings;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -8,12 +8,14 @@ use tokio::time::MissedTickBehavior;
 
 use super::values::positive_duration;
 use super::{kubectl, prometheus};
+use crate::admin::inspect::{Ask, Backend, Reading};
 use crate::base::selector::Selector;
-use crate::cli::inspect::{Ask, Backend, History, Printer, Reading};
-use crate::controllers::fleet_metric::collect::PromQl;
+use crate::cli::print::Printer;
+use crate::cli::print::history::History;
 use crate::model::query::{
     Api, CLUSTER_SCOPED, EXPECT_LABEL, Expect, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
 };
+use crate::providers::windows::PromQl;
 
 pub(super) const EXAMPLES: &str = "\
 The exit status is 1 if an autoscaler would get no value. Add --on-failure fail to make that so when any member fails.

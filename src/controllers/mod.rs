@@ -10,7 +10,7 @@ pub mod stage_pod_autoscaler;
 use kube::CustomResourceExt;
 use serde_json::json;
 
-use common::condition;
+use crate::model::condition;
 pub use common::writer::Writer;
 
 /// Every CRD of ours, as YAML.

@@ -4,25 +4,10 @@
 //! cluster, while `refresh` reads members' discovery in the background. Those two only carry out what a member's
 //! `state` decides, through its `dialer`. `recall` then sets each result beside the fleet's `memory`.
 
-mod call;
-mod connection;
-mod dialer;
-mod direct;
-mod duplicates;
-mod fanout;
-mod identity;
-pub mod inventory;
-mod member;
-mod memory;
-mod permit;
-mod recall;
-mod refresh;
-mod registry;
-mod roster;
-pub mod sharing;
-mod single_flight;
-pub mod stakes;
-mod state;
+mod calls;
+pub mod held;
+pub mod members;
+pub mod watches;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,15 +15,15 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-pub use duplicates::Presumption;
-pub use fanout::{Gathered, Round};
-pub use identity::ClusterKey;
-pub use member::Member;
-pub use memory::Holds;
-pub use recall::{Recall, Recalled};
-pub use registry::Registry;
-pub use roster::{Cluster, Entry, Refusal, Roster};
-pub use state::{Backoff, Condition, Facts, Service, Strike};
+pub use calls::fanout::{Gathered, Round};
+pub use held::cache::Holds;
+pub use held::lookup::{Recall, Recalled};
+pub use members::duplicates::Presumption;
+pub use members::identity::ClusterKey;
+pub use members::member::Member;
+pub use members::registry::Registry;
+pub use members::roster::{Cluster, Entry, Refusal, Roster};
+pub use members::state::{Backoff, Condition, Facts, Service, Strike};
 
 use crate::base::fair::{Limit, Pool, Refusals};
 use crate::base::pattern::{Choice, choose};
@@ -137,14 +122,14 @@ pub struct Fleet {
     pub settings: Settings,
     pub limits: Limits,
     roster: watch::Sender<Arc<Roster>>,
-    pub memory: memory::Memory,
-    pub sharing: sharing::Status,
-    pub stakes: stakes::Stakes,
+    pub memory: held::cache::Memory,
+    pub sharing: held::sharing::Status,
+    pub stakes: held::overrides::Stakes,
     /// What other replicas know of members that may be down.
-    shared_identities: watch::Sender<identity::Identities>,
+    shared_identities: watch::Sender<members::identity::Identities>,
     /// Tells the registry that a member's facts have changed.
     facts_changed: Notify,
-    catalogs: Arc<dialer::Catalogs>,
+    catalogs: Arc<calls::dialer::Catalogs>,
     started: Instant,
 }
 
@@ -154,9 +139,9 @@ impl Fleet {
         let limits = Limits::new(&settings);
         Arc::new(Self {
             roster: watch::Sender::default(),
-            memory: memory::Memory::new(&settings, Arc::clone(&limits.refusals)),
-            sharing: sharing::Status::default(),
-            stakes: stakes::Stakes::default(),
+            memory: held::cache::Memory::new(&settings, Arc::clone(&limits.refusals)),
+            sharing: held::sharing::Status::default(),
+            stakes: held::overrides::Stakes::default(),
             shared_identities: watch::Sender::default(),
             facts_changed: Notify::new(),
             limits,
@@ -174,8 +159,3 @@ impl Fleet {
         self.roster.subscribe()
     }
 }
-
-#[cfg(test)]
-mod outages;
-#[cfg(test)]
-mod tests;

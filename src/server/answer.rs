@@ -11,14 +11,15 @@ use tokio::time::{Instant, sleep};
 use super::admitted::Admitted;
 use super::merged::{Form, Merged};
 use super::table::TableRequest;
-use super::{ApiError, JSON, Server, collected, reply};
+use super::{ApiError, JSON, Server, reply};
 use crate::base::fair::Tenant;
 use crate::cluster::objects::Key;
 use crate::controllers::fleet_workload::Workloads;
-use crate::controllers::fleet_workload::utilization::Utilization;
 use crate::fleet::Gathered;
 use crate::model::answer::{COVERAGE_HEADER, DETAILS_HEADER, RULE_HEADER, warning};
 use crate::model::query::{Api, Query, Target, Via};
+use crate::providers::windows::answer;
+use crate::scaling::utilization::Utilization;
 
 /// At most this much of the caller's time is kept back for merging and for the way home.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
@@ -103,7 +104,7 @@ impl Server {
             if let Some(own) =
                 self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
             {
-                return Ok(collected::answer(own, query, target, form)?);
+                return Ok(answer::answer(own, query, target, form)?);
             }
             if let Some(workloads) = &self.workloads
                 && let Some(resource) = Workloads::serves(target)

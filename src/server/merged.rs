@@ -7,14 +7,14 @@ use crate::model::query::{MergeRule, Target};
 
 /// How the caller wants its answer.
 #[derive(Clone, Copy)]
-pub(super) struct Form {
+pub struct Form {
     pub version: &'static str,
     pub table: Option<TableRequest>,
     pub wants_details: bool,
 }
 
 /// A reply's body, and what its headers say of it.
-pub(super) struct Merged {
+pub struct Merged {
     pub json: Json,
     pub rule: MergeRule,
     pub coverage: Coverage,

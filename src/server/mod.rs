@@ -4,12 +4,11 @@ mod accept;
 mod admitted;
 mod answer;
 pub(crate) mod auth;
-mod collected;
 mod discovery;
 mod gate;
 pub mod listener;
 mod members;
-mod merged;
+pub(crate) mod merged;
 mod openapi;
 mod probes;
 mod routes;
@@ -34,12 +33,12 @@ use tokio::time::Instant;
 pub use status::ApiError;
 
 use crate::base::fair::{Limit, Pool};
-use crate::controllers::common::pod::Resource;
-use crate::controllers::fleet_metric::collect::Collectors;
 use crate::controllers::fleet_workload::{self, Workloads};
 use crate::controllers::hpa_events::Sightings;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::catalog::Catalog;
+use crate::providers::windows::Collectors;
+use crate::scaling::hpa::pod::Resource;
 use crate::server::auth::{Authenticator, Authorizer};
 use telemetry::{LimitState, Metrics};
 

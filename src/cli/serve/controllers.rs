@@ -10,14 +10,14 @@ use super::access::Hub;
 use crate::cli::prometheus;
 use crate::cli::values::{GoArg, positive_duration};
 use crate::controllers::Writer;
-use crate::controllers::common::replicas::Watches;
-use crate::controllers::fleet_metric::collect::Collectors;
 use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
 use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
 use crate::controllers::fleet_workload::{WorkloadReconciler, Workloads, Writes};
 use crate::controllers::hpa_events::{Publisher, Reporter, Sightings, Written};
 use crate::controllers::stage_pod_autoscaler::StageReconciler;
 use crate::fleet::Fleet;
+use crate::fleet::watches::replicas::Watches;
+use crate::providers::windows::Collectors;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::{Elector, LeaseSettings, Reconciler, run_keyed};
 

@@ -19,7 +19,7 @@ use tracing::info;
 use crate::cluster::http::Endpoint;
 use crate::cluster::kubeconfig;
 use crate::cluster::pki::{self, Roots};
-use crate::fleet::sharing::{Flusher, Sharer};
+use crate::fleet::held::sharing::{Flusher, Sharer};
 use crate::fleet::{Fleet, Registry};
 use crate::runtime::Elector;
 use crate::runtime::tasks::Tasks;

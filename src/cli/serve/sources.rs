@@ -13,11 +13,11 @@ use crate::base::label;
 use crate::base::selector::Selector;
 use crate::cluster::http::{Endpoint, Material, Server, Trust};
 use crate::cluster::kubeconfig::Guard;
-use crate::fleet::inventory::hub::{
+use crate::fleet::members::inventory::hub::{
     ArgoCd, ClusterApi, ClusterProfiles, ClusterProxy, Follower, InSecrets, Karmada, KubeconfigSecrets,
     MemberSource, Ocm, Providers,
 };
-use crate::fleet::inventory::{Files, Inventory, Parts};
+use crate::fleet::members::inventory::{Files, Inventory, Parts};
 use crate::runtime::tasks::Tasks;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]

@@ -9,8 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Key;
-use super::{ApiServer, JSON};
+use super::{ApiServer, JSON, Key};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::encode_path;
 

@@ -16,11 +16,11 @@ use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::condition::Condition;
 use crate::base::fair::{Limit, Refusals, Tenant, Turns, id_of};
 use crate::base::text::escape;
 use crate::cluster::hub;
 use crate::cluster::objects::Key;
+use crate::model::condition::Condition;
 use crate::runtime::Next;
 
 /// The API server allows 1 kB.

@@ -10,8 +10,8 @@ use crate::base::label::REVISION_LABEL;
 use crate::base::selector::Selector;
 use crate::base::text::quoted;
 use crate::cluster::objects::Key;
-use crate::controllers::fleet_metric::collect::{Average, Plan, SampleSource, Scrape, Served, Span, View};
 use crate::model::query::{Expect, MergeRule, OnFailure};
+use crate::providers::windows::{Average, Plan, SampleSource, Scrape, Served, Span, View};
 
 pub(super) const GROUP: &str = "autoscaling.internal.knative.dev";
 const ALGORITHM_ANNOTATION: &str = "autoscaling.knative.dev/metric-aggregation-algorithm";

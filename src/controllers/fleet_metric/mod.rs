@@ -1,6 +1,5 @@
 //! FleetMetric and Knative's Metric. Each turns its objects into a [`Plan`]; collecting and writing status are shared.
 
-pub mod collect;
 mod knative;
 mod plan;
 mod reconciler;
@@ -12,8 +11,8 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 pub use reconciler::MetricReconciler;
 pub(super) use schema::FleetMetric;
 
-use crate::controllers::fleet_metric::collect::{Plan, PrometheusSettings, Served};
 use crate::model::query::Api;
+use crate::providers::windows::{Plan, PrometheusSettings, Served};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -10,10 +10,10 @@ use super::Permits;
 use super::schema::{FleetMetricSpec, ScrapeSource};
 use crate::cluster::objects::Key;
 use crate::controllers::common::selector::{LabelSelector, selector};
-use crate::controllers::fleet_metric::collect::{
+use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query};
+use crate::providers::windows::{
     Average, Location, Plan, PromQl, SampleSource, Scheme, Scrape, Served, Span, View,
 };
-use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query};
 
 use crate::base::{duration, label};
 
@@ -134,8 +134,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::controllers::fleet_metric::collect::PrometheusSettings;
     use crate::model::query::{Question, Via};
+    use crate::providers::windows::PrometheusSettings;
 
     fn plan_of(spec: &Value, scrape: bool) -> anyhow::Result<Plan> {
         let object =

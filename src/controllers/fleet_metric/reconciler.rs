@@ -18,7 +18,7 @@ use crate::base::text::escape;
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
 use crate::controllers::common::writer::{MAX_NOTE_LENGTH, Urgency, Writer};
-use crate::controllers::fleet_metric::collect::{Collectors, Progress};
+use crate::providers::windows::{Collectors, Progress};
 use crate::runtime::{Next, Queue, Reconciler};
 
 /// How often values are looked at, and the least time between writes that change nothing else.

@@ -4,8 +4,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::controllers::common::condition::Condition;
 use crate::controllers::common::selector::{LabelSelector, no_reserved_keys};
+use crate::model::condition::Condition;
 use crate::model::promql;
 
 const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";

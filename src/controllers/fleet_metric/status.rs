@@ -2,9 +2,10 @@
 
 use super::Kind;
 use super::schema::FleetMetricStatus as Status;
-use crate::controllers::common::allowance::OVER_LIMIT;
-use crate::controllers::common::condition::{self, Condition, Convention, READY, STARTING, Truth};
-use crate::controllers::fleet_metric::collect::{Progress, Snapshot};
+use crate::fleet::watches::quota::OVER_LIMIT;
+use crate::model::condition;
+use crate::model::condition::{Condition, Convention, READY, STARTING, Truth};
+use crate::providers::windows::{Progress, Snapshot};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Difference {

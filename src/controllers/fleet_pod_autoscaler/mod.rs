@@ -21,16 +21,17 @@ pub(super) use schema::FleetPodAutoscaler;
 pub use sweep::Sweeps;
 
 use super::Writer;
-use super::common::allowance::{self, Allowance, Cost, OVER_LIMIT};
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
 use super::common::writer::Urgency;
 use crate::base::text::printable;
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::{ApiServer, Key, Mirrors};
-use crate::controllers::common::replicas::{AutoscalerKind, Reader, Reading, Watches};
 use crate::controllers::fleet_pod_autoscaler::vpa::{Action, Keeper, Reason, Report, Site, Vpa};
 use crate::fleet::Fleet;
-use crate::fleet::inventory::MemberSpec;
+use crate::fleet::members::inventory::MemberSpec;
+use crate::fleet::watches::quota;
+use crate::fleet::watches::quota::{Allowance, Cost, OVER_LIMIT};
+use crate::fleet::watches::replicas::{AutoscalerKind, Reader, Reading, Watches};
 use crate::runtime::{Leadership, Next, Queue, Reconciler};
 use plan::Plan;
 use schema::Status;
@@ -202,7 +203,7 @@ impl AutoscalerReconciler {
             let renewed = Allowance::renew(old, &self.fleet, &key.namespace, cost);
             *allowance = Some(
                 renewed
-                    .map_err(|limit| (OVER_LIMIT, allowance::explain(limit)))?
+                    .map_err(|limit| (OVER_LIMIT, quota::explain(limit)))?
                     .waking(&self.trackers.queue, &key),
             );
             Ok(plan)
@@ -276,7 +277,7 @@ impl Reconciler for AutoscalerReconciler {
         };
         let mut conflicts = wanted.members.iter().filter(is_conflict);
         if conflicts.any(|member| !current.member(&member.name).is_some_and(|old| is_conflict(&old)))
-            && let Some(condition) = super::common::condition::find(&wanted.conditions, status::VPA_READY)
+            && let Some(condition) = crate::model::condition::find(&wanted.conditions, status::VPA_READY)
         {
             about.warn("VPAConflict", "KeepVPA", &condition.message).await;
         }

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::schema::Spec;
-use crate::controllers::common::replicas::AutoscalerKind;
 use crate::controllers::common::selector::selector;
+use crate::fleet::watches::replicas::AutoscalerKind;
 use crate::model::query::MemberFilter;
 
 #[derive(Clone, PartialEq)]

@@ -5,10 +5,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::controllers::common::condition::Condition;
-use crate::controllers::common::replicas::AutoscalerKind;
 use crate::controllers::common::selector::LabelSelector;
 use crate::controllers::fleet_pod_autoscaler::vpa;
+use crate::fleet::watches::replicas::AutoscalerKind;
+use crate::model::condition::Condition;
 
 const QUANTITY: &str = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
 

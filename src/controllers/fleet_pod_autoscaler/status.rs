@@ -3,9 +3,9 @@
 use super::plan::Plan;
 use super::schema::{MemberStatus, Status};
 use crate::base::text::list_within;
-use crate::controllers::common::condition::{Condition, Convention, READY, Truth};
-use crate::controllers::common::replicas::{Reading, Scale};
 use crate::controllers::fleet_pod_autoscaler::vpa::{Action, Reason, Report};
+use crate::fleet::watches::replicas::{Reading, Scale};
+use crate::model::condition::{Condition, Convention, READY, Truth};
 
 pub(super) const VPA_READY: &str = "VPAReady";
 const MAX_MESSAGE_LENGTH: usize = 900;

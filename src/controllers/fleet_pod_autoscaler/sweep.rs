@@ -17,7 +17,7 @@ use tracing::{info, warn};
 use super::plan::Plan;
 use crate::cluster::objects::{ApiServer, Collection, Key, Object};
 use crate::controllers::fleet_pod_autoscaler::vpa::{self, Action, Live, OWNER_LABEL, Site, Vpa};
-use crate::fleet::inventory::MemberSpec;
+use crate::fleet::members::inventory::MemberSpec;
 use crate::fleet::{Cluster, Fleet, Roster};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;

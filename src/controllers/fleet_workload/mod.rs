@@ -3,19 +3,13 @@
 //! Every replica follows all `workloads` through the `site`s that they share, and serves their `utilization`. On the
 //! leader the `reconciler` hands what is seen to the `plan`, which does no I/O, and carries out its decision.
 
-mod hpas;
-pub mod plan;
 mod reconciler;
 pub mod schema;
-mod site;
-mod spec;
-mod status;
-pub mod utilization;
-mod workloads;
+pub mod spec;
 
+pub use crate::fleet::watches::namespace::Writes;
+pub use crate::providers::workload::Workloads;
 pub use reconciler::WorkloadReconciler;
-pub use site::Writes;
-pub use workloads::Workloads;
 
 pub const KIND: &str = "FleetWorkload";
 pub const RESOURCE: &str = "fleetworkloads.fleetmetrics.dev";

@@ -16,20 +16,23 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::Workloads;
-use super::plan::{self, Claim, Decision, Member, Memory, Mode, Observed, Situation, Verdict, Weights};
 use super::schema::{FleetWorkload, State, Status};
-use super::site::Writes;
-use super::workloads::View;
 use crate::base::digest::Digest;
 use crate::base::moment::Moment;
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
 use crate::controllers::Writer;
 use crate::controllers::common::writer::{About, Urgency};
-use crate::controllers::fleet_metric::collect::Collectors;
 use crate::fleet::Cluster;
+use crate::fleet::watches::namespace::Writes;
 use crate::model::answer::{Cause, Failure};
+use crate::providers::windows::Collectors;
+use crate::providers::workload::View;
 use crate::runtime::{Next, Queue, Reconciler};
+use crate::scaling::placement;
+use crate::scaling::placement::{
+    Claim, Decision, Member, Memory, Mode, Observed, Situation, Verdict, Weights,
+};
 
 /// Counts of pods alone are written to the status at most this often.
 const DETAILS_INTERVAL: Duration = Duration::from_secs(1);
@@ -113,7 +116,7 @@ impl Reconciler for WorkloadReconciler {
         let Some(situation) = self.situation(&key, &view, &before) else {
             return Ok(Next::After(LOADING_PAUSE));
         };
-        let decision = plan::plan(&situation, &mut passes.memory);
+        let decision = placement::plan(&situation, &mut passes.memory);
         if let Some(total) = decision.seed {
             return about.write_scale(total).await.map(|()| Next::After(LOADING_PAUSE));
         }
@@ -195,9 +198,9 @@ impl WorkloadReconciler {
                 .filter(|known| roster.entries().all(|entry| *entry.spec.name != *known.name));
             let failure =
                 Observed::Failed(Failure::new(Cause::Unreachable, "a source of members has not loaded"));
-            members.extend(
-                lost.map(|known| member(&known.name.as_str().into(), plan::Rule::default(), failure.clone())),
-            );
+            members.extend(lost.map(|known| {
+                member(&known.name.as_str().into(), placement::Rule::default(), failure.clone())
+            }));
         }
         members.sort_by(|a, b| a.name.cmp(&b.name));
         let mut others = roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &wanted.members));

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::timestamp::Timestamp;
-use crate::controllers::common::condition::Condition;
 use crate::controllers::common::selector::LabelSelector;
+use crate::model::condition::Condition;
 
 const FAILOVER: &str = r"^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$";
 const API_VERSION: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[a-z0-9]+$";

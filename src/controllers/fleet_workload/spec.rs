@@ -6,17 +6,17 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::plan::Rule;
 use super::schema::{Placement, Spec};
 use crate::base::duration;
-use crate::controllers::common::scale::Target;
 use crate::controllers::common::selector::{LabelSelector, selector};
+use crate::fleet::watches::scale::Target;
 use crate::model::query::MemberFilter;
+use crate::scaling::placement::Rule;
 
 const FAILOVER_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Wanted {
+pub struct Wanted {
     pub target: Target,
     pub total: Option<u32>,
     pub members: MemberFilter,

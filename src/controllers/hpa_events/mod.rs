@@ -4,11 +4,10 @@
 //! decides what is news, and the `publisher` writes it. Every replica does this, since only it knows what it served.
 
 mod publisher;
-mod reads;
+pub mod reads;
 mod reporter;
-mod sightings;
-mod story;
+pub mod state;
 
+pub use crate::providers::outcomes::Sightings;
 pub use publisher::{Publisher, Written};
 pub use reporter::Reporter;
-pub use sightings::Sightings;

@@ -10,7 +10,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde_json::{Value, json};
 
-use super::story::Verdict;
+use super::state::Verdict;
 use crate::base::digest::Digest;
 use crate::base::moment::Moment;
 use crate::cluster::hub::{self, HubError};

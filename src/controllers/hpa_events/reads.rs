@@ -9,19 +9,19 @@ use crate::cluster::objects::Object;
 use crate::model::query::{Api, GroupKind, Params, Query, Target};
 
 #[derive(PartialEq, Deserialize, Serialize)]
-pub(super) struct Hpa {
+pub struct Hpa {
     pub metadata: Metadata,
     pub spec: Spec,
 }
 
 #[derive(PartialEq, Deserialize, Serialize)]
-pub(super) struct Metadata {
+pub struct Metadata {
     pub uid: String,
 }
 
 #[derive(PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Spec {
+pub struct Spec {
     pub scale_target_ref: CrossVersionObjectReference,
     #[serde(default)]
     pub metrics: Vec<MetricSpec>,
@@ -30,7 +30,7 @@ pub(super) struct Spec {
 impl Object for Hpa {}
 
 /// One metric of an HPA.
-pub(super) struct Read<'a> {
+pub struct Read<'a> {
     /// As the Event calls it.
     pub name: String,
     pub signature: u64,
@@ -45,7 +45,7 @@ enum Subject<'a> {
 }
 
 /// The part of a query that an HPA's spec fixes: all but the resource's plural and the selector of pods.
-pub(super) fn signature(query: &Query) -> u64 {
+pub fn signature(query: &Query) -> u64 {
     let (name, metric, series) = match &query.target {
         Target::Custom(target) => (target.name.as_deref(), &*target.metric, Some(query.selector())),
         Target::External(target) => (None, &*target.metric, Some(query.selector())),

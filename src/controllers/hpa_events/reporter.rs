@@ -10,13 +10,13 @@ use tokio::time::Instant;
 use tracing::{debug, warn};
 
 use super::reads::{Hpa, Read};
-use super::sightings::{Sighting, Snapshot};
-use super::story::{Story, Verdict};
+use super::state::{Story, Verdict};
 use super::{Publisher, Sightings};
 use crate::base::fair::{Turns, id_of};
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, State};
 use crate::model::answer::{Cause, Coverage};
+use crate::providers::outcomes::{Sighting, Snapshot};
 use crate::runtime::{Next, Singleton};
 
 const PASS_INTERVAL: Duration = Duration::from_secs(1);

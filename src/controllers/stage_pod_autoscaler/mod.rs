@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Writer;
-use super::common::condition::{Condition, Convention, READY, Truth};
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
 use crate::cluster::objects::{ApiServer, Key};
-use crate::controllers::common::replicas::{AutoscalerKind, Reader, Reading, Scale, Watches};
 use crate::controllers::common::writer::Urgency;
+use crate::fleet::watches::replicas::{AutoscalerKind, Reader, Reading, Scale, Watches};
 use crate::model::answer::Failure;
+use crate::model::condition::{Condition, Convention, READY, Truth};
 use crate::runtime::{Leadership, Next, Queue, Reconciler};
 
 const STAGE_READY: &str = "PodAutoscalerStageReady";

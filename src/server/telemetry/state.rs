@@ -9,7 +9,7 @@ use prometheus_client::metrics::TypedMetric;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::base::moment::Moment;
-use crate::fleet::sharing::{Sharing, Status};
+use crate::fleet::held::sharing::{Sharing, Status};
 use crate::fleet::{Entry, Fleet};
 use crate::model::answer::Cause;
 use crate::runtime::Leadership;

@@ -1,8 +1,8 @@
 //! A member that runs one Deployment.
 
 use crate::base::moment::Moment;
-use crate::controllers::fleet_workload::plan::{Found, Observed, Removal, Rule};
 use crate::model::answer::{Cause, Failure};
+use crate::scaling::placement::{Found, Observed, Removal, Rule};
 
 #[derive(Clone, Debug)]
 pub struct Cluster {

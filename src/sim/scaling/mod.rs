@@ -12,14 +12,13 @@ use std::time::Duration;
 pub use cluster::{Cluster, Health};
 
 use crate::base::moment::Moment;
-use crate::controllers::fleet_workload::plan::{
-    self, Claim, Member, Memory, Mode, Observed, Situation, Weights,
-};
 use crate::controllers::fleet_workload::schema::{State, Status};
-use crate::controllers::fleet_workload::utilization::{self, Described, Goal, Group, Load};
 use crate::model::answer::Answer;
 use crate::model::merge::{self, Held, History, Report, Seen, Terms};
 use crate::model::query::{MergeRule, OnFailure};
+use crate::scaling::placement::{Claim, Member, Memory, Mode, Observed, Situation, Weights};
+use crate::scaling::utilization::{Described, Goal, Group, Load};
+use crate::scaling::{placement, utilization};
 use autoscaler::{Autoscaler, TARGET};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -145,7 +144,7 @@ impl World {
             now: self.now(),
         };
         let Some(memory) = &mut self.leader else { return };
-        let decision = plan::plan(&situation, memory);
+        let decision = placement::plan(&situation, memory);
         self.status = Status::default().decided(&decision);
         for (place, count) in decision.writes {
             if self.dies_after.take_if(|left| *left == 0).is_some() {
@@ -160,7 +159,7 @@ impl World {
     /// The metric that the HPA reads, unless it fails.
     #[expect(clippy::cast_possible_truncation, reason = "loads are small")]
     fn cpu(&mut self) -> Option<f64> {
-        let (now, stakes, loads) = (self.now(), plan::stakes(&self.status.members), self.loads());
+        let (now, stakes, loads) = (self.now(), placement::stakes(&self.status.members), self.loads());
         let (mut reports, mut added_elsewhere) = (Vec::new(), utilization::added_elsewhere(&self.status));
         for ((cluster, readings), load) in self.clusters.iter().zip(&mut self.readings).zip(loads) {
             let observed = cluster.observed();

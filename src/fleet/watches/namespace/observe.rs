@@ -1,0 +1,196 @@
+//! A site's task: from its watches to what is seen of each target.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::select_all;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::parent::{Parent, Polled, watched};
+use super::{Site, Slot};
+use crate::base::selector::Selector;
+use crate::cluster::objects::{Key, Mirror, Objects, State};
+use crate::fleet::watches::replicas::Autoscaler;
+use crate::fleet::watches::scale::Target;
+use crate::model::answer::Failure;
+use crate::scaling::hpa::pod::Pod;
+use crate::scaling::placement::{Found, Observed, Removal};
+
+/// Pods change in bursts, and each look goes through all of them.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+
+/// `None` while a list is on its way.
+type Listed<T> = Option<Result<T, Observed>>;
+
+pub(super) async fn follow(site: Arc<Site>, mut hpas: Mirror<Autoscaler>, mut pods: Mirror<Pod>) {
+    let mut parents = HashMap::new();
+    loop {
+        let due = hpas.read(|hpas| pods.read(|pods| look(&site, &mut parents, hpas, pods)));
+        let pause = sleep(BETWEEN_LOOKS);
+        let own = [hpas.changed().boxed(), pods.changed().boxed(), site.wake.notified().boxed()];
+        let timer = due.map(|at| sleep_until(at).boxed());
+        select_all(parents.values().map(|mirror| mirror.changed().boxed()).chain(own).chain(timer)).await;
+        pause.await;
+    }
+}
+
+/// Returns when to look again with no news.
+fn look(
+    site: &Arc<Site>,
+    parents: &mut HashMap<&'static str, Mirror<Parent>>,
+    hpas: &State<Autoscaler>,
+    pods: &State<Pod>,
+) -> Option<Instant> {
+    let (mut slots, now) = (site.slots.lock(), Instant::now());
+    parents.retain(|plural, _| slots.keys().any(|target| watched(target) == Some(*plural)));
+    for (target, plural) in slots.keys().filter_map(|target| Some((target, watched(target)?))) {
+        let start = || Mirror::start(site.server.clone(), target.collection(&site.namespace, plural));
+        parents.entry(plural).or_insert_with(start).read(|_| ());
+    }
+    let by_label = if let State::Current(pods) = pods { ByLabel::new(pods) } else { ByLabel::default() };
+    for (target, slot) in slots.iter_mut() {
+        let parent = parent(site, target, slot, parents);
+        slot.selector = parent.as_ref().and_then(|parent| parent.as_ref().ok()?.selector.clone());
+        let found = |parent: Parent| {
+            let Some(selector) = parent.selector else { return Some(Observed::NoScale) };
+            let no_pods = Observed::Failed(Failure::invalid("it has no pods API"));
+            let rival = match (listed(hpas, || Observed::NoKind)?, listed(pods, || no_pods)?) {
+                (Err(failed @ Observed::Failed(_)), _) | (_, Err(failed)) => return Some(failed),
+                (hpas, Ok(_)) => {
+                    hpas.ok().and_then(|hpas| hpas.iter().find(|(_, hpa)| hpa.target().is_same(target)))
+                }
+            };
+            let mut found = by_label.count(&selector, watched(target));
+            found.replicas = parent.replicas;
+            found.rival = rival.map(|(key, _)| key.name.as_str().into());
+            Some(Observed::Found(found))
+        };
+        let mut observed = parent.and_then(|parent| parent.map_or_else(Some, found));
+        slot.write.take_if(|write| write.is_over(now));
+        if let (Some(write), Some(Observed::Found(found))) = (&mut slot.write, &mut observed) {
+            write.overlay(found);
+        }
+        if slot.observed != observed {
+            slot.observed = observed;
+            for name in &slot.workloads {
+                site.queue.push(Key { namespace: site.namespace.clone(), name: name.to_string() });
+            }
+        }
+    }
+    slots.values().filter_map(|slot| slot.write.as_ref()?.due()).min()
+}
+
+fn listed<T>(state: &State<T>, absent: impl FnOnce() -> Observed) -> Listed<&Objects<T>> {
+    match state {
+        State::Loading => None,
+        State::Absent => Some(Err(absent())),
+        State::Failed(failure) => Some(Err(Observed::Failed(failure.clone()))),
+        State::Current(objects) => Some(Ok(objects)),
+    }
+}
+
+fn parent(
+    site: &Arc<Site>,
+    target: &Arc<Target>,
+    slot: &mut Slot,
+    parents: &HashMap<&str, Mirror<Parent>>,
+) -> Listed<Parent> {
+    let Some(plural) = watched(target) else {
+        let polled = slot.polled.get_or_insert_with(|| Box::new(Polled::start(site, target)));
+        return Some(polled.latest.clone()?.map(|(parent, _)| parent));
+    };
+    let key = Key { namespace: site.namespace.clone(), name: target.name.clone() };
+    parents.get(plural)?.peek(|state| {
+        Some(
+            listed(state, || Observed::NoKind)?
+                .and_then(|all| all.get(&key).cloned().ok_or(Observed::NoTarget)),
+        )
+    })
+}
+
+/// Live pods, so that no target has to go through all of a namespace's.
+#[derive(Default)]
+struct ByLabel<'a> {
+    all: Vec<&'a Pod>,
+    with: HashMap<(&'a str, &'a str), Vec<&'a Pod>>,
+}
+
+impl<'a> ByLabel<'a> {
+    fn new(pods: &'a Objects<Pod>) -> Self {
+        let mut index = Self::default();
+        for (_, pod) in pods.iter().filter(|(_, pod)| pod.is_live()) {
+            index.all.push(pod);
+            for label in pod.labels.iter() {
+                index.with.entry(label).or_default().push(pod);
+            }
+        }
+        index
+    }
+
+    fn count(&self, selector: &Selector, plural: Option<&str>) -> Found {
+        let exact = selector
+            .requirements()
+            .iter()
+            .filter_map(|wanted| Some((wanted.key.as_str(), wanted.exact_value()?)));
+        let fewest = exact
+            .map(|label| self.with.get(&label).map_or(&[][..], Vec::as_slice))
+            .min_by_key(|pods| pods.len());
+        let pods = fewest
+            .unwrap_or(&self.all)
+            .iter()
+            .copied()
+            .filter(|pod| selector.matches(|key| pod.labels.get(key)));
+        let pods: Vec<_> = pods.collect();
+        let mut found = Found { removal: removal(plural, &pods), ..Found::default() };
+        for pod in pods {
+            found.pods += 1;
+            found.scheduled += u32::from(pod.is_scheduled);
+            found.ready += u32::from(pod.is_ready());
+            found.unschedulable_since =
+                found.unschedulable_since.into_iter().chain(pod.unschedulable_since.map(Into::into)).min();
+        }
+        found
+    }
+}
+
+fn removal(plural: Option<&str>, pods: &[&Pod]) -> Removal {
+    let revisions = || pods.iter().map(|pod| pod.labels.get("pod-template-hash"));
+    let number = |pod: &&Pod| {
+        pod.labels.get("statefulset.kubernetes.io/pod-name")?.rsplit('-').next()?.parse::<u32>().ok()
+    };
+    match plural {
+        Some("deployments") if revisions().min() != revisions().max() => Removal::FromEachRevision,
+        Some("statefulsets") => {
+            let places = pods
+                .iter()
+                .filter(|pod| pod.is_ready())
+                .map(|pod| number(pod).map_or(u32::MAX, |n| n.saturating_add(1)));
+            Removal::LastFirst { ready_within: places.max().unwrap_or_default() }
+        }
+        Some(_) => Removal::UnreadyFirst,
+        None => Removal::Any,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pods_tell_which_of_them_a_lowering_removes() {
+        let pod = |(revision, number, ready): (&str, u32, &str)| {
+            let labels = json!({"pod-template-hash": revision, "statefulset.kubernetes.io/pod-name": format!("a-b-{number}")});
+            let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
+            Pod::deserialize(&json!({"metadata": {"labels": labels}, "status": status})).unwrap()
+        };
+        let [a, b, c] = &[("old", 0, "True"), ("old", 1, "True"), ("new", 2, "False")].map(pod);
+        assert_eq!(removal(Some("deployments"), &[a, b]), Removal::UnreadyFirst);
+        assert_eq!(removal(Some("deployments"), &[a, b, c]), Removal::FromEachRevision);
+        assert_eq!(removal(Some("statefulsets"), &[a, b, c]), Removal::LastFirst { ready_within: 2 });
+    }
+}

@@ -1,0 +1,126 @@
+//! A target's count and selector. A subresource cannot be watched, so Kubernetes' own kinds are watched whole.
+//! Any other kind's `/scale` is polled, which needs no right to list it.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::{Deserialize, Serialize, Serializer};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Site;
+use crate::base::selector::Selector;
+use crate::cluster::objects::Object;
+use crate::fleet::watches::scale::{Scale, Served, Target};
+use crate::model::answer::{Cause, Failure};
+use crate::scaling::placement::Observed;
+
+pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// Kinds of `apps/v1`, with their plurals.
+const WATCHED: [(&str, &str); 3] =
+    [("Deployment", "deployments"), ("ReplicaSet", "replicasets"), ("StatefulSet", "statefulsets")];
+/// What an API server's 500 says of a custom object that has no count.
+const NO_COUNT: &str = "the spec replicas field";
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(from = "WireParent")]
+pub(super) struct Parent {
+    pub replicas: u32,
+    pub selector: Option<Arc<Selector>>,
+}
+
+#[derive(Deserialize)]
+struct WireParent {
+    spec: WireSpec,
+}
+
+#[derive(Deserialize)]
+struct WireSpec {
+    #[serde(default)]
+    replicas: u32,
+    #[serde(default)]
+    selector: LabelSelector,
+}
+
+impl From<WireParent> for Parent {
+    fn from(WireParent { spec }: WireParent) -> Self {
+        let selector = Selector::from_object(spec.selector).ok().filter(|selector| !selector.is_empty());
+        Self { replicas: spec.replicas, selector: selector.map(Arc::new) }
+    }
+}
+
+/// Only so that it can be weighed.
+impl Serialize for Parent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.selector.as_ref().map(ToString::to_string).serialize(serializer)
+    }
+}
+
+impl Object for Parent {}
+
+/// The plural of a kind that is watched.
+pub(super) fn watched(target: &Target) -> Option<&'static str> {
+    WATCHED
+        .into_iter()
+        .find(|(kind, _)| target.api_version == "apps/v1" && target.kind == *kind)
+        .map(|(_, plural)| plural)
+}
+
+pub(super) struct Polled {
+    /// With the path of its scale. The error is what to say in place of a count.
+    pub latest: Option<Result<(Parent, String), Observed>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Polled {
+    pub fn start(site: &Arc<Site>, target: &Arc<Target>) -> Self {
+        Self {
+            latest: None,
+            _task: AbortOnDropHandle::new(tokio::spawn(poll(Arc::downgrade(site), Arc::clone(target)))),
+        }
+    }
+}
+
+async fn poll(site: Weak<Site>, target: Arc<Target>) {
+    let mut path = None;
+    while let Some(site) = site.upgrade() {
+        let latest = read(&site, &target, path.take()).await;
+        path = latest.as_ref().ok().map(|(_, path)| path.clone());
+        site.edit(&target, |slot| {
+            if let Some(polled) = &mut slot.polled {
+                polled.latest = Some(latest);
+            }
+        });
+        drop(site);
+        sleep(POLL_INTERVAL.mul_f64(1.0 - fastrand::f64() / 4.0)).await;
+    }
+}
+
+async fn read(
+    site: &Site,
+    target: &Target,
+    known_path: Option<String>,
+) -> Result<(Parent, String), Observed> {
+    let _turn = site.calls.acquire().await;
+    let path = match known_path {
+        Some(path) => path,
+        None => match target.find(&site.server, &site.namespace).await.map_err(Observed::Failed)? {
+            Served::Not => return Err(Observed::NoKind),
+            Served::WithoutScale => return Err(Observed::NoScale),
+            Served::At(path) => path,
+        },
+    };
+    let failed = |failure: Failure| {
+        let lacks_count = failure.status == Some(500) && failure.to_string().contains(NO_COUNT);
+        let remedy = || {
+            Failure::new(
+                Cause::Configuration,
+                "the target has no replica count yet: set one with kubectl scale",
+            )
+        };
+        Observed::Failed(if lacks_count { remedy() } else { failure })
+    };
+    let scale: Scale = site.server.object(path.clone()).await.map_err(failed)?.ok_or(Observed::NoTarget)?;
+    Ok((Parent { replicas: scale.replicas(), selector: scale.selector().map(Arc::new) }, path))
+}

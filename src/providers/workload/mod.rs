@@ -1,0 +1,356 @@
+//! Every FleetWorkload, as each replica follows it: its members, and what its shares mean for metrics.
+
+mod hpas;
+pub mod serve;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::DynamicObject;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::Notify;
+
+use crate::base::fair::Limit;
+use crate::base::text::printable;
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror};
+use crate::controllers::fleet_workload::KIND;
+use crate::controllers::fleet_workload::schema::Status;
+use crate::controllers::fleet_workload::spec::Wanted;
+use crate::fleet::held::overrides::MetricId;
+use crate::fleet::watches::namespace::{Sites, Subscription};
+use crate::fleet::watches::quota;
+use crate::fleet::watches::quota::{Allowance, Cost, OVER_LIMIT};
+use crate::fleet::watches::replicas::Watches;
+use crate::fleet::{Fleet, Roster};
+use crate::model::answer::Failure;
+use crate::runtime::Queue;
+use crate::scaling::placement::{Observed, stakes};
+use hpas::{Hpa, Hpas};
+
+/// What a workload takes for each member, as measured with one pod there.
+const MEMBER_SIZE: usize = 3 << 10;
+/// How often one that has no room tries again, and one that must give way is found.
+const ALLOWANCE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Workloads {
+    pub fleet: Arc<Fleet>,
+    pub queue: Arc<Queue>,
+    pub hpas: Hpas,
+    sites: Sites,
+    known: Mutex<Known>,
+    /// Told when the first workload comes, and when the last goes.
+    count_changed: Notify,
+}
+
+#[derive(Default)]
+struct Known {
+    /// `None` until the first try at listing them.
+    listing: Option<Result<(), String>>,
+    all: BTreeMap<Key, Workload>,
+    has_loaded: bool,
+}
+
+struct Workload {
+    /// In seconds. Of two with one target, the older scales it.
+    created: i64,
+    version: Option<String>,
+    wanted: Result<Arc<Wanted>, String>,
+    status: Arc<Status>,
+    /// The one that `routes` were worked out from.
+    roster: Arc<Roster>,
+    routes: Vec<Route>,
+    scaled_by: Vec<MetricId>,
+    /// It has no routes while a limit has no room for it.
+    allowance: Option<Result<Allowance, Limit>>,
+}
+
+impl Workload {
+    fn usable(&self) -> Result<Arc<Wanted>, (&'static str, String)> {
+        match &self.allowance {
+            Some(Err(limit)) => Err((OVER_LIMIT, quota::explain(*limit))),
+            _ => self.wanted.clone().map_err(|why| ("InvalidSpec", why)),
+        }
+    }
+}
+
+/// The way to one selected member.
+struct Route {
+    place: usize,
+    subscription: Result<Arc<Subscription>, Failure>,
+}
+
+/// One workload at one moment.
+pub struct View {
+    /// That of the object that `wanted` and `status` are from.
+    pub version: Option<String>,
+    pub wanted: Arc<Wanted>,
+    pub status: Arc<Status>,
+    pub roster: Arc<Roster>,
+    /// In name order.
+    pub selected: Vec<Selected>,
+}
+
+pub struct Selected {
+    pub name: Arc<str>,
+    /// Among the roster's clusters.
+    pub place: usize,
+    pub subscription: Option<Arc<Subscription>>,
+    /// `None` until its lists have come.
+    pub observed: Option<Observed>,
+    pub older_workload: Option<String>,
+}
+
+impl Workloads {
+    pub fn new(fleet: Arc<Fleet>, watches: Arc<Watches>) -> Arc<Self> {
+        let queue = Arc::<Queue>::default();
+        let sites = Sites::new(watches, Arc::clone(&queue));
+        Arc::new(Self {
+            fleet,
+            queue,
+            hpas: Hpas::default(),
+            sites,
+            known: Mutex::default(),
+            count_changed: Notify::new(),
+        })
+    }
+
+    pub fn observe(&self, object: &DynamicObject) {
+        let (key, mut known) = (Key::of(object), self.known.lock());
+        let wanted = match Wanted::of(&key.name, &object.data["spec"]) {
+            _ if object.metadata.deletion_timestamp.is_some() => Err("it is being deleted".into()),
+            wanted => wanted.map(Arc::new).map_err(|error| printable(&format!("{error:#}"))),
+        };
+        let mut status = Status::deserialize(&object.data["status"]).unwrap_or_default();
+        status.members.sort_by(|a, b| a.name.cmp(&b.name));
+        let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+        let old = known.all.remove(&key);
+        let reach = |wanted: &Wanted| (wanted.target.clone(), wanted.members.clone(), wanted.is_dry_run);
+        let (before, now) = (
+            old.as_ref().and_then(|old| old.wanted.as_deref().ok()).map(reach),
+            wanted.as_deref().ok().map(reach),
+        );
+        let (roster, routes, scaled_by, allowance) =
+            old.map(|old| (old.roster, old.routes, old.scaled_by, old.allowance)).unwrap_or_default();
+        let mut workload = Workload {
+            created,
+            version: object.metadata.resource_version.clone(),
+            wanted,
+            status: Arc::new(status),
+            roster,
+            routes,
+            scaled_by,
+            allowance,
+        };
+        if before != now {
+            self.route(&key, &mut workload);
+            self.wake_namespace(&known, &key);
+        }
+        self.publish_stakes(&key, &mut workload);
+        known.all.insert(key, workload);
+        if known.all.len() == 1 {
+            self.count_changed.notify_one();
+        }
+    }
+
+    pub fn forget(&self, key: &Key) {
+        let mut known = self.known.lock();
+        if let Some(workload) = known.all.remove(key) {
+            self.fleet.stakes.set(&key.name, &workload.scaled_by, &[], &Arc::default());
+            self.wake_namespace(&known, key);
+        }
+        if known.all.is_empty() {
+            self.count_changed.notify_one();
+        }
+    }
+
+    /// A failure matters only while they have never been listed.
+    pub fn listed(&self, result: Result<(), String>) {
+        let mut known = self.known.lock();
+        if known.listing != Some(Ok(())) {
+            known.listing = Some(result);
+            known.all.keys().for_each(|key| self.queue.push(key.clone()));
+        }
+    }
+
+    /// Others there may have had the same target, or may have it now.
+    fn wake_namespace(&self, known: &Known, key: &Key) {
+        if known.listing.is_some() {
+            in_namespace(known, &key.namespace).for_each(|(other, _)| self.queue.push(other.clone()));
+        }
+    }
+
+    /// `Ok(None)` if there is no such workload.
+    pub fn view(&self, key: &Key) -> Result<Option<View>, String> {
+        let known = self.known.lock();
+        known
+            .listing
+            .clone()
+            .ok_or("FleetWorkloads have not been listed yet")?
+            .map_err(|why| format!("cannot list FleetWorkloads: {why}"))?;
+        let Some(workload @ Workload { roster, .. }) = known.all.get(key) else { return Ok(None) };
+        let wanted = workload.usable().map_err(|(_, why)| why)?;
+        let older = in_namespace(&known, &key.namespace)
+            .filter(|(other_key, other)| (other.created, *other_key) < (workload.created, key));
+        let older = older.filter_map(|(key, other)| Some((&key.name, other.wanted.as_ref().ok()?)));
+        let older: Vec<_> =
+            older.filter(|(_, other)| !other.is_dry_run && other.target.is_same(&wanted.target)).collect();
+        let selected = workload.routes.iter().map(|Route { place, subscription }| {
+            let cluster = &roster.clusters[*place];
+            Selected {
+                name: Arc::clone(&cluster.name),
+                place: *place,
+                observed: subscription
+                    .as_ref()
+                    .map_or_else(|failure| Some(Observed::Failed(failure.clone())), |one| one.observed()),
+                subscription: subscription.clone().ok(),
+                older_workload: older
+                    .iter()
+                    .find(|(_, other)| roster.selects(cluster, &other.members))
+                    .map(|(name, _)| (*name).clone()),
+            }
+        });
+        Ok(Some(View {
+            version: workload.version.clone(),
+            selected: selected.collect(),
+            wanted,
+            status: Arc::clone(&workload.status),
+            roster: Arc::clone(roster),
+        }))
+    }
+
+    /// Why a workload cannot be followed, if it cannot: a reason and a message.
+    pub fn flaw(&self, key: &Key) -> Option<(&'static str, String)> {
+        self.known.lock().all.get(key)?.usable().err()
+    }
+
+    pub fn statuses(&self) -> Vec<Arc<Status>> {
+        self.known.lock().all.values().map(|workload| Arc::clone(&workload.status)).collect()
+    }
+
+    /// Whether queries for `cpu` and `memory` have once had what they need. Workloads that come later do not count.
+    pub fn has_loaded(&self) -> bool {
+        let mut known = self.known.lock();
+        let has_heard =
+            |route: &Route| route.subscription.as_ref().map_or(true, |one| one.observed().is_some());
+        let is_read = |workload: &Workload| {
+            workload.roster.is_ready && workload.routes.iter().all(has_heard) && !self.hpas.is_loading()
+        };
+        known.has_loaded = known.has_loaded || known.listing.is_some() && known.all.values().all(is_read);
+        known.has_loaded
+    }
+
+    /// Follows the fleet and the hub's HPAs for ever. Those are watched only while there is a workload.
+    pub async fn follow(self: Arc<Self>, hub: ApiServer) -> anyhow::Result<()> {
+        let (mut rosters, mut hpas) = (self.fleet.watch_roster(), None::<Mirror<Hpa>>);
+        let mut ticks = tokio::time::interval(ALLOWANCE_INTERVAL);
+        loop {
+            let hpas_changed = async {
+                match &hpas {
+                    Some(hpas) => hpas.changed().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                changed = rosters.changed() => {
+                    changed?;
+                    for (key, workload) in &mut self.known.lock().all {
+                        self.route(key, workload);
+                        self.queue.push(key.clone());
+                    }
+                    continue;
+                }
+                _ = ticks.tick() => {
+                    for (key, workload) in &mut self.known.lock().all {
+                        if workload.allowance.as_ref().is_some_and(|own| own.as_ref().map_or(true, Allowance::is_revoked)) {
+                            self.route(key, workload);
+                            self.queue.push(key.clone());
+                        }
+                    }
+                    continue;
+                }
+                () = self.count_changed.notified() => {}
+                () = hpas_changed => {}
+            }
+            let start = || {
+                Mirror::start(
+                    hub.clone(),
+                    Collection::new("autoscaling/v2", None, "horizontalpodautoscalers"),
+                )
+            };
+            let mut known = self.known.lock();
+            hpas = (!known.all.is_empty()).then(|| hpas.take().unwrap_or_else(start));
+            if let Some(hpas) = &mut hpas {
+                hpas.read(|state| self.hpas.update(state));
+            }
+            for (key, workload) in &mut known.all {
+                if self.scaled_by(key, workload) != workload.scaled_by {
+                    self.publish_stakes(key, workload);
+                }
+            }
+        }
+    }
+
+    fn route(&self, key: &Key, workload: &mut Workload) {
+        let roster = self.fleet.roster();
+        let name = |route: &Route| Arc::clone(&workload.roster.clusters[route.place].name);
+        let old: HashMap<_, _> = workload
+            .routes
+            .iter()
+            .filter_map(|route| Some((name(route), route.subscription.clone().ok()?)))
+            .collect();
+        workload.routes.clear();
+        let allowance = workload.allowance.take().and_then(Result::ok);
+        if let Ok(wanted) = &workload.wanted {
+            let target = Arc::new(wanted.target.clone());
+            let selected = roster
+                .clusters
+                .iter()
+                .enumerate()
+                .filter(|(_, cluster)| roster.selects(cluster, &wanted.members));
+            let cost = Cost { bytes: selected.clone().count() * MEMBER_SIZE, ..Cost::default() };
+            let has_room = workload
+                .allowance
+                .insert(Allowance::renew(allowance, &self.fleet, &key.namespace, cost))
+                .is_ok();
+            workload.routes.extend(selected.filter(|_| has_room).filter_map(|(place, cluster)| {
+                let subscription =
+                    self.fleet.api_of(cluster, |spec| spec.covers(Some(&key.namespace)))?.map(|server| {
+                        let kept = old.get(&cluster.name).filter(|old| old.is_of(&server, &target)).cloned();
+                        kept.unwrap_or_else(|| Arc::new(self.sites.subscribe(server, key, &target)))
+                    });
+                Some(Route { place, subscription })
+            }));
+        }
+        workload.roster = roster;
+    }
+
+    fn scaled_by(&self, key: &Key, workload: &Workload) -> Vec<MetricId> {
+        let Ok(wanted) = &workload.wanted else { return Vec::new() };
+        let weights =
+            wanted.weights_from.iter().map(|name| MetricId::of_own(&key.namespace, "FleetMetric", name));
+        self.hpas
+            .reads(key)
+            .into_iter()
+            .chain(weights)
+            .chain([MetricId::of_own(&key.namespace, KIND, &key.name)])
+            .collect()
+    }
+
+    fn publish_stakes(&self, key: &Key, workload: &mut Workload) {
+        let metrics = self.scaled_by(key, workload);
+        self.fleet.stakes.set(
+            &key.name,
+            &workload.scaled_by,
+            &metrics,
+            &Arc::new(stakes(&workload.status.members)),
+        );
+        workload.scaled_by = metrics;
+    }
+}
+
+fn in_namespace<'a>(known: &'a Known, namespace: &'a str) -> impl Iterator<Item = (&'a Key, &'a Workload)> {
+    let first = Key { namespace: namespace.into(), name: String::new() };
+    known.all.range(first..).take_while(move |(key, _)| key.namespace == namespace)
+}

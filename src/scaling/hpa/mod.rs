@@ -1,0 +1,4 @@
+//! A model of Kubernetes' HPA controller.
+
+pub mod calculator;
+pub mod pod;

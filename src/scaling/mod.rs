@@ -1,0 +1,5 @@
+//! From load to replicas. Nothing here does I/O or reads a clock.
+
+pub mod hpa;
+pub mod placement;
+pub mod utilization;

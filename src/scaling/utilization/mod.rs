@@ -1,0 +1,134 @@
+//! The metrics `cpu` and `memory`: the number of the target's pods times their pooled utilization in percent.
+
+mod load;
+mod propose;
+
+pub use crate::providers::workload::serve::Utilization;
+pub use load::{Group, Load};
+pub use propose::Goal;
+
+use super::placement::Observed;
+use crate::base::quantity::Quantity;
+use crate::base::timestamp::Timestamp;
+use crate::controllers::fleet_workload::schema::{MemberStatus, State, Status};
+use crate::model::answer::custom::{About, List};
+use crate::model::answer::{Items, Sample};
+use crate::model::merge::{Held, MergeError, Outcome, Report, Tally};
+use crate::model::query::OnFailure;
+
+/// How the metric's one item is described.
+#[derive(Clone, Copy, Default)]
+pub struct Described<'a> {
+    pub about: About<'a>,
+    pub name: &'a str,
+}
+
+/// What one member adds to the metric.
+struct Part {
+    load: Load,
+    timestamp: Option<Timestamp>,
+    /// It is held after a failover, so its pods have been started again elsewhere.
+    is_replaced: bool,
+}
+
+pub fn is_failed_over(status: &Status, member: &str) -> bool {
+    status.member(member).is_some_and(|member| member.state == State::FailedOver)
+}
+
+/// Members in conflict are left out, and so are those that had no part, even while they cannot say so again.
+pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> bool {
+    match observed {
+        Some(Observed::Found(found)) => found.rival.is_none(),
+        Some(Observed::NoKind | Observed::NoTarget) => false,
+        _ => member.is_none_or(|member| {
+            member.assigned > 0 || member.state == State::FailedOver || member.replicas.is_none()
+        }),
+    }
+}
+
+/// How many replicas run twice over, because a full member cannot schedule them.
+pub fn added_elsewhere(status: &Status) -> u32 {
+    let assigned = status.members.iter().fold(0, |sum: u32, member| sum.saturating_add(member.assigned));
+    assigned.saturating_sub(status.replicas.unwrap_or(u32::MAX))
+}
+
+/// From members' [`Load`]s to a tally whose values add up to the metric.
+pub fn pool(
+    mut reports: Vec<Report>,
+    policy: OnFailure,
+    status: &Status,
+    goal: Option<Goal>,
+    item: Described<'_>,
+) -> Result<Tally, MergeError> {
+    for Report { member, outcome } in &mut reports {
+        let share = status.member(member).map_or(0, |member| member.assigned);
+        if let Outcome::Failed(_, held) = outcome
+            && held.as_ref().is_none_or(|held| held.answer.items.count() == 0)
+            && goal.is_some()
+            && share > 0
+        {
+            let answer = Load { assumed: share.into(), ..Load::default() }.to_answer();
+            *held = Some(Held { answer, age: std::time::Duration::ZERO });
+        }
+    }
+    let mut tally = Tally::new(policy, reports);
+    let parts = tally.contributions()?.iter().map(|part| Part {
+        load: Load::of_answer(&part.answer),
+        timestamp: part.answer.items.timestamps().min().flatten(),
+        is_replaced: part.is_held && is_failed_over(status, &part.member),
+    });
+    let parts: Vec<_> = parts.collect();
+    let load_of = |is_wanted: &dyn Fn(&Part) -> bool| {
+        parts.iter().filter(|part| is_wanted(part)).fold(Load::default(), |sum, part| sum.plus(part.load))
+    };
+    let (fleet, running) = (load_of(&|_| true), load_of(&|part| !part.is_replaced));
+    let no_sample = || {
+        MergeError::Unavailable(
+            "none of the target's pods is ready, has a request above 0 and has a sample".into(),
+        )
+    };
+    let current = status.replicas.unwrap_or_default();
+    let mut value = propose::value(fleet, goal, current).ok_or_else(no_sample)?;
+    let mut of_running = value;
+    // Replaced pods may keep the total, but must not raise it. What is cut comes off their part.
+    if running != fleet {
+        let alone = propose::value(running, goal, current).unwrap_or_default();
+        value = goal.map_or(value, |goal| value.min(goal.keeping(current).max(alone)));
+        of_running = alone.min(value);
+    }
+
+    // Each member's part goes by its usage, so that the unmerged items add up to the same.
+    let usage_of = |part: &Part| {
+        let of_one_pod = fleet.usage.max(1) as f64 / fleet.counted.pods.max(1) as f64;
+        part.load.usage as f64 + part.load.assumed as f64 * of_one_pod
+    };
+    let mut amounts = [(false, of_running), (true, value - of_running)].map(|(is_replaced, amount)| {
+        apportion(amount, parts.iter().filter(|part| part.is_replaced == is_replaced).map(usage_of).collect())
+    });
+    let items = parts.iter().map(|part| {
+        let amount = amounts[usize::from(part.is_replaced)].next().unwrap_or_default();
+        let sample = Sample {
+            value: Quantity::from_nanos(amount.saturating_mul(1_000_000)),
+            timestamp: part.timestamp,
+            window_seconds: None,
+        };
+        List::of_one(item.about, item.name, sample).map_or(Items::NotFound, Items::Custom)
+    });
+    tally.replace_items(items);
+    Ok(tally)
+}
+
+/// One amount for each of `weights`, which together make exactly `left`.
+fn apportion(mut left: i128, weights: Vec<f64>) -> impl Iterator<Item = i128> {
+    let (count, mut weight_left) = (weights.len(), weights.iter().sum::<f64>());
+    weights.into_iter().enumerate().map(move |(place, weight)| {
+        #[expect(clippy::cast_possible_truncation, reason = "it is clamped")]
+        let fair = ((left as f64 * weight / weight_left).round() as i128).clamp(0, left);
+        let amount = if place + 1 == count { left } else { fair };
+        (left, weight_left) = (left - amount, weight_left - weight);
+        amount
+    })
+}
+
+#[cfg(test)]
+mod tests;
