@@ -8,7 +8,7 @@ use std::sync::Arc;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use fleet_metrics::model::answer::{Answer, Items};
 use fleet_metrics::model::merge::{self, Outcome, Report, Tally};
-use fleet_metrics::model::query::{Api, MergeRule, OnFailure, Query, Question, Via};
+use fleet_metrics::model::query::{Api, MemberQuery, MergeRule, OnFailure, Query, Via};
 
 const MEMBERS: usize = 10;
 const PODS: usize = 100;
@@ -31,8 +31,8 @@ fn reply(suffix: usize) -> String {
 
 fn steps(criterion: &mut Criterion) {
     let query = Query::from_url(Api::Custom, "namespaces/shop/pods/*/rps").unwrap();
-    let question = Question::for_adapter(&query, Via::default());
-    let parse = |body: &String| Items::parse(&question, body.as_bytes(), usize::MAX).unwrap();
+    let member_query = MemberQuery::for_adapter(&query, Via::default());
+    let parse = |body: &String| Items::parse(&member_query, body.as_bytes(), usize::MAX).unwrap();
     let tally = |bodies: &[String]| {
         let report = |(member, body): (usize, _)| Report {
             member: member.to_string().into(),

@@ -83,7 +83,7 @@ impl<'a> Hub<'a> {
     }
 
     /// It waits long for members, as they share its cores. It has as many workers as on a large node.
-    pub fn patient(&self) -> Server {
+    pub fn subject(&self) -> Server {
         let mut command = Command::new(OURS);
         command.env(threads::WORKERS_VARIABLE, threads::MOST_WORKERS.to_string());
         self.serve(command, &["serve", "--member-source=karmada", "--allow-scale", "--member-timeout=10s"])

@@ -18,7 +18,7 @@ use crate::workloads::Members;
 /// A few more workloads than there is room for.
 const NAMESPACES: usize = 27;
 const PERIOD: Duration = Duration::from_secs(90);
-/// Each tenant's metric, and how many questions it keeps in flight.
+/// Each tenant's metric, and how many queries it keeps in flight.
 const FLOODS: [(&str, usize); 3] = [("slow", 500), ("stalled", 12), ("long", 4)];
 const UNREAD_REPLIES: usize = 60;
 /// Those that the manual's formula has a term for.
@@ -48,8 +48,8 @@ pub async fn answer(member: &str, metric: &str) -> Response {
     }
 }
 
-fn path(namespace: &str, metric: &str, question: &str) -> String {
-    format!("{V2}/namespaces/{namespace}/pods/*/{metric}?labelSelector=q%3D{question}")
+fn path(namespace: &str, metric: &str, member_query: &str) -> String {
+    format!("{V2}/namespaces/{namespace}/pods/*/{metric}?labelSelector=q%3D{member_query}")
 }
 
 /// How full the emptiest limit on memory is now, from 0 to 1, with its name.
@@ -67,12 +67,12 @@ pub async fn run(memory_limit_mib: f64) {
     let pki = LocalPki::new().unwrap();
     let hub = Hub::start(&pki).await;
     let _members = Members::start(&pki, &hub, NAMESPACES).await;
-    let server = hub.patient();
+    let server = hub.subject();
     server.until_ready().await;
 
     let mut unread = Vec::new();
-    for question in 0..UNREAD_REPLIES {
-        unread.push(hub.leave_unread(&server, path("unread", "long", &question.to_string())).await);
+    for member_query in 0..UNREAD_REPLIES {
+        unread.push(hub.leave_unread(&server, path("unread", "long", &member_query.to_string())).await);
     }
     let mut floods = JoinSet::new();
     for (metric, caller) in

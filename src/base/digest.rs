@@ -13,7 +13,7 @@ impl Digest {
     }
 
     pub fn to_u128(self) -> u128 {
-        u128::from_be_bytes(std::array::from_fn(|place| self.0[place]))
+        u128::from_be_bytes(std::array::from_fn(|index| self.0[index]))
     }
 
     /// The first `bytes` of it, in hexadecimal.

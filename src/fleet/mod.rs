@@ -2,7 +2,7 @@
 //!
 //! The `registry` turns an inventory into a [`Roster`]. A query goes through `fanout` to `single_flight` for each
 //! cluster, while `refresh` reads members' discovery in the background. Those two only carry out what a member's
-//! `state` decides, through its `dialer`. `recall` then sets each result beside the fleet's `memory`.
+//! `state` decides, through its `dialer`. `lookup` then sets each result beside the fleet's `cache`.
 
 mod calls;
 pub mod held;
@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 pub use calls::fanout::{Gathered, Round};
 pub use held::cache::Holds;
-pub use held::lookup::{Recall, Recalled};
+pub use held::lookup::{HeldLookup, LookedUp};
 pub use members::duplicates::Presumption;
 pub use members::identity::ClusterKey;
 pub use members::member::Member;
@@ -122,9 +122,9 @@ pub struct Fleet {
     pub settings: Settings,
     pub limits: Limits,
     roster: watch::Sender<Arc<Roster>>,
-    pub memory: held::cache::Memory,
+    pub cache: held::cache::AnswerCache,
     pub sharing: held::sharing::Status,
-    pub stakes: held::overrides::Stakes,
+    pub hold_overrides: held::overrides::HoldOverrides,
     /// What other replicas know of members that may be down.
     shared_identities: watch::Sender<members::identity::Identities>,
     /// Tells the registry that a member's facts have changed.
@@ -139,9 +139,9 @@ impl Fleet {
         let limits = Limits::new(&settings);
         Arc::new(Self {
             roster: watch::Sender::default(),
-            memory: held::cache::Memory::new(&settings, Arc::clone(&limits.refusals)),
+            cache: held::cache::AnswerCache::new(&settings, Arc::clone(&limits.refusals)),
             sharing: held::sharing::Status::default(),
-            stakes: held::overrides::Stakes::default(),
+            hold_overrides: held::overrides::HoldOverrides::default(),
             shared_identities: watch::Sender::default(),
             facts_changed: Notify::new(),
             limits,

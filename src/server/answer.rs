@@ -26,7 +26,7 @@ const LONGEST_RESERVE: Duration = Duration::from_secs(1);
 /// Answers that weigh more are merged off the runtime's threads, where they cannot delay discovery.
 const INLINE_MERGE_WEIGHT: usize = 256 * 1024;
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
-const RECHECK_PATIENCE: Duration = Duration::from_secs(30);
+const RECHECK_TIMEOUT: Duration = Duration::from_secs(30);
 const RECHECKS_AT_ONCE: usize = 4;
 
 impl Server {
@@ -64,31 +64,27 @@ impl Server {
 
     /// Makes the queries that `hpa-events` has lost sight of, for ever.
     pub async fn recheck(self: Arc<Self>) -> anyhow::Result<()> {
-        let Some(sightings) = &self.sightings else { return std::future::pending().await };
+        let Some(outcomes) = &self.outcomes else { return std::future::pending().await };
         let ask = |query: Arc<Query>| {
             let server = Arc::clone(&self);
             async move {
                 let version = query.target.api().versions().first().copied().unwrap_or_default();
                 let tenant = Tenant::objects_in(query.target.namespace().unwrap_or_default());
                 let (via, deadline) =
-                    (Via::origin(&server.fleet.settings.id), Instant::now() + RECHECK_PATIENCE);
+                    (Via::origin(&server.fleet.settings.id), Instant::now() + RECHECK_TIMEOUT);
                 let form = Form { version, table: None, wants_details: false };
                 server.note(&query, &server.merge(&query, via, deadline, &tenant, form).await, None);
             }
         };
         loop {
             sleep(RECHECK_INTERVAL).await;
-            stream::iter(sightings.due_for_recheck()).for_each_concurrent(RECHECKS_AT_ONCE, ask).await;
+            stream::iter(outcomes.due_for_recheck()).for_each_concurrent(RECHECKS_AT_ONCE, ask).await;
         }
     }
 
     fn note(&self, query: &Query, merged: &Result<Merged, ApiError>, asker: Option<&Tenant>) {
-        if let Some(sightings) = &self.sightings {
-            sightings.saw(
-                query,
-                merged.as_ref().ok().map(|merged| (merged.coverage, &merged.details)),
-                asker,
-            );
+        if let Some(outcomes) = &self.outcomes {
+            outcomes.saw(query, merged.as_ref().ok().map(|merged| (merged.coverage, &merged.details)), asker);
         }
     }
 
@@ -114,13 +110,13 @@ impl Server {
                     ApiError::new(StatusCode::BAD_REQUEST, "ask for one FleetWorkload by name")
                 })?;
                 let Utilization { tally, rule, remarks } =
-                    Box::pin(workloads.utilization(query, &key, resource, via, patience(deadline))).await?;
+                    Box::pin(workloads.utilization(query, &key, resource, via, time_limit(deadline))).await?;
                 let mut merged = Merged::new(&tally, &query.target, rule, form)?;
                 merged.details.remarks.extend(remarks);
                 return Ok(merged);
             }
         }
-        let gathered = self.fleet.gather(query, via, patience(deadline), tenant).await?;
+        let gathered = self.fleet.gather(query, via, time_limit(deadline), tenant).await?;
         let encode = move |gathered: &Gathered, target: &Target| {
             Merged::new(&gathered.tally, target, gathered.rule, form)
         };
@@ -133,7 +129,7 @@ impl Server {
 }
 
 /// How long members can be waited for.
-fn patience(deadline: Instant) -> Duration {
+fn time_limit(deadline: Instant) -> Duration {
     let remaining = deadline.saturating_duration_since(Instant::now());
     remaining.saturating_sub(LONGEST_RESERVE.min(remaining / 6))
 }

@@ -52,8 +52,8 @@ impl Server {
         let route = Route::find(&segments, &self.fleet.settings.apis);
         *api = route.label();
         let params = Params::decode(request.uri.query().unwrap_or_default());
-        let patience = params.timeout()?.map_or(LONGEST_REQUEST, |timeout| timeout.min(LONGEST_REQUEST));
-        let deadline = start + patience;
+        let time_limit = params.timeout()?.map_or(LONGEST_REQUEST, |timeout| timeout.min(LONGEST_REQUEST));
+        let deadline = start + time_limit;
         let attributes = Attributes::of(&request.method, &path, &params);
         let mut tenant = None;
         let work = async {
@@ -79,7 +79,7 @@ impl Server {
             }
         };
         let too_late =
-            |_| ApiError::new(StatusCode::GATEWAY_TIMEOUT, format!("no answer within {patience:?}"));
+            |_| ApiError::new(StatusCode::GATEWAY_TIMEOUT, format!("no answer within {time_limit:?}"));
         let response = timeout_at(deadline, work).await.map_err(too_late)?;
         if let Err(ApiError { limit: Some(limit), .. }) = &response {
             self.fleet.limits.refusals.count(*limit, &tenant.unwrap_or_else(User::stranger));

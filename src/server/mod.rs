@@ -34,7 +34,7 @@ pub use status::ApiError;
 
 use crate::base::fair::{Limit, Pool};
 use crate::controllers::fleet_workload::{self, Workloads};
-use crate::controllers::hpa_events::Sightings;
+use crate::controllers::hpa_events::RecentOutcomes;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::catalog::Catalog;
 use crate::providers::windows::Collectors;
@@ -49,14 +49,14 @@ const JSON: &str = "application/json";
 pub struct Controllers {
     pub collectors: Vec<Arc<Collectors>>,
     pub workloads: Option<Arc<Workloads>>,
-    pub sightings: Option<Arc<Sightings>>,
+    pub outcomes: Option<Arc<RecentOutcomes>>,
 }
 
 pub struct Server {
     fleet: Arc<Fleet>,
     collectors: Vec<Arc<Collectors>>,
     workloads: Option<Arc<Workloads>>,
-    sightings: Option<Arc<Sightings>>,
+    outcomes: Option<Arc<RecentOutcomes>>,
     started: Instant,
     authenticator: Authenticator,
     authorizer: Authorizer,
@@ -74,7 +74,7 @@ pub struct Server {
 impl Server {
     pub fn new(
         fleet: Arc<Fleet>,
-        Controllers { collectors, workloads, sightings }: Controllers,
+        Controllers { collectors, workloads, outcomes }: Controllers,
         authenticator: Authenticator,
         authorizer: Authorizer,
         mut metrics: Metrics,
@@ -91,7 +91,7 @@ impl Server {
             fleet,
             collectors,
             workloads,
-            sightings,
+            outcomes,
             started: Instant::now(),
             authenticator,
             authorizer,
@@ -129,7 +129,7 @@ impl Server {
 
     /// Fails readiness from now on. Queries then move to other replicas, which need what we hold.
     pub fn begin_stopping(&self) {
-        self.fleet.memory.hurry();
+        self.fleet.cache.hurry();
         self.is_stopping.store(true, Ordering::Relaxed);
     }
 

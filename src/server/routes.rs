@@ -97,7 +97,7 @@ impl Server {
                 Ok(response)
             }
             Route::Members(name) => {
-                let holds = self.fleet.memory.holds(Moment::now());
+                let holds = self.fleet.cache.holds(Moment::now());
                 members::serve(&*self.ready_roster()?, (&self.fleet.sharing.state(), &holds), name, &request)
             }
             Route::Discovery(path) => {

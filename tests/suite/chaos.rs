@@ -78,7 +78,7 @@ impl Model {
         }
     }
 
-    /// Nobody can miss a value that was never seen, so each question is first answered whole.
+    /// Nobody can miss a value that was never seen, so each query is first answered whole.
     async fn warm_up(&self) {
         let first = self.start_replica().await;
         for tenant in 0..TENANTS {

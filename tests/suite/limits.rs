@@ -54,8 +54,8 @@ async fn many_endless_replies_share_one_budget_and_leave_a_sound_member_counted(
     server.get(JOBS).await.assert_warned("1", &["m8 is left out", "--max-buffered-replies-size"]);
 }
 
-fn jobs_in(namespace: &str, metric: &str, question: usize) -> String {
-    format!("{V2}/namespaces/{namespace}/services/jobs/{metric}?metricLabelSelector=q%3D{question}")
+fn jobs_in(namespace: &str, metric: &str, member_query: usize) -> String {
+    format!("{V2}/namespaces/{namespace}/services/jobs/{metric}?metricLabelSelector=q%3D{member_query}")
 }
 
 #[tokio::test]
@@ -63,8 +63,8 @@ async fn a_tenant_that_has_all_slots_or_all_calls_gives_way_and_is_named() {
     for (flag, limit) in [("--max-requests-inflight=4", "requests"), ("--max-member-calls=8", "calls")] {
         let Pair { server, west, .. } = &Pair::start(&[flag, "--member-timeout=50s"]).await;
         west.fail("slow", Fault::Hang);
-        let ask = async |question| server.get(&jobs_in("greedy", "slow", question)).await;
-        let first_to_end = select_all((0..4).map(|question| Box::pin(ask(question))));
+        let ask = async |member_query| server.get(&jobs_in("greedy", "slow", member_query)).await;
+        let first_to_end = select_all((0..4).map(|member_query| Box::pin(ask(member_query))));
         let quiet = async {
             until("the calls", async || west.seen("slow").len(), |calls| *calls == 4).await;
             ask(4).await.assert_status(429, flag.split('=').next().unwrap());
@@ -83,7 +83,8 @@ async fn a_member_that_stalls_gives_its_room_to_a_sound_one() {
     let Pair { server, east, west, .. } = &Pair::start(&flags).await;
     east.fail("queue_depth", Fault::Gzip(200 << 10));
     west.fail("stuck", Fault::Stall(100 << 10));
-    let stuck = join_all((0..24).map(async |question| server.get(&jobs_in("shop", "stuck", question)).await));
+    let stuck =
+        join_all((0..24).map(async |member_query| server.get(&jobs_in("shop", "stuck", member_query)).await));
     let meanwhile = async {
         let used = async || server.metric(r#"fleet_metrics_limit_used{limit="replies"}"#).await;
         until("the budget to fill", used, |used| *used > Some(1800.0 * 1024.0)).await;

@@ -261,10 +261,10 @@ async fn a_member_that_was_never_reached_has_failed_and_readiness_waits_for_its_
     let (east, west) = (lab.member(queue("30")), lab.member(queue("40")));
     west.fail("", Fault::Hang);
     let members = lab.set_members(&[lab.context("east", &east), lab.context("west", &west)]);
-    let patient = Subject::start(&lab.pki, &[&members, "--member-timeout=50s"]).await;
-    assert!(patient.get("/readyz").await.text.contains("[-]members failed"));
-    assert_eq!((patient.get("/livez").await.code, patient.get(V2).await.code), (200, 200));
-    patient.get(JOBS).await.assert_status(503, "starting");
+    let subject = Subject::start(&lab.pki, &[&members, "--member-timeout=50s"]).await;
+    assert!(subject.get("/readyz").await.text.contains("[-]members failed"));
+    assert_eq!((subject.get("/livez").await.code, subject.get(V2).await.code), (200, 200));
+    subject.get(JOBS).await.assert_status(503, "starting");
 
     let server = Subject::start(&lab.pki, &[&members, "--member-timeout=1s"]).await.ready().await;
     server.get(JOBS).await.assert_warned("30", &["west is left out: timed out"]);

@@ -3,23 +3,23 @@
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::{Check, Finding, Patient};
+use super::{Check, Finding, Subject};
 use crate::admin::remote::{items, text};
 use crate::cluster::objects::Collection;
 use crate::model::query::{Api, encode_path};
 
 const CHECK: Check = Check::ApiServices;
 
-pub async fn list(patient: &Patient<'_>) -> anyhow::Result<Vec<Value>> {
-    patient.hub.list(&Collection::new("apiregistration.k8s.io/v1", None, "apiservices")).await
+pub async fn list(subject: &Subject<'_>) -> anyhow::Result<Vec<Value>> {
+    subject.hub.list(&Collection::new("apiregistration.k8s.io/v1", None, "apiservices")).await
 }
 
-pub fn ours(patient: &Patient<'_>, all: &[Value]) -> Vec<Value> {
-    all.iter().filter(|api| owner(api) == own_service(patient)).cloned().collect()
+pub fn ours(subject: &Subject<'_>, all: &[Value]) -> Vec<Value> {
+    all.iter().filter(|api| owner(api) == own_service(subject)).cloned().collect()
 }
 
-fn own_service(patient: &Patient<'_>) -> String {
-    format!("{}/{}", patient.installation.namespace, patient.name)
+fn own_service(subject: &Subject<'_>) -> String {
+    format!("{}/{}", subject.installation.namespace, subject.name)
 }
 
 fn owner(api: &Value) -> String {
@@ -35,12 +35,12 @@ pub fn is_available(api: &Value) -> bool {
     availability(api)["status"] == "True"
 }
 
-pub async fn check(patient: &Patient<'_>, all: &[Value]) -> Vec<Finding> {
-    let (ours, service) = (ours(patient, all), own_service(patient));
-    let mut findings = join_all(ours.iter().map(|api| probe(patient, api))).await;
+pub async fn check(subject: &Subject<'_>, all: &[Value]) -> Vec<Finding> {
+    let (ours, service) = (ours(subject, all), own_service(subject));
+    let mut findings = join_all(ours.iter().map(|api| probe(subject, api))).await;
     if ours.is_empty() {
         let elsewhere =
-            all.iter().map(|api| &api["spec"]["service"]).find(|other| other["name"] == patient.name);
+            all.iter().map(|api| &api["spec"]["service"]).find(|other| other["name"] == subject.name);
         let remedy =
             elsewhere.map_or("Install the chart, with its apiServices switched on.".into(), |other| {
                 format!(
@@ -67,9 +67,9 @@ pub async fn check(patient: &Patient<'_>, all: &[Value]) -> Vec<Finding> {
 }
 
 /// The hub's own probe verifies no certificate, so an APIService that is Available must still be tried.
-async fn probe(patient: &Patient<'_>, api: &Value) -> Finding {
+async fn probe(subject: &Subject<'_>, api: &Value) -> Finding {
     let (name, spec) = (text(&api["metadata"]["name"]), &api["spec"]);
-    let is_off = |api: Api| !patient.installation.values("apis").iter().any(|on| on == api.name());
+    let is_off = |api: Api| !subject.installation.values("apis").iter().any(|on| on == api.name());
     if let Some(off) = Api::of_group(text(&spec["group"])).filter(|api| is_off(*api)) {
         return CHECK.failed(
             format!("{name} is registered, but the server's --apis leaves it out"),
@@ -89,7 +89,7 @@ async fn probe(patient: &Patient<'_>, api: &Value) -> Finding {
         };
         return CHECK.failed(format!("{name} is not available: {}", text(&condition["message"])), remedy);
     }
-    match patient.hub.read(&encode_path(&["apis", text(&spec["group"]), text(&spec["version"])])).await {
+    match subject.hub.read(&encode_path(&["apis", text(&spec["group"]), text(&spec["version"])])).await {
         Err(failure) if failure.to_string().contains("x509") => CHECK.failed(
             format!("the hub does not trust the server for {name}: {failure}"),
             "Give the pods a valid certificate for the Service's name, and put its CA in the APIService's caBundle.",

@@ -8,7 +8,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use serde_json::Value;
 
-use super::{Check, Finding, Patient};
+use super::{Check, Finding, Subject};
 use crate::admin::remote::{decoded, text};
 use crate::base::duration;
 use crate::cluster::pki::{self, Purpose, Roots};
@@ -21,8 +21,8 @@ const RENEW: &str = "If the chart generated it, delete its Secret, run `helm upg
 const SET_BUNDLE: &str = "Put the serving certificate's CA in the APIService's caBundle. \
     `helm upgrade --reset-then-reuse-values` does so, given tls.caBundle for a certificate of your own.";
 
-pub async fn check(patient: &Patient<'_>, api_services: &[Value]) -> anyhow::Result<Vec<Finding>> {
-    let Patient { installation, host, name, .. } = patient;
+pub async fn check(subject: &Subject<'_>, api_services: &[Value]) -> anyhow::Result<Vec<Finding>> {
+    let Subject { installation, host, name, .. } = subject;
     let (mut findings, now) = (Vec::new(), UnixTime::now());
     let mut files = Vec::new();
     for flag in ["tls-cert-file", "tls-private-key-file"] {

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Check, Finding, Patient};
+use super::{Check, Finding, Subject};
 use crate::admin::remote::{Reference, items, text};
 
 const REMEDY: &str =
     "Upgrade the chart, or run `fleet-metrics crds | kubectl apply --server-side --force-conflicts -f -`.";
 
-pub async fn check(Patient { hub, installation, .. }: &Patient<'_>) -> anyhow::Result<Vec<Finding>> {
+pub async fn check(Subject { hub, installation, .. }: &Subject<'_>) -> anyhow::Result<Vec<Finding>> {
     if !installation.is_found() {
         return Ok(vec![Check::Crds.skipped("the server's flags are not known")]);
     }

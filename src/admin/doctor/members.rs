@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use super::rights::{Right, denied};
-use super::{Check, Finding, Patient};
+use super::{Check, Finding, Subject};
 use crate::admin::remote::{Reference, Remote, items, text};
 use crate::admin::setup::account::Grant;
 use crate::admin::setup::listing::{Listed, State};
@@ -26,8 +26,8 @@ const SWITCHES: [(&str, &str, Grant); 3] = [
     ("allow-vpa", "vpa", Grant::Vpa),
 ];
 
-pub async fn check(patient: &Patient<'_>) -> anyhow::Result<Vec<Finding>> {
-    let listed = match listing::read(patient.hub).await {
+pub async fn check(subject: &Subject<'_>) -> anyhow::Result<Vec<Finding>> {
+    let listed = match listing::read(subject.hub).await {
         Err(failure) if failure.status == Some(404) => {
             return Ok(vec![Check::Members.warning(
                 "members cannot be checked, since the hub does not serve fleetmembers",
@@ -43,18 +43,18 @@ pub async fn check(patient: &Patient<'_>) -> anyhow::Result<Vec<Finding>> {
         );
     }
     findings.extend(
-        roles(patient, &listed).await.unwrap_or_else(|error| vec![Check::MemberRights.hindered(&error)]),
+        roles(subject, &listed).await.unwrap_or_else(|error| vec![Check::MemberRights.hindered(&error)]),
     );
     if let Some(member) =
         listed.first().filter(|member| ["working", "failing"].contains(&&*member.status.sharing))
     {
-        findings.push(sharing(patient, member).await.unwrap_or_else(|error| Check::Sharing.hindered(&error)));
+        findings.push(sharing(subject, member).await.unwrap_or_else(|error| Check::Sharing.hindered(&error)));
     }
     Ok(findings)
 }
 
 /// The server misses its Secret only when it next writes, so that is looked for too.
-async fn sharing(Patient { hub, installation, .. }: &Patient<'_>, any: &Listed) -> anyhow::Result<Finding> {
+async fn sharing(Subject { hub, installation, .. }: &Subject<'_>, any: &Listed) -> anyhow::Result<Finding> {
     let secret = Reference::secret(&installation.namespace, SECRET_NAME);
     if any.status.sharing == "working" && hub.get(&secret).await?.is_some() {
         return Ok(Check::Sharing.passed("replicas share what they hold"));
@@ -88,7 +88,7 @@ fn judge(member: &Listed) -> Finding {
 /// Discovery needs no role, so a member without one looks ready until it is queried. Only accounts that `join` made are
 /// asked, since no other has roles that are known here.
 async fn roles(
-    Patient { host, installation, .. }: &Patient<'_>,
+    Subject { host, installation, .. }: &Subject<'_>,
     listed: &[Listed],
 ) -> anyhow::Result<Vec<Finding>> {
     let mut wanted = vec![(None, rights_of(None)?)];

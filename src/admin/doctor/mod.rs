@@ -49,7 +49,7 @@ pub struct Flags {
 }
 
 /// What is being checked.
-struct Patient<'a> {
+struct Subject<'a> {
     hub: &'a Remote,
     /// Where the pods are.
     host: &'a Remote,
@@ -91,19 +91,19 @@ async fn examine(flags: &Flags, hub: &Remote, host: &Remote) -> Vec<Finding> {
             (unknown, Some(error))
         }
     };
-    let patient = Patient { hub, host, name: &flags.name, installation };
-    let registered = api_services::list(&patient).await;
-    let ours = registered.as_ref().map(|all| api_services::ours(&patient, all)).unwrap_or_default();
+    let subject = Subject { hub, host, name: &flags.name, installation };
+    let registered = api_services::list(&subject).await;
+    let ours = registered.as_ref().map(|all| api_services::ours(&subject, all)).unwrap_or_default();
     let (apis, certificate, crds, lease, rights, members) = tokio::join!(
-        async { Ok(api_services::check(&patient, &registered?).await) },
-        certificate::check(&patient, &ours),
-        crds::check(&patient),
-        server::lease(&patient),
-        rights::check(&patient),
-        members::check(&patient),
+        async { Ok(api_services::check(&subject, &registered?).await) },
+        certificate::check(&subject, &ours),
+        crds::check(&subject),
+        server::lease(&subject),
+        rights::check(&subject),
+        members::check(&subject),
     );
     let is_served = ours.iter().any(api_services::is_available);
-    let deployment = unread.map_or_else(|| Ok(vec![server::deployment(&patient, is_served)]), Err);
+    let deployment = unread.map_or_else(|| Ok(vec![server::deployment(&subject, is_served)]), Err);
     let results = [
         (Check::Hub, Ok(vec![Check::Hub.passed(format!("{hub} answers"))])),
         (Check::Deployment, deployment),

@@ -6,7 +6,7 @@ use std::fmt;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Check, Finding, Patient};
+use super::{Check, Finding, Subject};
 use crate::admin::remote::{Reference, Remote};
 use crate::admin::setup::installation;
 use crate::admin::setup::installation::Installation;
@@ -69,7 +69,7 @@ pub async fn denied(
     Ok(answers.into_iter().flatten().collect())
 }
 
-pub async fn check(Patient { hub, installation, .. }: &Patient<'_>) -> anyhow::Result<Vec<Finding>> {
+pub async fn check(Subject { hub, installation, .. }: &Subject<'_>) -> anyhow::Result<Vec<Finding>> {
     if !installation.is_found() {
         return Ok(vec![Check::Rights.skipped("the server's flags are not known")]);
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Check, Finding, Patient};
+use super::{Check, Finding, Subject};
 use crate::admin::remote::text;
 use crate::admin::setup::installation::Installation;
 use crate::admin::setup::poll;
@@ -15,7 +15,7 @@ use crate::base::timestamp::Timestamp;
 const RENEWAL_WAIT: Duration = Duration::from_secs(5);
 
 /// `is_served` tells a server that runs in some other way from one that does not run.
-pub fn deployment(Patient { installation, name, host, .. }: &Patient<'_>, is_served: bool) -> Finding {
+pub fn deployment(Subject { installation, name, host, .. }: &Subject<'_>, is_served: bool) -> Finding {
     let Installation { namespace, deployment } = installation;
     let reference = Installation::reference(namespace, name);
     let count = |field: &Value| field.as_u64().unwrap_or(0);
@@ -56,7 +56,7 @@ pub fn deployment(Patient { installation, name, host, .. }: &Patient<'_>, is_ser
     }
 }
 
-pub async fn lease(Patient { hub, installation, .. }: &Patient<'_>) -> anyhow::Result<Vec<Finding>> {
+pub async fn lease(Subject { hub, installation, .. }: &Subject<'_>) -> anyhow::Result<Vec<Finding>> {
     let Some(lease) = installation.lease() else {
         return Ok(vec![Check::Lease.skipped("the server elects no leader")]);
     };

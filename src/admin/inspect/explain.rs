@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::hub::api_path;
-use super::lints::Situation;
+use super::lints::MetricContext;
 use super::{Ask, Backend, Hub, Reading, lints, pods};
 use crate::base::quantity::Quantity;
 use crate::base::selector::Selector;
@@ -110,7 +110,7 @@ pub async fn explain(
     let reference = &spec.scale_target_ref;
     let workload = Workload { hub, namespace, reference, scale: OnceCell::new(), pods: OnceCell::new() };
     // A FederatedHPA has arithmetic of its own for pods, but the same for the rest.
-    let mut warnings = lints::standstills(&object["status"]);
+    let mut warnings = lints::blocking_conditions(&object["status"]);
     let counts = workload.counts().await.inspect_err(|error| warnings.push(format!("{error:#}"))).ok();
     let (replicas, observed) = counts.unwrap_or_default();
 
@@ -137,8 +137,8 @@ pub async fn explain(
         let needs_pods = lints::needs_pods_on_hub(kind, &metric.type_, &target.r#type);
         let pods = if needs_pods { workload.pods(usage.as_ref()).await.ok() } else { None };
         let pods = pods.as_deref();
-        let situation = Situation { kind, metric_type: &metric.type_, target_type: &target.r#type, pods };
-        reading.warnings.extend(lints::find(&situation, &reading));
+        let context = MetricContext { kind, metric_type: &metric.type_, target_type: &target.r#type, pods };
+        reading.warnings.extend(lints::find(&context, &reading));
         reading.notes.extend(workload.expression_behind(metric).await);
 
         let present = Present { replicas, observed, tolerance: tolerance(&spec), pods };

@@ -10,7 +10,7 @@ use crate::scaling::hpa::calculator::HubPod;
 const NAME_LIST_SIZE: usize = 120;
 const USE_FLEET_WORKLOAD: &str = "to scale pods in members, use a FleetWorkload and an Object or External metric with an AverageValue target";
 
-pub(super) struct Situation<'a> {
+pub(super) struct MetricContext<'a> {
     pub kind: AutoscalerKind,
     pub metric_type: &'a str,
     pub target_type: &'a str,
@@ -39,8 +39,8 @@ fn of_value_target(pods: Option<&[HubPod]>) -> String {
 }
 
 /// The HPA takes every pod in the reply for one of its own.
-fn of_pod_metric(situation: &Situation<'_>, reading: &Reading) -> Option<String> {
-    let Situation { metric_type, target_type, pods, .. } = *situation;
+fn of_pod_metric(context: &MetricContext<'_>, reading: &Reading) -> Option<String> {
+    let MetricContext { metric_type, target_type, pods, .. } = *context;
     let on_hub: BTreeSet<_> = pods.into_iter().flatten().map(|pod| &pod.name).collect();
     let others = reading.merged.iter().filter(|item| !on_hub.contains(&item.object)).count();
     let count = match pods {
@@ -64,31 +64,31 @@ fn of_pod_metric(situation: &Situation<'_>, reading: &Reading) -> Option<String>
     ))
 }
 
-pub(super) fn find(situation: &Situation<'_>, reading: &Reading) -> Vec<String> {
-    let Situation { kind, metric_type, target_type, pods } = *situation;
-    let (mut traps, has_no_pods) = (Vec::new(), pods.is_some_and(<[_]>::is_empty));
+pub(super) fn find(context: &MetricContext<'_>, reading: &Reading) -> Vec<String> {
+    let MetricContext { kind, metric_type, target_type, pods } = *context;
+    let (mut lints, has_no_pods) = (Vec::new(), pods.is_some_and(<[_]>::is_empty));
     // What another provider serves is no value of the fleet's, and works as it does in any cluster.
     let is_fleets = !reading.is_foreign && !reading.merged.is_empty();
     if needs_pods_on_hub(kind, metric_type, target_type) {
         if is_single_value(metric_type) {
-            traps.extend((is_fleets || has_no_pods).then(|| of_value_target(pods)));
+            lints.extend((is_fleets || has_no_pods).then(|| of_value_target(pods)));
         } else {
-            traps.extend(of_pod_metric(situation, reading).filter(|_| is_fleets));
+            lints.extend(of_pod_metric(context, reading).filter(|_| is_fleets));
             if has_no_pods {
-                let remedy = if traps.is_empty() { format!("; {USE_FLEET_WORKLOAD}") } else { String::new() };
-                traps.push(format!(
+                let remedy = if lints.is_empty() { format!("; {USE_FLEET_WORKLOAD}") } else { String::new() };
+                lints.push(format!(
                     "a {metric_type} metric needs pods on the hub, and fails with none there{remedy}"
                 ));
             }
         }
     }
     if kind == AutoscalerKind::FederatedHpa && metric_type == "External" {
-        traps.push("FederatedHPA does not support External metrics, and fails on this one".into());
+        lints.push("FederatedHPA does not support External metrics, and fails on this one".into());
     }
     let repeated = repeated_objects(reading);
     if !repeated.is_empty() {
         let pods = list_within(repeated.iter(), ", ", NAME_LIST_SIZE);
-        traps.extend(match (metric_type, reading.rule.and_then(|rule| rule.parse().ok())) {
+        lints.extend(match (metric_type, reading.rule.and_then(|rule| rule.parse().ok())) {
             ("Object", Some(MergeRule::None)) => Some("merge=none gives several items, where an autoscaler needs exactly one".into()),
             ("Pods", Some(MergeRule::Sum)) => Some(format!(
                 "same-named pods in several members are summed, so each seems to carry the load of all: {pods}; \
@@ -100,7 +100,7 @@ pub(super) fn find(situation: &Situation<'_>, reading: &Reading) -> Vec<String> 
             _ => None,
         });
     }
-    traps
+    lints
 }
 
 fn repeated_objects(reading: &Reading) -> Vec<&str> {
@@ -114,7 +114,7 @@ fn repeated_objects(reading: &Reading) -> Vec<&str> {
 }
 
 /// What an autoscaler's own `status` says keeps it from scaling, whatever its metrics are.
-pub fn standstills(status: &serde_json::Value) -> Vec<String> {
+pub fn blocking_conditions(status: &serde_json::Value) -> Vec<String> {
     const REASONS: [&str; 4] =
         ["FailedGetScale", "FailedUpdateScale", "InvalidSelector", "AmbiguousSelector"];
     let conditions = status["conditions"].as_array().into_iter().flatten();

@@ -19,7 +19,7 @@ pub use ledger::Owner;
 pub use pool::{Claim, Pool};
 pub use refusals::{Limit, Refusals};
 pub use store::{FairStore, Weight};
-pub use turns::Turns;
+pub use turns::FairRateLimiter;
 
 /// Stands for a name in an account. Nobody outside can make two names collide.
 pub fn id_of(name: impl Hash) -> u64 {

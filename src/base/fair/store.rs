@@ -13,7 +13,7 @@ pub struct FairStore<K, V> {
     max_weight: usize,
 }
 
-/// Autoscalers repeat their questions. Keeping those apart stops a flood of others from pushing them out.
+/// Autoscalers repeat their queries. Keeping those apart stops a flood of others from pushing them out.
 struct Shelves<K, V> {
     tenant: Tenant,
     asked_once: Shelf<K, V>,
@@ -50,7 +50,7 @@ struct Stored<V> {
 
 /// Who had a key before it was taken.
 #[derive(Clone)]
-pub struct Place {
+pub struct Owners {
     owner: usize,
     heir: Option<Tenant>,
 }
@@ -76,7 +76,7 @@ impl<K, V> Shelves<K, V> {
     }
 }
 
-fn place_of<K: Hash + Eq, V>(tenants: &mut Vec<Shelves<K, V>>, tenant: &Tenant) -> usize {
+fn index_of<K: Hash + Eq, V>(tenants: &mut Vec<Shelves<K, V>>, tenant: &Tenant) -> usize {
     tenants.iter().position(|shelves| shelves.tenant == *tenant).unwrap_or_else(|| {
         tenants.push(Shelves {
             tenant: tenant.clone(),
@@ -110,15 +110,15 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
         shelves.find_map(|shelf| shelf.values.get(key)).map(|stored| &stored.value)
     }
 
-    pub fn take(&mut self, namespace: &str, key: &K) -> Option<(V, Place)> {
-        let take = |(place, shelves): (_, &mut Shelves<K, V>)| {
+    pub fn take(&mut self, namespace: &str, key: &K) -> Option<(V, Owners)> {
+        let take = |(index, shelves): (_, &mut Shelves<K, V>)| {
             let shelves = [&mut shelves.repeated, &mut shelves.asked_once, &mut shelves.pinned];
-            Some((shelves.into_iter().find_map(|shelf| shelf.take(key))?, place))
+            Some((shelves.into_iter().find_map(|shelf| shelf.take(key))?, index))
         };
         let (Stored { value, weight, heir }, owner) =
             self.namespaces.get_mut(namespace)?.iter_mut().enumerate().find_map(take)?;
         self.weight -= weight;
-        Some((value, Place { owner, heir }))
+        Some((value, Owners { owner, heir }))
     }
 
     /// The key must have just been taken, which gives `had`. Returns what had to go, which may be this very value.
@@ -127,15 +127,15 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
         namespace: &str,
         (key, value): (K, V),
         weight: impl Into<Weight>,
-        (had, asker): (Option<Place>, Option<&Tenant>),
+        (had, asker): (Option<Owners>, Option<&Tenant>),
     ) -> Vec<(V, Tenant)> {
         let tenants = match self.namespaces.get_mut(namespace) {
             Some(tenants) => tenants,
             None => self.namespaces.entry(namespace.into()).or_default(),
         };
         let (Weight { bytes: weight, is_pinned }, is_repeated) = (weight.into(), had.is_some());
-        let Place { owner, heir } = had.unwrap_or_else(|| Place {
-            owner: place_of(tenants, &asker.cloned().unwrap_or_else(|| Tenant::objects_in(namespace))),
+        let Owners { owner, heir } = had.unwrap_or_else(|| Owners {
+            owner: index_of(tenants, &asker.cloned().unwrap_or_else(|| Tenant::objects_in(namespace))),
             heir: None,
         });
         let shelves = &mut tenants[owner];
@@ -163,7 +163,7 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
         let tenants =
             self.namespaces.values_mut().max_by_key(|all| all.iter().map(Shelves::weight).sum::<usize>())?;
         let largest = tenants.iter_mut().max_by_key(|shelves| shelves.weight())?;
-        // New questions keep some room, or none could ever get to be repeated.
+        // New queries keep some room, or none could ever get to be repeated.
         let has_excess = largest.asked_once.weight > largest.repeated.weight / 3;
         let is_pinned = largest.weight() == largest.pinned.weight;
         let shelf = match (is_pinned, has_excess) {
@@ -177,8 +177,8 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
             self.weight -= stored.weight;
             return Some(Some((stored.value, largest.tenant.clone())));
         };
-        let place = place_of(tenants, &heir);
-        let Shelves { pinned, repeated, .. } = &mut tenants[place];
+        let index = index_of(tenants, &heir);
+        let Shelves { pinned, repeated, .. } = &mut tenants[index];
         if is_pinned { pinned } else { repeated }.put(key, stored);
         Some(None)
     }
@@ -236,7 +236,7 @@ mod tests {
     use super::*;
 
     fn ask(store: &mut FairStore<u32, ()>, user: &str, namespace: &str, key: u32) {
-        let had = store.take(namespace, &key).map(|((), place)| place);
+        let had = store.take(namespace, &key).map(|((), index)| index);
         store.put(namespace, (key, ()), 10, (had, Some(&Tenant::new(user, namespace))));
         assert!(store.weight() <= 100);
     }

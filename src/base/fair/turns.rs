@@ -8,7 +8,7 @@ use tokio::time::Instant;
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const PLACE_KEPT_FOR: Duration = Duration::from_secs(2);
 
-pub struct Turns {
+pub struct FairRateLimiter {
     /// Also the most that can be taken at once.
     per_second: f64,
     saved: f64,
@@ -25,7 +25,7 @@ struct Waiter {
     until: Instant,
 }
 
-impl Turns {
+impl FairRateLimiter {
     pub fn new(per_second: f64, now: Instant) -> Self {
         Self { per_second, saved: per_second, saved_at: now, waiting: Vec::new(), round: 0 }
     }
@@ -36,22 +36,22 @@ impl Turns {
         self.saved = self.per_second.min(self.saved + passed.as_secs_f64() * self.per_second);
         self.waiting.retain(|waiter| waiter.until > now);
         let known = self.waiting.iter().position(|waiter| (waiter.flow, waiter.key) == (flow, key));
-        let place = known.unwrap_or_else(|| {
+        let index = known.unwrap_or_else(|| {
             let last_of_flow = self.waiting.iter().rfind(|waiter| waiter.flow == flow);
             let round = last_of_flow.map_or(self.round, |last| last.round.max(self.round)) + 1;
-            let place = self.waiting.partition_point(|waiter| waiter.round <= round);
-            self.waiting.insert(place, Waiter { flow, key, round, until: now });
-            place
+            let index = self.waiting.partition_point(|waiter| waiter.round <= round);
+            self.waiting.insert(index, Waiter { flow, key, round, until: now });
+            index
         });
-        let lacking = (place + 1) as f64 - self.saved;
+        let lacking = (index + 1) as f64 - self.saved;
         if lacking <= 0.0 {
             self.saved -= 1.0;
-            self.round = self.round.max(self.waiting.remove(place).round);
+            self.round = self.round.max(self.waiting.remove(index).round);
             return Ok(());
         }
         let wait =
             LONGEST_WAIT.min(Duration::from_secs_f64(lacking / self.per_second) + Duration::from_millis(1));
-        self.waiting[place].until = now + wait + PLACE_KEPT_FOR;
+        self.waiting[index].until = now + wait + PLACE_KEPT_FOR;
         Err(wait)
     }
 }
@@ -65,7 +65,7 @@ mod tests {
 
     use super::*;
 
-    async fn wait_for_turn(turns: &Mutex<Turns>, flow: u64, key: u64) {
+    async fn wait_for_turn(turns: &Mutex<FairRateLimiter>, flow: u64, key: u64) {
         loop {
             let Err(wait) = turns.lock().take(flow, key, Instant::now()) else { return };
             sleep(wait).await;
@@ -75,7 +75,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_flood_keeps_to_the_rate_starves_none_of_its_own_and_hardly_delays_another_flow() {
         let (start, taken) = (Instant::now(), Arc::new(Mutex::new(vec![0; 300])));
-        let turns = Arc::new(Mutex::new(Turns::new(10.0, start)));
+        let turns = Arc::new(Mutex::new(FairRateLimiter::new(10.0, start)));
         for key in 0..300 {
             let (turns, taken) = (Arc::clone(&turns), Arc::clone(&taken));
             tokio::spawn(async move {
@@ -98,7 +98,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn those_who_never_come_back_lose_their_places() {
-        let (start, turns) = (Instant::now(), Mutex::new(Turns::new(10.0, Instant::now())));
+        let (start, turns) = (Instant::now(), Mutex::new(FairRateLimiter::new(10.0, Instant::now())));
         assert_eq!((0..1000).filter(|key| turns.lock().take(0, *key, start).is_ok()).count(), 10);
         wait_for_turn(&turns, 0, 1000).await;
         assert!(start.elapsed() < 3 * LONGEST_WAIT);

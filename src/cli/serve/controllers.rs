@@ -13,7 +13,7 @@ use crate::controllers::Writer;
 use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
 use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
 use crate::controllers::fleet_workload::{WorkloadReconciler, Workloads, Writes};
-use crate::controllers::hpa_events::{Publisher, Reporter, Sightings, Written};
+use crate::controllers::hpa_events::{Publisher, RecentOutcomes, Reporter, Written};
 use crate::controllers::stage_pod_autoscaler::StageReconciler;
 use crate::fleet::Fleet;
 use crate::fleet::watches::replicas::Watches;
@@ -85,7 +85,7 @@ pub(super) struct Reconciling {
     pub is_active: bool,
     pub collectors: Vec<Arc<Collectors>>,
     pub workloads: Option<(Arc<Workloads>, Writes)>,
-    pub hpa_events: Option<(Arc<Sightings>, Written)>,
+    pub hpa_events: Option<(Arc<RecentOutcomes>, Written)>,
     /// For releasing the Lease at the end.
     pub elector: Option<Elector>,
     pub status_writes: Counter,
@@ -129,9 +129,9 @@ impl Flags {
             Arc::clone(&fleet.limits.refusals),
         );
         if has(Controller::HpaEvents) {
-            let (sightings, written) = started.hpa_events.insert(<_>::default()).clone();
+            let (outcomes, written) = started.hpa_events.insert(<_>::default()).clone();
             let publisher = Publisher { hub: client.clone(), instance: identity.clone(), written };
-            tasks.spawn_singleton("hpa-events", Reporter::new(sightings, server.clone(), publisher));
+            tasks.spawn_singleton("hpa-events", Reporter::new(outcomes, server.clone(), publisher));
         }
         if self.leader_elect {
             let settings = LeaseSettings {

@@ -125,13 +125,13 @@ impl Running {
         if let Some((workloads, writes)) = workloads.clone() {
             metrics.registry().register_collector(Box::new(WorkloadState(workloads, writes)));
         }
-        let (sightings, written) = hpa_events.unzip();
+        let (outcomes, written) = hpa_events.unzip();
         if let Some(written) = written {
             metrics.registry().register("fleet_metrics_hpa_events", "Tries at an Event on an HPA", written);
         }
         let server = Server::new(
             fleet,
-            Controllers { collectors, workloads: workloads.map(|(workloads, _)| workloads), sightings },
+            Controllers { collectors, workloads: workloads.map(|(workloads, _)| workloads), outcomes },
             access.authenticator,
             access.authorizer,
             metrics,

@@ -141,23 +141,23 @@ impl Flags {
             for namespace in
                 given.chain(self.member_namespace.is_empty().then_some(own)).collect::<BTreeSet<_>>()
             {
-                let (guard, place) =
+                let (guard, index) =
                     (Guard { commands: self.allow_exec_plugin.clone() }, Some(namespace.as_str()));
                 match kind {
                     Kind::Karmada | Kind::Ocm => {}
-                    Kind::ClusterApi => started.follow(ClusterApi::new(guard, server, namespace), place),
+                    Kind::ClusterApi => started.follow(ClusterApi::new(guard, server, namespace), index),
                     Kind::Argocd => {
                         let format = ArgoCd { guard, hub_trust: server.client.endpoint().trust.clone() };
-                        started.follow(InSecrets::new(format, server, namespace), place);
+                        started.follow(InSecrets::new(format, server, namespace), index);
                     }
                     Kind::Secrets => {
                         let format =
                             KubeconfigSecrets { selector: self.member_secret_selector.to_string(), guard };
-                        started.follow(InSecrets::new(format, server, namespace), place);
+                        started.follow(InSecrets::new(format, server, namespace), index);
                     }
                     Kind::ClusterProfile => started.follow(
                         ClusterProfiles::new(Arc::clone(&opened.providers), server, namespace),
-                        place,
+                        index,
                     ),
                 }
             }

@@ -116,15 +116,15 @@ impl Kubeconfig {
         let mut contexts = self.contexts()?;
         let current =
             self.0.iter().find_map(|document| Node::new(&document.root).text("current-context").transpose());
-        let place = match name.map(str::to_owned).or(current.transpose()?) {
+        let index = match name.map(str::to_owned).or(current.transpose()?) {
             Some(name) => {
-                let place = contexts.iter().position(|context| context.name == name);
-                place.with_context(|| format!("there is no context {}", quoted(&name)))?
+                let index = contexts.iter().position(|context| context.name == name);
+                index.with_context(|| format!("there is no context {}", quoted(&name)))?
             }
             None if contexts.len() == 1 => 0,
             None => bail!("current-context is not set"),
         };
-        Ok(contexts.swap_remove(place))
+        Ok(contexts.swap_remove(index))
     }
 
     /// In the file's order.

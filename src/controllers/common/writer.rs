@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
 
-use crate::base::fair::{Limit, Refusals, Tenant, Turns, id_of};
+use crate::base::fair::{FairRateLimiter, Limit, Refusals, Tenant, id_of};
 use crate::base::text::escape;
 use crate::cluster::hub;
 use crate::cluster::objects::Key;
@@ -46,7 +46,7 @@ pub struct Writer {
     events: Recorder,
     status_writes: Counter,
     /// For reports, and for decisions.
-    turns: Arc<Mutex<[Turns; 2]>>,
+    turns: Arc<Mutex<[FairRateLimiter; 2]>>,
     refusals: Arc<Refusals>,
 }
 
@@ -60,7 +60,7 @@ pub struct About<'a> {
 impl Writer {
     pub fn new(hub: kube::Client, instance: &str, status_writes: Counter, refusals: Arc<Refusals>) -> Self {
         let turns = Arc::new(Mutex::new(
-            [REPORTS_PER_SECOND, DECISIONS_PER_SECOND].map(|rate| Turns::new(rate, Instant::now())),
+            [REPORTS_PER_SECOND, DECISIONS_PER_SECOND].map(|rate| FairRateLimiter::new(rate, Instant::now())),
         ));
         let reporter =
             Reporter { controller: env!("CARGO_PKG_NAME").into(), instance: Some(instance.into()) };

@@ -134,7 +134,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::query::{Question, Via};
+    use crate::model::query::{MemberQuery, Via};
     use crate::providers::windows::PrometheusSettings;
 
     fn plan_of(spec: &Value, scrape: bool) -> anyhow::Result<Plan> {
@@ -156,7 +156,7 @@ mod tests {
             );
             let SampleSource::Query(query) = plan.source else { panic!("no query") };
             assert_eq!(
-                Question::for_adapter(&query, Via::default()).tail(),
+                MemberQuery::for_adapter(&query, Via::default()).tail(),
                 "/namespaces/shop/pods/*/rps?labelSelector=app%3Dweb"
             );
         }

@@ -30,7 +30,7 @@ use crate::controllers::fleet_pod_autoscaler::vpa::{Action, Keeper, Reason, Repo
 use crate::fleet::Fleet;
 use crate::fleet::members::inventory::MemberSpec;
 use crate::fleet::watches::quota;
-use crate::fleet::watches::quota::{Allowance, Cost, OVER_LIMIT};
+use crate::fleet::watches::quota::{Cost, OVER_LIMIT, QuotaReservation};
 use crate::fleet::watches::replicas::{AutoscalerKind, Reader, Reading, Watches};
 use crate::runtime::{Leadership, Next, Queue, Reconciler};
 use plan::Plan;
@@ -59,7 +59,7 @@ pub struct AutoscalerReconciler {
 #[derive(Default)]
 struct Followed {
     members: Members,
-    allowance: Option<Allowance>,
+    reservation: Option<QuotaReservation>,
 }
 
 type Members = HashMap<Arc<str>, MemberTrackers>;
@@ -187,12 +187,12 @@ impl AutoscalerReconciler {
     fn wanted(&self, object: &DynamicObject, current: &Status) -> ControlFlow<Next, Status> {
         let (key, generation, mut objects) =
             (Key::of(object), object.metadata.generation, self.objects.lock());
-        let Some(Followed { members, allowance }) =
+        let Some(Followed { members, reservation }) =
             objects.get_mut(&key).filter(|_| self.fleet.roster().is_ready)
         else {
             return ControlFlow::Break(Next::Done);
         };
-        let (roster, old) = (self.fleet.roster(), allowance.take());
+        let (roster, old) = (self.fleet.roster(), reservation.take());
         let admit = |plan: Plan| {
             let selected =
                 roster.clusters.iter().filter(|cluster| roster.selects(cluster, &plan.members)).count();
@@ -200,8 +200,8 @@ impl AutoscalerReconciler {
                 bytes: selected * MEMBER_SIZE * (1 + usize::from(plan.vpa.is_some())),
                 ..Cost::default()
             };
-            let renewed = Allowance::renew(old, &self.fleet, &key.namespace, cost);
-            *allowance = Some(
+            let renewed = QuotaReservation::renew(old, &self.fleet, &key.namespace, cost);
+            *reservation = Some(
                 renewed
                     .map_err(|limit| (OVER_LIMIT, quota::explain(limit)))?
                     .waking(&self.trackers.queue, &key),

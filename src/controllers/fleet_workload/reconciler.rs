@@ -31,7 +31,7 @@ use crate::providers::workload::View;
 use crate::runtime::{Next, Queue, Reconciler};
 use crate::scaling::placement;
 use crate::scaling::placement::{
-    Claim, Decision, Member, Memory, Mode, Observed, Situation, Verdict, Weights,
+    Constraints, Decision, Member, Mode, Observed, PlanInput, PlannerState, Verdict, Weights,
 };
 
 /// Counts of pods alone are written to the status at most this often.
@@ -54,7 +54,7 @@ pub struct WorkloadReconciler {
 /// What one pass leaves for the next.
 #[derive(Clone, Default)]
 struct Passes {
-    memory: Memory,
+    planner: PlannerState,
     /// It holds only within one term as leader, and for one object and target.
     scope: (u64, Option<String>, String),
     /// When the status was last written, and the version of the object that this replaced.
@@ -98,7 +98,7 @@ impl Reconciler for WorkloadReconciler {
             });
         }
         let Ok(Some(view)) = self.workloads.view(&key) else { return Ok(Next::Done) };
-        let target = format!("{}/{}", view.wanted.target.kind, view.wanted.target.name);
+        let target = format!("{}/{}", view.spec.target.kind, view.spec.target.name);
         let scope = (self.writes.leadership.term(), object.uid(), target.clone());
         let known = self.passes.lock().get(&key).filter(|passes| passes.scope == scope).cloned();
         let mut passes = known.unwrap_or(Passes { scope, ..Passes::default() });
@@ -113,10 +113,10 @@ impl Reconciler for WorkloadReconciler {
         } else {
             Status { target: Some(target), conditions: current.conditions.clone(), ..Status::default() }
         };
-        let Some(situation) = self.situation(&key, &view, &before) else {
+        let Some(input) = self.input(&key, &view, &before) else {
             return Ok(Next::After(LOADING_PAUSE));
         };
-        let decision = placement::plan(&situation, &mut passes.memory);
+        let decision = placement::plan(&input, &mut passes.planner);
         if let Some(total) = decision.seed {
             return about.write_scale(total).await.map(|()| Next::After(LOADING_PAUSE));
         }
@@ -136,7 +136,7 @@ impl Reconciler for WorkloadReconciler {
             }
         }
         let is_written = status != current && put_off.is_none();
-        self.carry_out(&decision, &situation, &view);
+        self.carry_out(&decision, &input, &view);
         self.passes.lock().insert(key, passes);
         if is_written {
             announce(&about, &status, &before).await;
@@ -159,28 +159,28 @@ impl WorkloadReconciler {
     }
 
     /// `None` while the fleet or a member's lists are on their way, which takes a bounded time.
-    fn situation<'a>(
+    fn input<'a>(
         &self,
         key: &Key,
-        View { wanted, roster, selected, .. }: &View,
+        View { spec, roster, selected, .. }: &View,
         before: &'a Status,
-    ) -> Option<Situation<'a>> {
-        let (weights, loads) = self.loads(key, wanted.weights_from.as_deref());
+    ) -> Option<PlanInput<'a>> {
+        let (weights, loads) = self.loads(key, spec.weights_from.as_deref());
         let (id, workload) = (&self.workloads.fleet.settings.id, format!("{}/{}", key.namespace, key.name));
         let is_hub = |cluster: &Cluster| {
             Some(id.is_on(cluster.entries.iter().find_map(|entry| entry.facts.uid.as_deref())?))
         };
         let member = |name: &Arc<str>, rule, observed| Member {
             name: Arc::clone(name),
-            claim: Claim::new(&workload, name, rule),
+            constraints: Constraints::new(&workload, name, rule),
             observed,
             is_hub: None,
             older_workload: None,
             load: loads.get(name).copied(),
         };
         let members = selected.iter().map(|one| {
-            let cluster = &roster.clusters[one.place];
-            let rule = wanted
+            let cluster = &roster.clusters[one.index];
+            let rule = spec
                 .placement
                 .iter()
                 .find(|(members, _)| roster.selects(cluster, members))
@@ -203,11 +203,11 @@ impl WorkloadReconciler {
             }));
         }
         members.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut others = roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &wanted.members));
-        Some(Situation {
-            total: wanted.total,
-            failover_after: wanted.failover_after,
-            mode: match (self.allows_scale, wanted.is_dry_run) {
+        let mut others = roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &spec.members));
+        Some(PlanInput {
+            total: spec.total,
+            failover_after: spec.failover_after,
+            mode: match (self.allows_scale, spec.is_dry_run) {
                 (false, _) => Mode::NotAllowed,
                 (true, true) => Mode::DryRun,
                 (true, false) => Mode::Write,
@@ -240,18 +240,18 @@ impl WorkloadReconciler {
         }
     }
 
-    fn carry_out(&self, decision: &Decision, situation: &Situation<'_>, view: &View) {
-        let subscription = |place: usize| {
-            let name = &situation.members[place].name;
+    fn carry_out(&self, decision: &Decision, input: &PlanInput<'_>, view: &View) {
+        let subscription = |index: usize| {
+            let name = &input.members[index].name;
             Some((name, view.selected.iter().find(|one| one.name == *name)?.subscription.as_ref()?))
         };
-        for (place, count) in &decision.writes {
-            if let Some((member, subscription)) = subscription(*place) {
+        for (index, count) in &decision.writes {
+            if let Some((member, subscription)) = subscription(*index) {
                 subscription.write(*count, member, &self.writes);
             }
         }
-        for (place, count) in &decision.aims {
-            if let Some((_, subscription)) = subscription(*place) {
+        for (index, count) in &decision.aims {
+            if let Some((_, subscription)) = subscription(*index) {
                 subscription.aim(*count);
             }
         }

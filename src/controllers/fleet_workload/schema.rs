@@ -200,6 +200,6 @@ impl Status {
         self.members
             .binary_search_by(|member| member.name.as_str().cmp(name))
             .ok()
-            .map(|place| &self.members[place])
+            .map(|index| &self.members[index])
     }
 }

@@ -16,7 +16,7 @@ use crate::scaling::placement::Rule;
 const FAILOVER_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wanted {
+pub struct ResolvedSpec {
     pub target: Target,
     pub total: Option<u32>,
     pub members: MemberFilter,
@@ -27,7 +27,7 @@ pub struct Wanted {
     pub is_dry_run: bool,
 }
 
-impl Wanted {
+impl ResolvedSpec {
     /// The schema should have refused a bad spec, but the CRD on a hub may not be ours.
     pub fn of(name: &str, spec: &Value) -> anyhow::Result<Self> {
         let spec = Option::<Spec>::deserialize(spec).context("spec")?.unwrap_or_default();

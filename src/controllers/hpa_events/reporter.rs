@@ -10,13 +10,13 @@ use tokio::time::Instant;
 use tracing::{debug, warn};
 
 use super::reads::{Hpa, Read};
-use super::state::{Story, Verdict};
-use super::{Publisher, Sightings};
-use crate::base::fair::{Turns, id_of};
+use super::state::{EventState, Verdict};
+use super::{Publisher, RecentOutcomes};
+use crate::base::fair::{FairRateLimiter, id_of};
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, State};
 use crate::model::answer::{Cause, Coverage};
-use crate::providers::outcomes::{Sighting, Snapshot};
+use crate::providers::outcomes::{RecentOutcome, Snapshot};
 use crate::runtime::{Next, Singleton};
 
 const PASS_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,14 +25,14 @@ const RETRY: Duration = Duration::from_secs(15);
 const WRITES_PER_SECOND: f64 = 10.0;
 
 pub struct Reporter {
-    sightings: Arc<Sightings>,
+    outcomes: Arc<RecentOutcomes>,
     hub: ApiServer,
     publisher: Publisher,
     hpas: Option<Mirror<Hpa>>,
     /// After the hub has refused the watch.
     watch_not_before: Instant,
     cases: HashMap<Key, Case>,
-    turns: Turns,
+    turns: FairRateLimiter,
     /// Since the last Event that was written.
     has_complained: bool,
 }
@@ -42,7 +42,7 @@ struct Case {
     uid: String,
     target: CrossVersionObjectReference,
     pods: Pods,
-    story: Story,
+    state: EventState,
     not_before: Instant,
 }
 
@@ -70,9 +70,9 @@ impl Singleton for Reporter {
     const NEEDS_LEADER: bool = false;
 
     async fn reconcile(&mut self) -> anyhow::Result<Next> {
-        let (snapshot, attended) = self.sightings.snapshot();
+        let (snapshot, attended) = self.outcomes.snapshot();
         let Survey { jobs, claimed, open } = self.survey(&snapshot, &attended);
-        let is_attending = self.sightings.settle(&claimed, open);
+        let is_attending = self.outcomes.settle(&claimed, open);
         for (key, job) in jobs {
             self.carry_out(&key, job).await;
         }
@@ -80,27 +80,27 @@ impl Singleton for Reporter {
             return Ok(Next::After(PASS_INTERVAL));
         }
         self.hpas = None;
-        self.cases.retain(|_, case| !case.story.is_over(Instant::now()));
+        self.cases.retain(|_, case| !case.state.is_over(Instant::now()));
         self.cases.shrink_to_fit();
         Ok(Next::After(IDLE))
     }
 
     async fn woken(&self) {
-        self.sightings.began().await;
+        self.outcomes.began().await;
     }
 }
 
 impl Reporter {
-    pub fn new(sightings: Arc<Sightings>, hub: ApiServer, publisher: Publisher) -> Self {
+    pub fn new(outcomes: Arc<RecentOutcomes>, hub: ApiServer, publisher: Publisher) -> Self {
         let now = Instant::now();
         Self {
-            sightings,
+            outcomes,
             hub,
             publisher,
             hpas: None,
             watch_not_before: now,
             cases: HashMap::new(),
-            turns: Turns::new(WRITES_PER_SECOND, now),
+            turns: FairRateLimiter::new(WRITES_PER_SECOND, now),
             has_complained: false,
         }
     }
@@ -115,7 +115,7 @@ impl Reporter {
             State::Current(hpas) => {
                 self.cases.retain(|key, case| {
                     hpas.get(key).is_some_and(|hpa| hpa.metadata.uid == case.uid)
-                        && (case.story.last_told().is_none() || !case.story.is_over(now))
+                        && (case.state.last_told().is_none() || !case.state.is_over(now))
                 });
                 let mut survey = Survey::default();
                 for (key, hpa) in hpas.iter().filter(|(key, _)| attended.contains(&key.namespace)) {
@@ -137,9 +137,9 @@ impl Reporter {
             }
         }
         // Warnings that are open stay so until the HPAs can be read again.
-        let open = self.cases.iter().filter(|(_, case)| case.story.is_open());
+        let open = self.cases.iter().filter(|(_, case)| case.state.is_open());
         let open: HashSet<_> = open.map(|(key, _)| key.namespace.clone()).collect();
-        let in_open = |one: &&Sighting| one.is_claimed && !open.is_empty();
+        let in_open = |one: &&RecentOutcome| one.is_claimed && !open.is_empty();
         let claimed = snapshot.values().flatten().filter(in_open).map(|one| one.id).collect();
         Survey { jobs: Vec::new(), claimed, open }
     }
@@ -158,10 +158,10 @@ impl Reporter {
                 selector(&self.hub, &key.namespace, &case.target).await.map_or(Pods::Unknown, Pods::Selected);
             return;
         };
-        let since_last = case.story.last_told().map(|at| now - at);
+        let since_last = case.state.last_told().map(|at| now - at);
         match self.publisher.publish((key, &case.uid), &verdict, since_last).await {
             Ok(()) => {
-                case.story.tell(&verdict, Instant::now());
+                case.state.tell(&verdict, Instant::now());
                 self.has_complained = false;
             }
             Err(error) => {
@@ -193,13 +193,13 @@ impl Survey {
             Pods::Selected(selector) => Some(selector),
             Pods::NotLookedUp | Pods::Unknown => None,
         });
-        let mut seen: Vec<(&Read<'_>, &Sighting)> = Vec::new();
+        let mut seen: Vec<(&Read<'_>, &RecentOutcome)> = Vec::new();
         for read in &reads {
             let alike = snapshot.get(&read.signature).into_iter().flatten();
             seen.extend(alike.filter(|one| read.is_asked_by(&one.query, pods)).map(|one| (read, one)));
         }
         let is_troubled = seen.iter().any(|(_, one)| one.is_troubled());
-        if !is_troubled && !cases.get(key).is_some_and(|case| case.story.is_open()) {
+        if !is_troubled && !cases.get(key).is_some_and(|case| case.state.is_open()) {
             return;
         }
         self.open.insert(key.namespace.clone());
@@ -209,7 +209,7 @@ impl Survey {
             uid: hpa.metadata.uid.clone(),
             target: target.clone(),
             pods: Pods::NotLookedUp,
-            story: Story::new(now),
+            state: EventState::new(now),
             not_before: now,
         });
         if matches!(case.pods, Pods::NotLookedUp) && seen.iter().any(|(read, _)| read.is_of_pods()) {
@@ -221,7 +221,7 @@ impl Survey {
         // A query that fails is no good news, and neither is silence.
         let is_unclear = answered.is_empty() || answered.len() < seen.len();
         let verdict = Verdict::of_all(answered);
-        if !(is_unclear && verdict.coverage == Coverage::Whole) && case.story.is_news(&verdict, now) {
+        if !(is_unclear && verdict.coverage == Coverage::Whole) && case.state.is_news(&verdict, now) {
             self.jobs.push((key.clone(), Job::Tell(verdict)));
         }
     }

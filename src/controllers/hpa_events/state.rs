@@ -88,14 +88,14 @@ struct Told {
     at: Instant,
 }
 
-pub struct Story {
+pub struct EventState {
     told: Option<Told>,
     pause: Duration,
     /// When the answers were last as bad as we have said.
     last_as_bad: Instant,
 }
 
-impl Story {
+impl EventState {
     pub fn new(now: Instant) -> Self {
         Self { told: None, pause: FIRST_PAUSE, last_as_bad: now }
     }
@@ -157,11 +157,11 @@ mod tests {
     /// The seconds at which an Event is written.
     fn events(seconds: u64, answer: impl Fn(u64) -> (Coverage, String)) -> Vec<(u64, Coverage)> {
         let start = Instant::now();
-        let mut story = Story::new(start);
+        let mut state = EventState::new(start);
         let told = (0..seconds).filter_map(|second| {
             let ((coverage, member), now) = (answer(second), start + Duration::from_secs(second));
             let verdict = verdict(coverage, &member, second);
-            story.is_news(&verdict, now).then(|| story.tell(&verdict, now)).map(|()| (second, coverage))
+            state.is_news(&verdict, now).then(|| state.tell(&verdict, now)).map(|()| (second, coverage))
         });
         told.collect()
     }
@@ -180,7 +180,7 @@ mod tests {
     #[test]
     fn each_reminder_of_a_long_hold_is_a_new_event_with_its_age_and_how_to_end_it() {
         let (start, mut told) = (Instant::now(), Vec::new());
-        let mut story = Story::new(start);
+        let mut state = EventState::new(start);
         for age in (0..4 * 100).map(|step| Duration::from_secs(15 * step)) {
             let failed = |member: usize| {
                 let held = merge::Held { answer: std::sync::Arc::default(), age };
@@ -189,8 +189,8 @@ mod tests {
             };
             let details = Tally::new(OnFailure::Hold, (0..9).map(failed).collect()).details();
             let verdict = Verdict::of_all(vec![("lag", &Verdict::new(Coverage::Held, &details))]);
-            if story.is_news(&verdict, start + age) {
-                story.tell(&verdict, start + age);
+            if state.is_news(&verdict, start + age) {
+                state.tell(&verdict, start + age);
                 told.push((verdict.event_key(Moment::EARLIEST + age), verdict.text));
             }
         }

@@ -11,7 +11,7 @@ use crate::cluster::budget::Reservation;
 use crate::cluster::objects;
 use crate::model::answer::absence::Wording;
 use crate::model::answer::{Answer, Failure};
-use crate::model::query::Question;
+use crate::model::query::MemberQuery;
 
 pub(in crate::fleet) type Called = Result<Arc<Delivery>, Failure>;
 
@@ -42,7 +42,7 @@ pub(in crate::fleet) struct NotFound {
 /// All that decides what a call asks. A query makes one for each kind of member, not for each member.
 #[derive(PartialEq, Eq)]
 pub struct Call {
-    pub question: Arc<Question>,
+    pub member_query: Arc<MemberQuery>,
     /// The same for all calls about one namespace in one API.
     pub lane: u64,
     pub version: &'static str,
@@ -53,29 +53,39 @@ pub struct Call {
 
 impl Hash for Call {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.question.hash(state);
+        self.member_query.hash(state);
     }
 }
 
 impl Call {
-    pub fn new(question: Arc<Question>, version: &'static str, nested_timeout: Option<Duration>) -> Self {
-        let (group, tail) = (question.target.api().group(), question.tail());
+    pub fn new(
+        member_query: Arc<MemberQuery>,
+        version: &'static str,
+        nested_timeout: Option<Duration>,
+    ) -> Self {
+        let (group, tail) = (member_query.target.api().group(), member_query.tail());
         let separator = if tail.contains('?') { '&' } else { '?' };
         let timeout =
             nested_timeout.map(|timeout| format!("{separator}timeout={}ms", timeout.as_millis().max(1)));
         let path = objects::uri(format!("/apis/{group}/{version}{tail}{}", timeout.unwrap_or_default()));
-        Self { lane: id_of((group, question.target.namespace())), question, version, nested_timeout, path }
+        Self {
+            lane: id_of((group, member_query.target.namespace())),
+            member_query,
+            version,
+            nested_timeout,
+            path,
+        }
     }
 
     pub fn in_version(&self, version: &'static str) -> Self {
-        Self::new(Arc::clone(&self.question), version, self.nested_timeout)
+        Self::new(Arc::clone(&self.member_query), version, self.nested_timeout)
     }
 
-    /// The time that a nested hub gets from a caller who waits for `patience`. It comes in steps, so that equal
+    /// The time that a nested hub gets from a caller who waits for `time_limit`. It comes in steps, so that equal
     /// queries make equal calls.
-    pub fn nested_timeout(member_timeout: Duration, patience: Duration) -> Duration {
+    pub fn nested_timeout(member_timeout: Duration, time_limit: Duration) -> Duration {
         let step = (member_timeout / 25).max(Duration::from_millis(1));
-        let steps = (patience * 4 / 5).as_nanos() / step.as_nanos();
+        let steps = (time_limit * 4 / 5).as_nanos() / step.as_nanos();
         step * u32::try_from(steps).unwrap_or(u32::MAX).min(20)
     }
 

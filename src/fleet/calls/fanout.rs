@@ -16,10 +16,10 @@ use crate::fleet::held::overrides::MetricId;
 use crate::fleet::members::duplicates;
 use crate::fleet::members::inventory::MemberSpec;
 use crate::fleet::members::state::Serving;
-use crate::fleet::{Cluster, Entry, Fleet, Recall, Service};
+use crate::fleet::{Cluster, Entry, Fleet, HeldLookup, Service};
 use crate::model::answer::Failure;
 use crate::model::merge::{Outcome, Report, Seen, Tally, Terms};
-use crate::model::query::{Api, Expect, MergeRule, Query, Question, Via};
+use crate::model::query::{Api, Expect, MemberQuery, MergeRule, Query, Via};
 use crate::runtime::threads;
 
 const MANY_REPLIES: usize = 128;
@@ -38,9 +38,9 @@ pub struct Round {
     subject: String,
     namespace: Option<String>,
     rule: MergeRule,
-    pub recall: Recall,
+    pub lookup: HeldLookup,
     nested_timeout: Duration,
-    /// For adapters and for nested hubs, by the place of the version among the API's.
+    /// For adapters and for nested hubs, by the index of the version among the API's.
     calls: [Vec<OnceLock<Arc<Call>>>; 2],
     wait: Duration,
 }
@@ -58,18 +58,18 @@ impl Drop for Shrinking {
 }
 
 impl Fleet {
-    /// Returns within `patience`. Calls that take longer carry on, and count against no member for it. A query
+    /// Returns within `time_limit`. Calls that take longer carry on, and count against no member for it. A query
     /// that meets a limit of ours ends there, since no member has failed.
     pub async fn gather(
         self: &Arc<Self>,
         query: &Query,
         via: Via,
-        patience: Duration,
+        time_limit: Duration,
         tenant: &Tenant,
     ) -> Result<Gathered, Limit> {
         let (mut round, roster, filter) =
-            (self.round(query, via, patience), self.roster(), &query.options.members);
-        round.recall.tenant = tenant.clone();
+            (self.round(query, via, time_limit), self.roster(), &query.options.members);
+        round.lookup.tenant = tenant.clone();
         let is_asked = |cluster: &&Cluster| round.concerns(cluster) && roster.selects(cluster, filter);
         let clusters: Vec<&Cluster> = roster.clusters.iter().filter(is_asked).collect();
         let calls = clusters.iter().map(|cluster| cluster.call_weight()).sum();
@@ -78,7 +78,7 @@ impl Fleet {
             permit.0.claim.guard(round.ask_all(&clusters, &permit.0)).await.ok_or(Limit::Calls)??;
         drop(permit);
 
-        let outcomes = round.recall.outcomes(&clusters, seen).zip(&clusters);
+        let outcomes = round.lookup.outcomes(&clusters, seen).zip(&clusters);
         let asked = outcomes.map(|(outcome, cluster)| {
             round.count(cluster, &outcome);
             Report { member: Arc::clone(&cluster.name), outcome }
@@ -86,12 +86,12 @@ impl Fleet {
         let missing = roster.missing(filter, |spec| round.fits(spec)).chain(roster.misnamed(filter));
         let missing =
             missing.map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) });
-        let mut tally = Tally::new(round.recall.policy, asked.chain(missing).collect());
+        let mut tally = Tally::new(round.lookup.policy, asked.chain(missing).collect());
         roster.add_doubts(&mut tally, round.rule);
         Ok(Gathered { tally, rule: round.rule, _deliveries: deliveries })
     }
 
-    pub fn round(self: &Arc<Self>, query: &Query, via: Via, patience: Duration) -> Round {
+    pub fn round(self: &Arc<Self>, query: &Query, via: Via, time_limit: Duration) -> Round {
         let (settings, options, subject) = (&self.settings, &query.options, query.target.subject());
         let api = query.target.api();
         let rule = options.merge.unwrap_or_else(|| choose(&settings.merge, &subject));
@@ -108,21 +108,21 @@ impl Fleet {
         );
         let terms = Terms { is_list: query.is_list(), ..terms };
         let forms = [
-            Question::for_adapter(query, via.clone()),
-            Question::for_nested_hub(query, via, rule, policy, terms.expect),
+            MemberQuery::for_adapter(query, via.clone()),
+            MemberQuery::for_nested_hub(query, via, rule, policy, terms.expect),
         ];
-        let metric = (!self.stakes.is_empty()).then(|| MetricId::of(query)).flatten();
+        let metric = (!self.hold_overrides.is_empty()).then(|| MetricId::of(query)).flatten();
         Round {
             fleet: Arc::clone(self),
             api,
             subject,
             namespace: query.target.namespace().map(str::to_owned),
             rule,
-            recall: Recall::new(self, forms.map(Arc::new), (terms, policy), metric),
-            nested_timeout: Call::nested_timeout(settings.member_timeout, patience),
+            lookup: HeldLookup::new(self, forms.map(Arc::new), (terms, policy), metric),
+            nested_timeout: Call::nested_timeout(settings.member_timeout, time_limit),
             calls: [(); 2].map(|()| vec![OnceLock::new(); api.versions().len()]),
             // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
-            wait: patience.min(settings.member_timeout * 5 / 4),
+            wait: time_limit.min(settings.member_timeout * 5 / 4),
         }
     }
 }
@@ -139,7 +139,7 @@ impl Round {
     /// For a caller that paces each cluster itself.
     pub async fn ask_one(&self, cluster: &Cluster) -> Seen {
         let asked = async {
-            let permit = self.fleet.permit(&self.recall.tenant, cluster.call_weight())?;
+            let permit = self.fleet.permit(&self.lookup.tenant, cluster.call_weight())?;
             permit.claim.guard(timeout(self.wait, self.ask(cluster, &permit))).await.ok_or(Limit::Calls)
         };
         let seen = match asked.await {
@@ -147,7 +147,7 @@ impl Round {
             Err(limit) => Seen::Failed(Failure::crowded(limit)),
         };
         if let Some(limit) = seen.failure().and_then(|failure| failure.crowded_at) {
-            self.fleet.limits.refusals.count(limit, &self.recall.tenant);
+            self.fleet.limits.refusals.count(limit, &self.lookup.tenant);
         }
         seen
     }
@@ -250,21 +250,21 @@ impl Round {
             _ => None,
         };
         let asked = || self.entries(cluster).filter_map(with_call).collect();
-        duplicates::compare(&self.fleet, first, &self.recall.tenant, asked);
+        duplicates::compare(&self.fleet, first, &self.lookup.tenant, asked);
     }
 
     fn call(&self, &Serving { version, is_nested, .. }: &Serving) -> &Arc<Call> {
-        let place = self.api.versions().iter().position(|known| *known == version).unwrap_or_default();
-        self.calls[usize::from(is_nested)][place].get_or_init(|| {
-            let question = Arc::clone(self.recall.form(is_nested));
-            Call::new(question, version, is_nested.then_some(self.nested_timeout)).into()
+        let index = self.api.versions().iter().position(|known| *known == version).unwrap_or_default();
+        self.calls[usize::from(is_nested)][index].get_or_init(|| {
+            let member_query = Arc::clone(self.lookup.form(is_nested));
+            Call::new(member_query, version, is_nested.then_some(self.nested_timeout)).into()
         })
     }
 
     fn count(&self, cluster: &Cluster, outcome: &Outcome) {
         if let (Outcome::Failed(_, held), Some(Entry { member, .. })) = (outcome, cluster.entries.first()) {
             let counters = member.counters.load();
-            if self.recall.policy.stand_in(held.as_ref()).is_some() {
+            if self.lookup.policy.stand_in(held.as_ref()).is_some() {
                 &counters.held
             } else {
                 &counters.missing

@@ -137,7 +137,7 @@ impl<D: Dialer> OpenCall<D> {
     }
 
     fn reprobe(&self) {
-        self.connection.reprobe[self.call.question.target.api()].notify_one();
+        self.connection.reprobe[self.call.member_query.target.api()].notify_one();
     }
 
     fn end(&mut self, attempt: Attempt, is_void: bool, tenant: &Tenant) -> Called {
@@ -146,9 +146,9 @@ impl<D: Dialer> OpenCall<D> {
             _ if is_void => CallEnd::Void,
             Ok((delivery, took)) => {
                 if let Some(cluster) = self.cluster {
-                    self.fleet.memory.hold(
+                    self.fleet.cache.hold(
                         cluster,
-                        &call.question,
+                        &call.member_query,
                         &delivery.answer,
                         Some(tenant),
                         Moment::now(),
@@ -167,7 +167,7 @@ impl<D: Dialer> OpenCall<D> {
         });
         self.is_open = false;
         if after.check {
-            let (api, timeout) = (call.question.target.api(), self.fleet.settings.member_timeout);
+            let (api, timeout) = (call.member_query.target.api(), self.fleet.settings.member_timeout);
             tokio::spawn(Arc::clone(&self.connection).check_strain(api, timeout));
         }
         if after.reprobe {

@@ -18,7 +18,7 @@ use crate::fleet::members::state::Serving;
 use crate::fleet::*;
 use crate::model::answer::absence::Wording;
 use crate::model::answer::{Cause, Failure};
-use crate::model::query::{Query, Question, Via};
+use crate::model::query::{MemberQuery, Query, Via};
 use crate::runtime::Meters;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -81,7 +81,7 @@ impl Dialer for Arc<Script> {
     async fn log_in(&self) {}
 
     async fn call(&self, call: &Call, _: Owner, _: impl Fn() + Send + Sync) -> Result<Delivery, Failure> {
-        self.act(PARTS.iter().position(|metric| call.question.tail().ends_with(metric)).unwrap()).await?;
+        self.act(PARTS.iter().position(|metric| call.member_query.tail().ends_with(metric)).unwrap()).await?;
         Ok(Delivery { answer: Arc::default(), form: Form::Plain, reservation: Budget::new(0).reserve() })
     }
 
@@ -142,7 +142,8 @@ impl Rig {
 
     fn ask(&self, metric: &str) -> impl Future<Output = Called> + use<> {
         let query = Query::from_url(Api::Custom, &format!("nodes/n/{metric}")).unwrap();
-        let call = Arc::new(Call::new(Question::for_adapter(&query, Via::default()).into(), "v1beta2", None));
+        let call =
+            Arc::new(Call::new(MemberQuery::for_adapter(&query, Via::default()).into(), "v1beta2", None));
         let (fleet, connection) = (Arc::clone(&self.fleet), Arc::clone(&self.connection));
         let permit = fleet.permit(&Tenant::objects_in(""), 1).unwrap();
         async move { single_flight::ask(&fleet, None, &connection, &call, &permit).await }

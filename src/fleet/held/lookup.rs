@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
-use super::overrides::{MetricId, MetricStakes};
+use super::overrides::{MetricId, MetricOverrides};
 use crate::base::fair::Tenant;
 use crate::base::moment::Moment;
 use crate::base::text::printable;
 use crate::fleet::{Cluster, Entry, Fleet};
 use crate::model::answer::Cause;
-use crate::model::merge::{Change, Held, History, Outcome, Seen, Stake, Terms};
-use crate::model::query::{Expect, OnFailure, Question};
+use crate::model::merge::{Change, Held, History, HoldOverride, Outcome, Seen, Terms};
+use crate::model::query::{Expect, MemberQuery, OnFailure};
 
-/// One query's view of the fleet's memory.
-pub struct Recall {
+/// One query's view of the answer cache.
+pub struct HeldLookup {
     fleet: Arc<Fleet>,
-    /// The question as an adapter gets it, under which histories are kept, and as a nested hub does.
-    forms: [Arc<Question>; 2],
+    /// The query as an adapter gets it, under which histories are kept, and as a nested hub does.
+    forms: [Arc<MemberQuery>; 2],
     terms: Terms,
     pub(in crate::fleet) policy: OnFailure,
     /// Whose share it all counts against.
@@ -28,16 +28,16 @@ pub struct Recall {
 
 /// For a caller that keeps samples of its own, and may have started too late to take any.
 #[derive(Default)]
-pub struct Recalled {
+pub struct LookedUp {
     pub history: History,
     pub last_value: Option<Held>,
-    pub stake: Stake,
+    pub hold_override: HoldOverride,
 }
 
-impl Recall {
+impl HeldLookup {
     pub(in crate::fleet) fn new(
         fleet: &Arc<Fleet>,
-        forms: [Arc<Question>; 2],
+        forms: [Arc<MemberQuery>; 2],
         (terms, policy): (Terms, OnFailure),
         metric: Option<MetricId>,
     ) -> Self {
@@ -48,63 +48,64 @@ impl Recall {
     /// For values that the caller gets in a way of its own. It must [`Self::hold`] them too.
     pub fn of_samples(
         fleet: &Arc<Fleet>,
-        question: Question,
+        member_query: MemberQuery,
         terms: (Terms, OnFailure),
         metric: MetricId,
     ) -> Self {
-        let question = Arc::new(question);
-        Self::new(fleet, [Arc::clone(&question), question], terms, Some(metric))
+        let member_query = Arc::new(member_query);
+        Self::new(fleet, [Arc::clone(&member_query), member_query], terms, Some(metric))
     }
 
-    pub(in crate::fleet) fn form(&self, is_nested: bool) -> &Arc<Question> {
+    pub(in crate::fleet) fn form(&self, is_nested: bool) -> &Arc<MemberQuery> {
         &self.forms[usize::from(is_nested)]
     }
 
     pub fn hold(&self, cluster: &Cluster, seen: &Seen) {
         if let Seen::Value(answer) = seen {
-            self.fleet.memory.hold(cluster.key.id, &self.forms[0], answer, Some(&self.tenant), Moment::now());
+            self.fleet.cache.hold(cluster.key.id, &self.forms[0], answer, Some(&self.tenant), Moment::now());
         }
     }
 
     /// In the same order.
     pub fn outcomes(&self, clusters: &[&Cluster], seen: Vec<Seen>) -> impl Iterator<Item = Outcome> {
-        let (now, stakes) = (Moment::now(), self.stakes());
+        let (now, hold_overrides) = (Moment::now(), self.hold_overrides());
         let keys = clusters
             .iter()
             .zip(&seen)
-            .map(|(cluster, seen)| (cluster.key, seen, self.terms.with(stakes.of(&cluster.name))));
-        let noted = self.fleet.memory.note(&self.forms[0], keys, Some(&self.tenant), now);
+            .map(|(cluster, seen)| (cluster.key, seen, self.terms.with(hold_overrides.of(&cluster.name))));
+        let noted = self.fleet.cache.note(&self.forms[0], keys, Some(&self.tenant), now);
         let all = clusters.iter().zip(seen).zip(noted);
         all.map(move |((cluster, seen), noted)| {
-            self.judge(cluster, seen, noted, stakes.of(&cluster.name), now)
+            self.judge(cluster, seen, noted, hold_overrides.of(&cluster.name), now)
         })
     }
 
-    pub fn note(&self, cluster: &Cluster, seen: &Seen, now: Moment) -> Option<Recalled> {
-        let stake = self.stakes().of(&cluster.name);
+    pub fn note(&self, cluster: &Cluster, seen: &Seen, now: Moment) -> Option<LookedUp> {
+        let hold_override = self.hold_overrides().of(&cluster.name);
         let noted = self
             .fleet
-            .memory
+            .cache
             .note(
                 &self.forms[0],
-                [(cluster.key, seen, self.terms.with(stake))].into_iter(),
+                [(cluster.key, seen, self.terms.with(hold_override))].into_iter(),
                 Some(&self.tenant),
                 now,
             )
             .pop()?;
-        let has_failed = matches!(self.judge(cluster, seen.clone(), noted, stake, now), Outcome::Failed(..));
-        let last_value = has_failed.then(|| self.last_value(cluster, stake, now)).flatten();
-        Some(Recalled { history: noted.0, last_value, stake })
+        let has_failed =
+            matches!(self.judge(cluster, seen.clone(), noted, hold_override, now), Outcome::Failed(..));
+        let last_value = has_failed.then(|| self.last_value(cluster, hold_override, now)).flatten();
+        Some(LookedUp { history: noted.0, last_value, hold_override })
     }
 
-    fn stakes(&self) -> MetricStakes {
-        self.metric.as_ref().map(|metric| self.fleet.stakes.of(metric)).unwrap_or_default()
+    fn hold_overrides(&self) -> MetricOverrides {
+        self.metric.as_ref().map(|metric| self.fleet.hold_overrides.of(metric)).unwrap_or_default()
     }
 
-    fn last_value(&self, cluster: &Cluster, stake: Stake, now: Moment) -> Option<Held> {
+    fn last_value(&self, cluster: &Cluster, hold_override: HoldOverride, now: Moment) -> Option<Held> {
         // Under another policy nothing stands in, so nothing may count as a hold.
-        let hold_for = self.policy.stand_in(Some(self.terms.with(stake).hold_for()))?;
-        self.fleet.memory.held(cluster.key, &self.forms, hold_for, now)
+        let hold_for = self.policy.stand_in(Some(self.terms.with(hold_override).hold_for()))?;
+        self.fleet.cache.held(cluster.key, &self.forms, hold_for, now)
     }
 
     fn judge(
@@ -112,23 +113,24 @@ impl Recall {
         cluster: &Cluster,
         seen: Seen,
         (history, change): (History, Change),
-        stake: Stake,
+        hold_override: HoldOverride,
         now: Moment,
     ) -> Outcome {
-        let outcome =
-            history.outcome(seen, self.terms.with(stake), now, || self.last_value(cluster, stake, now));
+        let outcome = history.outcome(seen, self.terms.with(hold_override), now, || {
+            self.last_value(cluster, hold_override, now)
+        });
         let Some(Entry { member, .. }) = cluster.entries.first() else { return outcome };
-        let (question, name) = (&self.forms[0], &cluster.name);
-        let query = || printable(question.tail());
+        let (member_query, name) = (&self.forms[0], &cluster.name);
+        let query = || printable(member_query.tail());
         match (&outcome, change) {
             (Outcome::Failed(failure, _), _) if failure.cause == Cause::Absent => {
                 member.counters.load().failures(Cause::Absent).inc();
-                if member.apply(|locked, now| locked.state.on_absent(question, failure, now)) {
+                if member.apply(|locked, now| locked.state.on_absent(member_query, failure, now)) {
                     warn!(member = %name, query = %query(), "a member lacks a value that is expected of it");
                 }
             }
             (_, Change::Gained | Change::GivenUp | Change::Released) => {
-                let was_missed = member.apply(|locked, _| locked.state.on_no_longer_absent(question));
+                let was_missed = member.apply(|locked, _| locked.state.on_no_longer_absent(member_query));
                 if change == Change::GivenUp && (was_missed || self.terms.expect == Expect::Recent) {
                     warn!(member = %name, query = %query(), "a member's value is no longer expected");
                 } else if was_missed && change == Change::Gained {

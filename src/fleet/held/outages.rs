@@ -60,7 +60,7 @@ impl TrueMember {
 /// All that a query does once its calls have ended.
 fn ask(fleet: &Arc<Fleet>, url: &str, names: &[&str], seen: Vec<Seen>) -> (Option<i128>, Coverage) {
     let query = Query::from_url(Api::Custom, url).unwrap();
-    let recall = fleet.round(&query, Via::default(), MINUTE).recall;
+    let lookup = fleet.round(&query, Via::default(), MINUTE).lookup;
     let of_name = |name: &&str| Cluster {
         name: (*name).into(),
         key: cluster(name),
@@ -68,11 +68,11 @@ fn ask(fleet: &Arc<Fleet>, url: &str, names: &[&str], seen: Vec<Seen>) -> (Optio
         presumption: None,
     };
     let clusters: Vec<_> = names.iter().map(of_name).collect();
-    clusters.iter().zip(&seen).for_each(|(cluster, seen)| recall.hold(cluster, seen));
+    clusters.iter().zip(&seen).for_each(|(cluster, seen)| lookup.hold(cluster, seen));
     let clusters: Vec<_> = clusters.iter().collect();
-    let outcomes = recall.outcomes(&clusters, seen).zip(names);
+    let outcomes = lookup.outcomes(&clusters, seen).zip(names);
     let reports = outcomes.map(|(outcome, name)| Report { member: (*name).into(), outcome });
-    let tally = Tally::new(recall.policy, reports.collect());
+    let tally = Tally::new(lookup.policy, reports.collect());
     (single_value(&tally, MergeRule::Sum).ok().flatten().map(Quantity::nanos), tally.coverage())
 }
 
@@ -106,7 +106,7 @@ async fn run(seed: u64) -> Duration {
             "seed {seed}, after {:?}",
             Moment::now().since(start)
         );
-        let holds = hubs.each_ref().map(|hub| hub.memory.holds(Moment::now()));
+        let holds = hubs.each_ref().map(|hub| hub.cache.holds(Moment::now()));
         let ages = holds.iter().flat_map(|holds| NAMES.map(|name| holds.age(cluster(name)))).flatten();
         longest = ages.fold(longest, Duration::max);
 

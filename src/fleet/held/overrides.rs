@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use crate::base::selector::Selector;
-use crate::model::merge::Stake;
+use crate::model::merge::HoldOverride;
 use crate::model::query::{GroupKind, Query, Target};
 
 /// A metric, as far as an HPA's spec and a query both tell it.
@@ -34,17 +34,17 @@ pub enum Described {
 }
 
 /// One workload's, by member.
-pub type MemberStakes = HashMap<Arc<str>, Stake>;
+pub type MemberOverrides = HashMap<Arc<str>, HoldOverride>;
 
 /// A workload's name, the type of object that its HPA reads a metric of, and its stakes.
-type Reader = (String, Described, Arc<MemberStakes>);
+type Reader = (String, Described, Arc<MemberOverrides>);
 
 #[derive(Default)]
-pub struct Stakes(RwLock<HashMap<MetricName, Vec<Reader>>>);
+pub struct HoldOverrides(RwLock<HashMap<MetricName, Vec<Reader>>>);
 
 /// Those of all the workloads that one metric scales.
 #[derive(Default)]
-pub struct MetricStakes(Vec<Arc<MemberStakes>>);
+pub struct MetricOverrides(Vec<Arc<MemberOverrides>>);
 
 impl MetricId {
     pub fn new(namespace: &str, (of, object): (Described, &str), metric: &str, series: &Selector) -> Self {
@@ -70,23 +70,29 @@ impl MetricId {
     }
 }
 
-impl Stakes {
+impl HoldOverrides {
     pub fn is_empty(&self) -> bool {
         self.0.read().is_empty()
     }
 
-    pub fn of(&self, metric: &MetricId) -> MetricStakes {
+    pub fn of(&self, metric: &MetricId) -> MetricOverrides {
         let is_same = |read: &Described| match (read, &metric.of) {
             (Described::Kind(kind), Described::Resource(resource)) => kind.is_served_as(resource),
             (read, asked) => read == asked,
         };
         let all = self.0.read();
         let readers = all.get(&metric.name).into_iter().flatten().filter(|(_, read, _)| is_same(read));
-        MetricStakes(readers.map(|(.., stakes)| Arc::clone(stakes)).collect())
+        MetricOverrides(readers.map(|(.., hold_overrides)| Arc::clone(hold_overrides)).collect())
     }
 
     /// A workload that was scaled by the metrics `before` is `now` scaled by these.
-    pub fn set(&self, workload: &str, before: &[MetricId], now: &[MetricId], stakes: &Arc<MemberStakes>) {
+    pub fn set(
+        &self,
+        workload: &str,
+        before: &[MetricId],
+        now: &[MetricId],
+        hold_overrides: &Arc<MemberOverrides>,
+    ) {
         let mut all = self.0.write();
         for MetricId { name, .. } in before {
             if let Some(readers) = all.get_mut(name) {
@@ -97,14 +103,19 @@ impl Stakes {
             }
         }
         for MetricId { name, of } in now.iter().cloned() {
-            all.entry(name).or_default().push((workload.into(), of, Arc::clone(stakes)));
+            all.entry(name).or_default().push((workload.into(), of, Arc::clone(hold_overrides)));
         }
     }
 }
 
-impl MetricStakes {
-    pub fn of(&self, member: &str) -> Stake {
-        self.0.iter().filter_map(|stakes| stakes.get(member)).copied().max().unwrap_or_default()
+impl MetricOverrides {
+    pub fn of(&self, member: &str) -> HoldOverride {
+        self.0
+            .iter()
+            .filter_map(|hold_overrides| hold_overrides.get(member))
+            .copied()
+            .max()
+            .unwrap_or_default()
     }
 }
 
@@ -115,16 +126,20 @@ mod tests {
 
     #[test]
     fn objects_of_one_name_differ_by_kind() {
-        let (stakes, service) = (Stakes::default(), Described::Kind(GroupKind::new(Some("v1"), "Service")));
+        let (hold_overrides, service) =
+            (HoldOverrides::default(), Described::Kind(GroupKind::new(Some("v1"), "Service")));
         let read = [MetricId::new("shop", (service, "web"), "rps", &Selector::default())];
-        stakes.set("web", &[], &read, &Arc::new([("west".into(), Stake::Share)].into()));
-        let stake = |resource| {
+        hold_overrides.set("web", &[], &read, &Arc::new([("west".into(), HoldOverride::Share)].into()));
+        let hold_override = |resource| {
             let query = Query::from_url(Api::Custom, &format!("namespaces/shop/{resource}/web/rps")).unwrap();
-            stakes.of(&MetricId::of(&query).unwrap()).of("west")
+            hold_overrides.of(&MetricId::of(&query).unwrap()).of("west")
         };
         let others = ["ingresses.networking.k8s.io", "services.serving.knative.dev", "serviceaccounts"];
-        assert_eq!((stake("services"), others.map(stake)), (Stake::Share, [Stake::None; 3]));
-        stakes.set("web", &read, &[], &Arc::default());
-        assert!(stakes.is_empty());
+        assert_eq!(
+            (hold_override("services"), others.map(hold_override)),
+            (HoldOverride::Share, [HoldOverride::None; 3])
+        );
+        hold_overrides.set("web", &read, &[], &Arc::default());
+        assert!(hold_overrides.is_empty());
     }
 }

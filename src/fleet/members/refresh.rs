@@ -121,7 +121,7 @@ impl<D: Dialer> Singleton for ApiRefresher<'_, D> {
             Err(failure) => {
                 member.counters.load().failures(failure.cause).inc();
                 if member.read(|state| state.discovery_failure(api).is_none()) {
-                    of.fleet.memory.hurry();
+                    of.fleet.cache.hurry();
                 }
                 (Err(failure), began.elapsed())
             }

@@ -20,18 +20,18 @@ pub struct Cost {
     pub samples_per_hour: usize,
 }
 
-pub struct Allowance {
+pub struct QuotaReservation {
     memory: Claim,
     samples: Claim,
     watcher: Option<AbortOnDropHandle<()>>,
 }
 
-impl Allowance {
+impl QuotaReservation {
     /// `old` is resized if it still stands. The error is the limit that has no room for it.
     pub fn renew(old: Option<Self>, fleet: &Fleet, namespace: &str, cost: Cost) -> Result<Self, Limit> {
         let (limits, tenant) = (&fleet.limits, Tenant::objects_in(namespace));
         let renew = || {
-            let allowance = match old.filter(|old| !old.is_revoked()) {
+            let reservation = match old.filter(|old| !old.is_revoked()) {
                 Some(old) => old,
                 None => Self {
                     memory: limits.collected.claim(tenant.owner(), 0).ok_or(Limit::Collected)?,
@@ -39,8 +39,8 @@ impl Allowance {
                     watcher: None,
                 },
             };
-            allowance.samples.resize(cost.samples_per_hour).then_some(()).ok_or(Limit::Samples)?;
-            allowance.memory.resize(cost.bytes).then_some(allowance).ok_or(Limit::Collected)
+            reservation.samples.resize(cost.samples_per_hour).then_some(()).ok_or(Limit::Samples)?;
+            reservation.memory.resize(cost.bytes).then_some(reservation).ok_or(Limit::Collected)
         };
         renew().inspect_err(|limit| limits.refusals.count(*limit, &tenant))
     }

@@ -2,7 +2,7 @@
 
 use super::status_message;
 use crate::base::digest::Digest;
-use crate::model::query::{Api, Question};
+use crate::model::query::{Api, MemberQuery};
 
 const SCALED_OBJECT_LABEL: &str = "scaledobject.keda.sh/name";
 /// That of `the server could not find the metric`, after which names follow.
@@ -22,16 +22,16 @@ impl Wording {
 }
 
 /// KEDA and Datadog answer 500 both when they are broken and when they lack the metric. Only the message tells which.
-pub fn is_absent_despite_500(question: &Question, status: &[u8]) -> bool {
+pub fn is_absent_despite_500(member_query: &MemberQuery, status: &[u8]) -> bool {
     let message = status_message(status).unwrap_or_default().to_ascii_lowercase();
     let lacks_scaled_object = |kind| {
         let missing = message.split_once(kind).and_then(|(_, rest)| rest.split_once('"'));
         missing.is_some_and(|(name, rest)| {
             rest.starts_with(" not found")
-                && question.selected(SCALED_OBJECT_LABEL).is_none_or(|asked| asked == name)
+                && member_query.selected(SCALED_OBJECT_LABEL).is_none_or(|asked| asked == name)
         })
     };
-    question.target.api() == Api::External
+    member_query.target.api() == Api::External
         && (message.trim_start_matches("internal error occurred: ").starts_with("datadogmetric not found")
             || message.ends_with("scaledobject name is not specified")
             || message
@@ -52,7 +52,8 @@ mod tests {
     #[test]
     fn only_words_for_a_metric_that_was_never_there_mean_absence() {
         let url = "namespaces/shop/s0-queue?labelSelector=scaledobject.keda.sh/name%3Dw";
-        let question = Question::for_adapter(&Query::from_url(Api::External, url).unwrap(), Via::default());
+        let member_query =
+            MemberQuery::for_adapter(&Query::from_url(Api::External, url).unwrap(), Via::default());
         let keda = "rpc error: code = Unknown desc = error when getting metric values";
         for (message, want) in [
             (format!(r#"{keda} error getting scalers ScaledObject.keda.sh "w" not found"#), true),
@@ -68,7 +69,7 @@ mod tests {
             ("Internal error occurred: DatadogMetric is invalid, err: DatadogMetric not found".into(), false),
             ("queue not found".into(), false),
         ] {
-            assert_eq!(is_absent_despite_500(&question, &status(&message)), want, "{message}");
+            assert_eq!(is_absent_despite_500(&member_query, &status(&message)), want, "{message}");
         }
     }
 

@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 
 use super::custom::ItemWriter;
 use super::{Items, external, resource};
-use crate::model::query::{Question, Target};
+use crate::model::query::{MemberQuery, Target};
 
 impl Items {
     /// The inverse of [`Self::parse`], for items that are not [`Self::NotFound`].
-    pub fn to_reply(&self, question: &Question) -> serde_json::Result<Box<RawValue>> {
-        let api = question.target.api();
+    pub fn to_reply(&self, member_query: &MemberQuery) -> serde_json::Result<Box<RawValue>> {
+        let api = member_query.target.api();
         let version = api.versions().first().unwrap_or(&"");
         let api_version = format!("{}/{version}", api.group());
-        let (kind, items) = match &question.target {
+        let (kind, items) = match &member_query.target {
             Target::Custom(_) => ("MetricValueList", self.custom_items(version)?),
             Target::External(_) => {
                 ("ExternalMetricValueList", joined(self.external().iter().map(external_item)))
@@ -84,10 +84,10 @@ mod tests {
             (Api::Resource, "pods", list(Api::Resource, "PodMetricsList", pod)),
             (Api::Resource, "nodes/n", node),
         ] {
-            let question = Question::for_adapter(&Query::from_url(api, url).unwrap(), Via::default());
-            let items = Items::parse(&question, reply.to_string().as_bytes(), usize::MAX).unwrap();
+            let member_query = MemberQuery::for_adapter(&Query::from_url(api, url).unwrap(), Via::default());
+            let items = Items::parse(&member_query, reply.to_string().as_bytes(), usize::MAX).unwrap();
             assert_eq!(
-                serde_json::from_str::<Value>(items.to_reply(&question).unwrap().get()).unwrap(),
+                serde_json::from_str::<Value>(items.to_reply(&member_query).unwrap().get()).unwrap(),
                 reply
             );
         }

@@ -14,7 +14,7 @@ impl Labels {
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.binary_search_by(|(other, _)| (**other).cmp(key)).ok().map(|place| &*self.0[place].1)
+        self.0.binary_search_by(|(other, _)| (**other).cmp(key)).ok().map(|index| &*self.0[index].1)
     }
 
     pub fn to_map(&self) -> BTreeMap<String, String> {

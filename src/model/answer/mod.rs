@@ -1,4 +1,4 @@
-//! What a member says to a question: an [`Answer`] that has been checked, or a [`Failure`]. Nothing here does I/O.
+//! What a member says to a query: an [`Answer`] that has been checked, or a [`Failure`]. Nothing here does I/O.
 
 pub mod absence;
 pub mod catalog;
@@ -20,7 +20,7 @@ pub use json::status_message;
 pub use labels::Labels;
 
 use crate::base::timestamp::Timestamp;
-use crate::model::query::{Question, Target};
+use crate::model::query::{MemberQuery, Target};
 
 /// On every reply of ours from a metrics API, so that a hub above knows us for a hub.
 pub const COVERAGE_HEADER: HeaderName = HeaderName::from_static("fleetmetrics-answer");
@@ -75,10 +75,10 @@ pub enum Items {
 
 impl Items {
     /// Reads the body of a 200, into at most about `max_weight` bytes of memory.
-    pub fn parse(question: &Question, body: &[u8], max_weight: usize) -> Result<Self, Failure> {
-        match &question.target {
+    pub fn parse(member_query: &MemberQuery, body: &[u8], max_weight: usize) -> Result<Self, Failure> {
+        match &member_query.target {
             Target::Custom(target) => {
-                custom::parse(target, question.nested_rule, body, max_weight).map(Self::Custom)
+                custom::parse(target, member_query.nested_rule, body, max_weight).map(Self::Custom)
             }
             Target::External(target) => external::parse(target, body, max_weight).map(Self::External),
             Target::Resource(target) => resource::parse(target, body, max_weight).map(Self::Resource),

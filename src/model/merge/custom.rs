@@ -29,7 +29,7 @@ pub(super) fn reply(
     // The first contributor describes the object for all.
     let write = |json: &mut Vec<u8>, (&(first, _), rest): (&(usize, bool), &[(usize, bool)])| {
         let (item, member) = (items[first], members[first]);
-        let sample = combine(rule, item.sample(), rest.iter().map(|(place, _)| items[*place].sample()))?;
+        let sample = combine(rule, item.sample(), rest.iter().map(|(index, _)| items[*index].sample()))?;
         let relabel = |selector: &str| {
             (rule == MergeRule::None).then(|| labelled(selector, &contributions[member])).transpose()
         };

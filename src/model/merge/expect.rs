@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Held, Outcome, Stake, Terms};
+use super::{Held, HoldOverride, Outcome, Terms};
 use crate::base::duration;
 use crate::base::moment::{Moment, millis};
 use crate::base::timestamp::Timestamp;
@@ -35,7 +35,7 @@ pub enum Seen<V = Arc<Answer>> {
     Failed(Failure),
 }
 
-/// One member's past with one question. Queries with different terms share it.
+/// One member's past with one query. Queries with different terms share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct History {
@@ -131,8 +131,10 @@ impl History {
     }
 
     /// Stops expecting a value that went with the member's pods. Returns whether there was one.
-    pub fn release(&mut self, stake: Stake) -> bool {
-        let (Stake::Emptied(emptied), Some(last)) = (stake, self.value_at) else { return false };
+    pub fn release(&mut self, hold_override: HoldOverride) -> bool {
+        let (HoldOverride::Emptied(emptied), Some(last)) = (hold_override, self.value_at) else {
+            return false;
+        };
         let went_with_pods =
             self.empty_at.is_some() && last.since(emptied).max(emptied.since(last)) <= EMPTIED_WITHIN;
         let is_released = went_with_pods && self.empty_millis != RELEASED;
@@ -148,7 +150,7 @@ impl History {
         if self.empty_millis < millis(expect_for) { self } else { Self { empty_millis: RELEASED, ..self } }
     }
 
-    /// A question that nobody has asked for `idle_for` expects nothing.
+    /// A query that nobody has asked for `idle_for` expects nothing.
     #[must_use]
     pub fn aged(self, now: Moment, idle_for: Duration) -> Self {
         if now.since(self.asked_at) < idle_for {
@@ -218,7 +220,7 @@ impl History {
         };
         let held = match self.empty_at {
             // A FleetWorkload counts on a member with a share, so no FederatedHPA is correcting for it.
-            _ if !failure.allows_holding() && terms.stake != Stake::Share => None,
+            _ if !failure.allows_holding() && terms.hold_override != HoldOverride::Share => None,
             None => last_value(),
             // To count load that has moved twice is the safe side for a sum, and for nothing else.
             Some(_) if is_expected => terms.rule.adds_up().then(last_value).flatten(),

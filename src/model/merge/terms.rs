@@ -23,7 +23,7 @@ pub struct Retention {
 /// What a FleetWorkload does with a member, as far as it matters to the metrics that scale it. Of two workloads'
 /// stakes in one member, the later variant counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stake {
+pub enum HoldOverride {
     #[default]
     None,
     /// It was scaled to zero then. To hold what it had would scale the fleet up again.
@@ -42,7 +42,7 @@ pub struct Terms {
     pub rule: MergeRule,
     /// The answer has a value for each of many objects.
     pub is_list: bool,
-    pub stake: Stake,
+    pub hold_override: HoldOverride,
 }
 
 impl Retention {
@@ -68,14 +68,14 @@ impl Retention {
 
 impl Terms {
     #[must_use]
-    pub fn with(self, stake: Stake) -> Self {
-        Self { stake, ..self }
+    pub fn with(self, hold_override: HoldOverride) -> Self {
+        Self { hold_override, ..self }
     }
 
     pub fn hold_for(self) -> Duration {
-        match self.stake {
-            Stake::Share => Duration::MAX,
-            Stake::None | Stake::Emptied(_) if self.is_total() => {
+        match self.hold_override {
+            HoldOverride::Share => Duration::MAX,
+            HoldOverride::None | HoldOverride::Emptied(_) if self.is_total() => {
                 self.retention.hold_for.unwrap_or(Duration::MAX)
             }
             _ => self.retention.brief_hold(),
@@ -83,8 +83,8 @@ impl Terms {
     }
 
     pub fn expect_for(self) -> Duration {
-        match (self.is_total(), self.stake) {
-            (true, Stake::Share) => Duration::MAX,
+        match (self.is_total(), self.hold_override) {
+            (true, HoldOverride::Share) => Duration::MAX,
             (true, _) => self.retention.total_expectation(),
             (false, _) => self.retention.brief_expectation(),
         }

@@ -9,10 +9,10 @@ use super::*;
 use crate::base::quantity::Quantity;
 use crate::base::testing::seeded;
 use crate::model::answer::{Answer, Coverage, Failure, Items};
-use crate::model::query::{Api, OnFailure, Query, Question, Via};
+use crate::model::query::{Api, MemberQuery, OnFailure, Query, Via};
 
-fn question() -> Question {
-    Question::for_adapter(
+fn member_query() -> MemberQuery {
+    MemberQuery::for_adapter(
         &Query::from_url(Api::Custom, "namespaces/shop/pods/*/rps").unwrap(),
         Via::default(),
     )
@@ -20,7 +20,7 @@ fn question() -> Question {
 
 fn answer(items: Vec<Value>) -> Arc<Answer> {
     let list = json!({"kind": "MetricValueList", "apiVersion": "custom.metrics.k8s.io/v1beta1", "items": Value::from(items)});
-    let items = Items::parse(&question(), list.to_string().as_bytes(), usize::MAX).unwrap();
+    let items = Items::parse(&member_query(), list.to_string().as_bytes(), usize::MAX).unwrap();
     Arc::new(Answer { items, ..Answer::default() })
 }
 
@@ -39,7 +39,7 @@ fn failed(member: &str, held: Option<Vec<Value>>) -> Report {
 
 fn items(tally: &Tally, rule: MergeRule, version: &str) -> Result<Vec<Value>, MergeError> {
     let list: Value =
-        serde_json::from_slice(&reply(tally, &question().target, rule, version)?.to_vec()).unwrap();
+        serde_json::from_slice(&reply(tally, &member_query().target, rule, version)?.to_vec()).unwrap();
     Ok(list["items"].as_array().unwrap().clone())
 }
 
@@ -133,8 +133,8 @@ proptest! {
             });
             let list = json!({"kind": "ExternalMetricValueList", "apiVersion": "external.metrics.k8s.io/v1beta1",
                               "items": items.collect::<Value>()});
-            let question = Question::for_adapter(&query, Via::default());
-            let items = Items::parse(&question, list.to_string().as_bytes(), usize::MAX).unwrap();
+            let member_query = MemberQuery::for_adapter(&query, Via::default());
+            let items = Items::parse(&member_query, list.to_string().as_bytes(), usize::MAX).unwrap();
             let outcome = Outcome::Answered(Arc::new(Answer { items, ..Answer::default() }));
             Report { member: format!("m{index}").into(), outcome }
         });

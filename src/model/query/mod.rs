@@ -1,23 +1,23 @@
-//! What a caller asks for: from a URL to a validated [`Query`], and on to the [`Question`] that members get.
+//! What a caller asks for: from a URL to a validated [`Query`], and on to the [`MemberQuery`] that members get.
 
 mod api;
 mod kind;
+mod member_query;
 mod options;
 mod params;
 mod path;
-mod question;
 mod target;
 mod via;
 
 pub use api::{Api, PerApi};
 pub use kind::GroupKind;
+pub use member_query::MemberQuery;
 pub use options::{
     EXPECT_LABEL, Expect, MEMBER_LABEL, MERGE_LABEL, MemberFilter, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL,
     OnFailure, Options, STATE_LABEL,
 };
 pub use params::{FieldSelector, Params};
 pub use path::{Segments, encode as encode_path, is_safe_segment};
-pub use question::Question;
 pub use target::{CLUSTER_SCOPED, CustomTarget, ExternalTarget, Measured, ResourceTarget, Target};
 pub use via::{InstallationId, VIA_HEADER, Via, ViaError};
 
@@ -102,7 +102,7 @@ mod tests {
 
     fn forwarded(url: &str) -> Result<String, QueryError> {
         Query::from_url(Api::Custom, url)
-            .map(|query| Question::for_adapter(&query, Via::default()).tail().into())
+            .map(|query| MemberQuery::for_adapter(&query, Via::default()).tail().into())
     }
 
     #[test]
@@ -150,7 +150,7 @@ mod tests {
             (Api::Resource, "/nodes/n", "", ""),
         ] {
             let query = Query::from_url(api, &format!("{path}?{option}{params}")).unwrap();
-            assert_eq!(Question::for_adapter(&query, Via::default()).tail(), format!("{path}{want}"));
+            assert_eq!(MemberQuery::for_adapter(&query, Via::default()).tail(), format!("{path}{want}"));
         }
         for (api, url, want) in [
             (Api::External, "queue", QueryError::NoSuchRoute),

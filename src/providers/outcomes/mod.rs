@@ -25,7 +25,7 @@ const FIRST_RECHECK: Duration = Duration::from_secs(20);
 const LAST_RECHECK: Duration = Duration::from_mins(2);
 
 #[derive(Clone)]
-pub struct Sighting {
+pub struct RecentOutcome {
     pub id: u64,
     pub query: Arc<Query>,
     /// `None` if the query failed, which the HPA reports itself.
@@ -37,9 +37,9 @@ pub struct Sighting {
 }
 
 /// By [`signature`].
-pub type Snapshot = HashMap<u64, Vec<Sighting>>;
+pub type Snapshot = HashMap<u64, Vec<RecentOutcome>>;
 
-pub struct Sightings {
+pub struct RecentOutcomes {
     /// Whether any namespace is attended. It is all that a whole answer costs while none is.
     is_attending: AtomicBool,
     kept: Mutex<Kept>,
@@ -47,19 +47,19 @@ pub struct Sightings {
 }
 
 struct Kept {
-    store: FairStore<u64, (Sighting, usize)>,
+    store: FairStore<u64, (RecentOutcome, usize)>,
     /// Where whole answers matter too.
     attended: HashSet<String>,
 }
 
-impl Default for Sightings {
+impl Default for RecentOutcomes {
     fn default() -> Self {
         let kept = Kept { store: FairStore::new(MAX_SIZE), attended: HashSet::new() };
         Self { is_attending: AtomicBool::new(false), kept: Mutex::new(kept), began: Notify::new() }
     }
 }
 
-impl Sighting {
+impl RecentOutcome {
     pub fn is_troubled(&self) -> bool {
         self.verdict.as_ref().is_some_and(|verdict| verdict.coverage != Coverage::Whole)
     }
@@ -69,7 +69,7 @@ impl Sighting {
     }
 }
 
-impl Sightings {
+impl RecentOutcomes {
     /// `answer` is `None` if the query failed. With no `asker`, it is one of [`Self::due_for_recheck`].
     pub fn saw(&self, query: &Query, answer: Option<(Coverage, &Details)>, asker: Option<&Tenant>) {
         let is_troubled = answer.is_some_and(|(coverage, _)| coverage != Coverage::Whole);
@@ -86,13 +86,13 @@ impl Sightings {
         let weight = ENTRY_WEIGHT + text.len() + verdict.as_ref().map_or(0, |verdict| verdict.text.len());
 
         let mut kept = self.kept.lock();
-        let (before, place) = kept.store.take(namespace, &id).map(|((old, _), place)| (old, place)).unzip();
+        let (before, index) = kept.store.take(namespace, &id).map(|((old, _), index)| (old, index)).unzip();
         let recheck_after =
             before.as_ref().filter(|_| asker.is_none()).map_or(FIRST_RECHECK, |old| old.recheck_after);
         let (query, is_claimed) =
             before.map_or_else(|| (Arc::new(query.clone()), false), |old| (old.query, old.is_claimed));
-        let sighting = Sighting { id, query, verdict, seen, is_claimed, recheck_after };
-        kept.store.put(namespace, (id, (sighting, weight)), weight, (place, asker));
+        let outcome = RecentOutcome { id, query, verdict, seen, is_claimed, recheck_after };
+        kept.store.put(namespace, (id, (outcome, weight)), weight, (index, asker));
         if !kept.attended.contains(namespace) {
             kept.attended.insert(namespace.into());
         }
@@ -106,13 +106,13 @@ impl Sightings {
     pub fn due_for_recheck(&self) -> Vec<Arc<Query>> {
         let mut due = Vec::new();
         if self.is_attending.load(Ordering::Relaxed) {
-            self.kept.lock().store.sweep(|_, (sighting, weight)| {
-                if sighting.is_claimed
-                    && !sighting.is_whole()
-                    && sighting.seen.elapsed() >= sighting.recheck_after
+            self.kept.lock().store.sweep(|_, (outcome, weight)| {
+                if outcome.is_claimed
+                    && !outcome.is_whole()
+                    && outcome.seen.elapsed() >= outcome.recheck_after
                 {
-                    sighting.recheck_after = LAST_RECHECK.min(sighting.recheck_after * 3 / 2);
-                    due.push(Arc::clone(&sighting.query));
+                    outcome.recheck_after = LAST_RECHECK.min(outcome.recheck_after * 3 / 2);
+                    due.push(Arc::clone(&outcome.query));
                 }
                 Some(*weight)
             });
@@ -128,11 +128,11 @@ impl Sightings {
     pub fn snapshot(&self) -> (Snapshot, HashSet<String>) {
         let (all, attended): (Vec<_>, _) = {
             let kept = self.kept.lock();
-            (kept.store.iter().map(|(_, (sighting, _), _)| sighting.clone()).collect(), kept.attended.clone())
+            (kept.store.iter().map(|(_, (outcome, _), _)| outcome.clone()).collect(), kept.attended.clone())
         };
         let mut snapshot = Snapshot::new();
-        for sighting in all {
-            snapshot.entry(signature(&sighting.query)).or_default().push(sighting);
+        for outcome in all {
+            snapshot.entry(signature(&outcome.query)).or_default().push(outcome);
         }
         (snapshot, attended)
     }
@@ -141,14 +141,14 @@ impl Sightings {
     /// whether any namespace is still attended.
     pub fn settle(&self, claimed: &HashSet<u64>, mut open: HashSet<String>) -> bool {
         let mut kept = self.kept.lock();
-        kept.store.sweep(|id, (sighting, weight)| {
-            sighting.is_claimed = claimed.contains(id);
-            if sighting.is_troubled() && sighting.seen.elapsed() < UNCLAIMED_FOR {
-                open.extend(sighting.query.target.namespace().map(str::to_owned));
+        kept.store.sweep(|id, (outcome, weight)| {
+            outcome.is_claimed = claimed.contains(id);
+            if outcome.is_troubled() && outcome.seen.elapsed() < UNCLAIMED_FOR {
+                open.extend(outcome.query.target.namespace().map(str::to_owned));
                 return Some(*weight);
             }
-            let is_open = sighting.query.target.namespace().is_some_and(|namespace| open.contains(namespace));
-            (sighting.is_claimed || is_open && sighting.seen.elapsed() < FIRST_RECHECK).then_some(*weight)
+            let is_open = outcome.query.target.namespace().is_some_and(|namespace| open.contains(namespace));
+            (outcome.is_claimed || is_open && outcome.seen.elapsed() < FIRST_RECHECK).then_some(*weight)
         });
         if open.is_empty() {
             kept.store.sweep(|_, _| None);
@@ -166,52 +166,52 @@ mod tests {
     use super::*;
     use crate::model::query::Api;
 
-    fn ask(sightings: &Sightings, namespace: &str, metric: &str, coverage: Coverage) {
+    fn ask(outcomes: &RecentOutcomes, namespace: &str, metric: &str, coverage: Coverage) {
         let query = Query::from_url(Api::External, &format!("namespaces/{namespace}/{metric}")).unwrap();
-        sightings.saw(&query, Some((coverage, &Details::default())), Some(&Tenant::new("hpa", namespace)));
+        outcomes.saw(&query, Some((coverage, &Details::default())), Some(&Tenant::new("hpa", namespace)));
     }
 
-    fn all(sightings: &Sightings) -> Vec<Sighting> {
-        sightings.snapshot().0.into_values().flatten().collect()
+    fn all(outcomes: &RecentOutcomes) -> Vec<RecentOutcome> {
+        outcomes.snapshot().0.into_values().flatten().collect()
     }
 
     #[tokio::test(start_paused = true)]
     async fn nothing_is_kept_of_a_namespace_without_trouble_or_once_no_hpa_claims_it() {
-        let sightings = Sightings::default();
-        ask(&sightings, "calm", "lag", Coverage::Whole);
-        assert!(all(&sightings).is_empty());
-        ask(&sightings, "shop", "lag", Coverage::Held);
-        ask(&sightings, "calm", "lag", Coverage::Whole);
-        assert!(all(&sightings).len() == 1 && sightings.settle(&HashSet::new(), HashSet::new()));
+        let outcomes = RecentOutcomes::default();
+        ask(&outcomes, "calm", "lag", Coverage::Whole);
+        assert!(all(&outcomes).is_empty());
+        ask(&outcomes, "shop", "lag", Coverage::Held);
+        ask(&outcomes, "calm", "lag", Coverage::Whole);
+        assert!(all(&outcomes).len() == 1 && outcomes.settle(&HashSet::new(), HashSet::new()));
         advance(UNCLAIMED_FOR).await;
-        assert!(sightings.due_for_recheck().is_empty());
-        assert!(!sightings.settle(&HashSet::new(), HashSet::new()) && all(&sightings).is_empty());
+        assert!(outcomes.due_for_recheck().is_empty());
+        assert!(!outcomes.settle(&HashSet::new(), HashSet::new()) && all(&outcomes).is_empty());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_claimed_query_is_rechecked_only_once_it_has_stopped_coming() {
-        let sightings = Sightings::default();
-        ask(&sightings, "shop", "lag", Coverage::Short);
-        sightings.settle(&[all(&sightings)[0].id].into(), ["shop".into()].into());
+        let outcomes = RecentOutcomes::default();
+        ask(&outcomes, "shop", "lag", Coverage::Short);
+        outcomes.settle(&[all(&outcomes)[0].id].into(), ["shop".into()].into());
         for _ in 0..4 {
             advance(Duration::from_secs(15)).await;
-            assert!(sightings.due_for_recheck().is_empty());
-            ask(&sightings, "shop", "lag", Coverage::Short);
+            assert!(outcomes.due_for_recheck().is_empty());
+            ask(&outcomes, "shop", "lag", Coverage::Short);
         }
         advance(FIRST_RECHECK).await;
-        let due = sightings.due_for_recheck();
-        sightings.saw(&due[0], None, None);
+        let due = outcomes.due_for_recheck();
+        outcomes.saw(&due[0], None, None);
         advance(FIRST_RECHECK).await;
-        assert!(sightings.due_for_recheck().is_empty());
+        assert!(outcomes.due_for_recheck().is_empty());
     }
 
     #[test]
     fn a_flood_in_one_namespace_is_bounded_and_spares_another() {
-        let sightings = Sightings::default();
-        ask(&sightings, "quiet", "lag", Coverage::Held);
-        (0..10_000).for_each(|n| ask(&sightings, "busy", &format!("m{n}"), Coverage::Short));
-        let kept = all(&sightings);
+        let outcomes = RecentOutcomes::default();
+        ask(&outcomes, "quiet", "lag", Coverage::Held);
+        (0..10_000).for_each(|n| ask(&outcomes, "busy", &format!("m{n}"), Coverage::Short));
+        let kept = all(&outcomes);
         assert!(kept.len() < MAX_SIZE / ENTRY_WEIGHT);
-        assert!(kept.iter().any(|sighting| sighting.query.target.namespace() == Some("quiet")));
+        assert!(kept.iter().any(|outcome| outcome.query.target.namespace() == Some("quiet")));
     }
 }

@@ -11,7 +11,7 @@ use super::collection::Collection;
 use super::sampler::Sampler;
 use super::window::Window;
 use crate::cluster::objects::Key;
-use crate::fleet::watches::quota::{Allowance, Cost};
+use crate::fleet::watches::quota::{Cost, QuotaReservation};
 use crate::fleet::{Fleet, Roster};
 use crate::model::query::MemberFilter;
 use crate::runtime::Queue;
@@ -44,10 +44,10 @@ impl Admission {
     pub async fn run(self, start: Instant, kind: &str) {
         let Self { fleet, collection, key, changes } = &self;
         let (plan, mut rosters) = (collection.lock().plan.clone(), fleet.watch_roster());
-        let renew = |old| Allowance::renew(old, fleet, &key.namespace, cost(&plan, &fleet.roster()));
+        let renew = |old| QuotaReservation::renew(old, fleet, &key.namespace, cost(&plan, &fleet.roster()));
         loop {
             let limit = match renew(None) {
-                Ok(mut allowance) => {
+                Ok(mut reservation) => {
                     if collection.lock().over_limit.take().is_some() {
                         changes.push(key.clone());
                     }
@@ -61,11 +61,11 @@ impl Admission {
                     loop {
                         tokio::select! {
                             () = &mut sampling => return,
-                            () = allowance.revoked() => {}
+                            () = reservation.revoked() => {}
                             _ = rosters.changed() => {}
                         }
-                        match renew(Some(allowance)) {
-                            Ok(renewed) => allowance = renewed,
+                        match renew(Some(reservation)) {
+                            Ok(renewed) => reservation = renewed,
                             Err(limit) => break limit,
                         }
                     }

@@ -18,7 +18,7 @@ use crate::fleet::ClusterKey;
 use crate::fleet::watches::quota;
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Cause, Coverage, Failure, Items, Sample};
-use crate::model::merge::{self, Held, History, Report, Seen, Stake, Tally, Terms};
+use crate::model::merge::{self, Held, History, HoldOverride, Report, Seen, Tally, Terms};
 
 const NAME_LIST_SIZE: usize = 512;
 
@@ -30,7 +30,7 @@ pub(super) struct Observation {
     pub history: History,
     /// Their last value, and its age. It stands in for a member that we have never sampled.
     pub last_value: Option<(Sampled, Duration)>,
-    pub stake: Stake,
+    pub hold_override: HoldOverride,
 }
 
 /// A nested hub also says how whole its answer is.
@@ -43,7 +43,13 @@ pub(super) struct Sampled {
 
 impl From<Seen<Sampled>> for Observation {
     fn from(seen: Seen<Sampled>) -> Self {
-        Self { seen, at: Moment::now(), history: History::default(), last_value: None, stake: Stake::None }
+        Self {
+            seen,
+            at: Moment::now(),
+            history: History::default(),
+            last_value: None,
+            hold_override: HoldOverride::None,
+        }
     }
 }
 
@@ -56,9 +62,9 @@ struct MemberRecord {
     seen: Seen<()>,
     /// The first tick in a row that gave no value. It is held from then, as its last sample may be long before.
     lacking_since: Option<Instant>,
-    /// Our own, which outlasts an interval in which the fleet's memory forgets the question.
+    /// Our own, which outlasts an interval in which the answer cache forgets the query.
     history: History,
-    stake: Stake,
+    hold_override: HoldOverride,
 }
 
 impl MemberRecord {
@@ -72,7 +78,7 @@ impl MemberRecord {
             seen: Seen::NotServing(None),
             lacking_since: None,
             history,
-            stake: Stake::None,
+            hold_override: HoldOverride::None,
         }
     }
 
@@ -137,11 +143,11 @@ impl Collection {
 
     /// Returns whether more than a value has changed.
     pub fn record(&mut self, member: Arc<str>, at: Instant, observation: Observation) -> bool {
-        let Observation { seen, history, last_value, stake, .. } = observation;
+        let Observation { seen, history, last_value, hold_override, .. } = observation;
         let (record, terms) =
-            (self.members.entry(member).or_insert_with(MemberRecord::new), self.terms.with(stake));
+            (self.members.entry(member).or_insert_with(MemberRecord::new), self.terms.with(hold_override));
         let before = record.state();
-        record.stake = stake;
+        record.hold_override = hold_override;
         record.history.note(&seen, observation.at, terms.expect_for());
         record.history = record.history.merged(history);
         let seen = seen.and_then(|sampled| {
@@ -151,7 +157,7 @@ impl Collection {
         if matches!(seen, Seen::Value(())) {
             record.lacking_since = None;
         } else if record.history.is_rightly_empty(terms)
-            || seen.failure().is_some_and(|why| !why.allows_holding() && stake != Stake::Share)
+            || seen.failure().is_some_and(|why| !why.allows_holding() && hold_override != HoldOverride::Share)
         {
             // Its load is counted elsewhere, and must not go on counting here when it is back.
             (record.window, record.sampled, record.lacking_since) = (Window::default(), None, Some(at));
@@ -209,7 +215,7 @@ impl Collection {
                 Arc::new(Answer { items, coverage, warnings })
             });
             let seen = record.seen.clone().and_then(|()| Seen::Value(answer.clone().unwrap_or_default()));
-            let terms = terms.with(record.stake);
+            let terms = terms.with(record.hold_override);
             let last_value = || {
                 let is_young = record.lacking_since?.elapsed() < terms.hold_for();
                 Some(Held { answer: answer?, age: record.window.last_sampled()?.elapsed() })

@@ -67,8 +67,8 @@ fn split_unquoted(text: &str, separator: u8) -> Option<(&str, &str)> {
         match bytes.next()? {
             (_, b'\\') if is_quoted => _ = bytes.next(),
             (_, b'"') => is_quoted = !is_quoted,
-            (place, byte) if byte == separator && !is_quoted => {
-                return Some((&text[..place], &text[place + 1..]));
+            (index, byte) if byte == separator && !is_quoted => {
+                return Some((&text[..index], &text[index + 1..]));
             }
             _ => {}
         }

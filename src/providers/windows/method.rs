@@ -16,15 +16,15 @@ use crate::base::quantity::Quantity;
 use crate::base::timestamp::Timestamp;
 use crate::fleet::held::overrides::MetricId;
 use crate::fleet::members::inventory::MemberSpec;
-use crate::fleet::{Cluster, Fleet, Recall, Recalled, Round};
+use crate::fleet::{Cluster, Fleet, HeldLookup, LookedUp, Round};
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Failure, Items, Sample};
 use crate::model::merge::{History, Outcome, Report, Seen, Tally};
-use crate::model::query::{Api, MergeRule, Options, Params, Query, Question, Via};
+use crate::model::query::{Api, MemberQuery, MergeRule, Options, Params, Query, Via};
 
 pub(super) trait Method: Sync {
     /// What is kept of a member from one sample to the next.
-    type Memory: Send;
+    type State: Send;
 
     fn fits(&self, spec: &MemberSpec) -> bool;
 
@@ -32,13 +32,10 @@ pub(super) trait Method: Sync {
         cluster.entries.iter().any(|entry| self.fits(&entry.spec))
     }
 
-    fn memory(&self) -> Self::Memory;
+    fn state(&self) -> Self::State;
 
-    fn observe(
-        &self,
-        cluster: &Cluster,
-        memory: &mut Self::Memory,
-    ) -> impl Future<Output = Observation> + Send;
+    fn observe(&self, cluster: &Cluster, state: &mut Self::State)
+    -> impl Future<Output = Observation> + Send;
 }
 
 pub(super) struct Querying(Round);
@@ -53,13 +50,13 @@ impl Querying {
         query.options.expect = plan.expect;
         let mut round =
             fleet.round(&query, Via::origin(&fleet.settings.id), 2 * fleet.settings.member_timeout);
-        round.recall.metric = Some(served_as);
+        round.lookup.metric = Some(served_as);
         Self(round)
     }
 }
 
 impl Method for Querying {
-    type Memory = ();
+    type State = ();
 
     fn fits(&self, spec: &MemberSpec) -> bool {
         self.0.fits(spec)
@@ -69,22 +66,22 @@ impl Method for Querying {
         self.0.concerns(cluster)
     }
 
-    fn memory(&self) {}
+    fn state(&self) {}
 
     async fn observe(&self, cluster: &Cluster, (): &mut ()) -> Observation {
-        recalled(&self.0.recall, cluster, self.0.ask_one(cluster).await)
+        recalled(&self.0.lookup, cluster, self.0.ask_one(cluster).await)
     }
 }
 
-/// What was seen, beside what the fleet's memory has.
-fn recalled(recall: &Recall, cluster: &Cluster, seen: Seen) -> Observation {
+/// What was seen, beside what the answer cache has.
+fn recalled(lookup: &HeldLookup, cluster: &Cluster, seen: Seen) -> Observation {
     let at = Moment::now();
-    let Recalled { history, last_value, stake } = recall.note(cluster, &seen, at).unwrap_or_default();
+    let LookedUp { history, last_value, hold_override } = lookup.note(cluster, &seen, at).unwrap_or_default();
     Observation {
         seen: seen.and_then(|answer| total(&answer).map_or_else(Seen::Failed, Seen::Value)),
         at,
         history,
-        stake,
+        hold_override,
         last_value: last_value.and_then(|held| Some((total(&held.answer).ok()?, held.age))),
     }
 }
@@ -103,7 +100,7 @@ pub(super) struct Scraping<'a> {
     subject: String,
     young_for: Duration,
     /// Knative's samples have none: they are not expected, and an answer has no room for their two values.
-    recall: Option<Recall>,
+    lookup: Option<HeldLookup>,
 }
 
 impl<'a> Scraping<'a> {
@@ -114,25 +111,25 @@ impl<'a> Scraping<'a> {
         plan: &Plan,
         served_as: MetricId,
     ) -> Self {
-        let recall = question(namespace, scrape).map(|asked| {
-            Recall::of_samples(fleet, asked, (plan.terms(&fleet.settings), plan.on_failure), served_as)
+        let lookup = member_query(namespace, scrape).map(|asked| {
+            HeldLookup::of_samples(fleet, asked, (plan.terms(&fleet.settings), plan.on_failure), served_as)
         });
-        Self { fleet, namespace, scrape, subject: scrape.subject(), young_for: plan.stable_window, recall }
+        Self { fleet, namespace, scrape, subject: scrape.subject(), young_for: plan.stable_window, lookup }
     }
 }
 
-fn question(namespace: &str, scrape: &Scrape) -> Option<Question> {
+fn member_query(namespace: &str, scrape: &Scrape) -> Option<MemberQuery> {
     let Scrape::Text { service, scheme, port, path, metric, rate } = scrape else { return None };
     let (scheme, path) = (scheme.prefix(), path.url(""));
     let digest = Digest::of(format!("{scheme}{port}\n{path}\n{metric}\n{rate}"));
-    own_question(namespace, "scrapes", &format!("{service}:{}", digest.short(8)))
+    own_query(namespace, "scrapes", &format!("{service}:{}", digest.short(8)))
 }
 
 /// What samples of our own taking are remembered under. It has no `Via`, so no caller's query is equal to it.
-fn own_question(namespace: &str, kind: &str, name: &str) -> Option<Question> {
+fn own_query(namespace: &str, kind: &str, name: &str) -> Option<MemberQuery> {
     let query =
         Query::parse(Api::Custom, &["namespaces", namespace, kind, name, "sample"], &Params::default());
-    Some(Question::for_adapter(&query.ok()?, Via::default()))
+    Some(MemberQuery::for_adapter(&query.ok()?, Via::default()))
 }
 
 fn seen_in(cluster: &Cluster, sample: Result<Option<Values>, Failure>) -> Seen<Sampled> {
@@ -143,12 +140,12 @@ fn seen_in(cluster: &Cluster, sample: Result<Option<Values>, Failure>) -> Seen<S
     }
 }
 
-/// Puts a sample of our own taking into the fleet's memory, for other replicas and the next one.
-fn remembered(recall: Option<&Recall>, cluster: &Cluster, seen: Seen<Sampled>) -> Observation {
-    let Some(recall) = recall else { return seen.into() };
+/// Puts a sample of our own taking into the answer cache, for other replicas and the next one.
+fn remembered(lookup: Option<&HeldLookup>, cluster: &Cluster, seen: Seen<Sampled>) -> Observation {
+    let Some(lookup) = lookup else { return seen.into() };
     let seen = seen.and_then(|sampled| Seen::Value(answer_of(&sampled, "", None)));
-    recall.hold(cluster, &seen);
-    recalled(recall, cluster, seen)
+    lookup.hold(cluster, &seen);
+    recalled(lookup, cluster, seen)
 }
 
 fn answer_of(sampled: &Sampled, name: &str, timestamp: Option<Timestamp>) -> Arc<Answer> {
@@ -158,56 +155,56 @@ fn answer_of(sampled: &Sampled, name: &str, timestamp: Option<Timestamp>) -> Arc
 }
 
 impl<'a> Method for Scraping<'a> {
-    type Memory = (Scraper<'a>, Direct);
+    type State = (Scraper<'a>, Direct);
 
     fn fits(&self, spec: &MemberSpec) -> bool {
         spec.wants(&self.subject) && spec.covers(Some(self.namespace))
     }
 
-    fn memory(&self) -> Self::Memory {
+    fn state(&self) -> Self::State {
         let scraper =
             Scraper::new(self.namespace, self.scrape, self.fleet.settings.member_timeout, self.young_for);
         (scraper, Direct::of_pods(self.namespace))
     }
 
-    async fn observe(&self, cluster: &Cluster, (scraper, direct): &mut Self::Memory) -> Observation {
+    async fn observe(&self, cluster: &Cluster, (scraper, direct): &mut Self::State) -> Observation {
         let api = self.fleet.api_of(cluster, |spec| self.fits(spec));
         let sample =
             direct.sample((self.fleet, cluster), api, |api| async move { scraper.sample(&api).await }).await;
-        remembered(self.recall.as_ref(), cluster, seen_in(cluster, sample))
+        remembered(self.lookup.as_ref(), cluster, seen_in(cluster, sample))
     }
 }
 
 pub(super) struct Evaluating<'a> {
     fleet: &'a Fleet,
     promql: &'a PromQl,
-    recall: Option<Recall>,
+    lookup: Option<HeldLookup>,
 }
 
 impl<'a> Evaluating<'a> {
     pub fn new(fleet: &'a Arc<Fleet>, promql: &'a PromQl, plan: &Plan, served_as: MetricId) -> Self {
         let name = Digest::of(promql.expression.as_str()).short(16);
-        let recall = own_question(&promql.namespace, "expressions", &name).map(|asked| {
-            Recall::of_samples(fleet, asked, (plan.terms(&fleet.settings), plan.on_failure), served_as)
+        let lookup = own_query(&promql.namespace, "expressions", &name).map(|asked| {
+            HeldLookup::of_samples(fleet, asked, (plan.terms(&fleet.settings), plan.on_failure), served_as)
         });
-        Self { fleet, promql, recall }
+        Self { fleet, promql, lookup }
     }
 }
 
 impl Method for Evaluating<'_> {
-    type Memory = Direct;
+    type State = Direct;
 
     fn fits(&self, spec: &MemberSpec) -> bool {
         self.promql.fits(spec)
     }
 
-    fn memory(&self) -> Direct {
+    fn state(&self) -> Direct {
         Direct::of_prometheus(&self.promql.namespace)
     }
 
     async fn observe(&self, cluster: &Cluster, direct: &mut Direct) -> Observation {
         let sample = self.promql.sample(self.fleet, cluster, direct).await;
-        remembered(self.recall.as_ref(), cluster, seen_in(cluster, sample))
+        remembered(self.lookup.as_ref(), cluster, seen_in(cluster, sample))
     }
 }
 

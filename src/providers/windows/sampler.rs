@@ -98,7 +98,7 @@ impl Sampler {
                 at = ticks.next() => (at, true),
                 _ = rosters.changed(), if first_round.is_some() => (Instant::now(), false),
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => (Instant::now(), false),
-                Some((name, cluster, at, observation, memory)) = running.next() => {
+                Some((name, cluster, at, observation, state)) = running.next() => {
                     let observation: Observation = observation;
                     busy.remove(&name);
                     if matches!(&observation.seen, Seen::Failed(why) if may_pass(why)) {
@@ -111,7 +111,7 @@ impl Sampler {
                     }
                     let first_round = first_round.get_or_insert_default();
                     first_round.remove(&name);
-                    idle.insert(Arc::clone(&name), memory);
+                    idle.insert(Arc::clone(&name), state);
                     self.record(name, cluster, at, observation, first_round.is_empty());
                     continue;
                 }
@@ -121,14 +121,14 @@ impl Sampler {
             let due = self.align(method, &roster, &filter, at, is_tick);
             idle.retain(|name, _| self.collection.lock().knows(name));
             retries.retain(|name, _| self.collection.lock().knows(name));
-            for place in
-                due.into_iter().filter(|place| busy.insert(Arc::clone(&roster.clusters[*place].name)))
+            for index in
+                due.into_iter().filter(|index| busy.insert(Arc::clone(&roster.clusters[*index].name)))
             {
-                let (roster, name) = (Arc::clone(&roster), Arc::clone(&roster.clusters[place].name));
-                let mut memory = idle.remove(&name).unwrap_or_else(|| method.memory());
+                let (roster, name) = (Arc::clone(&roster), Arc::clone(&roster.clusters[index].name));
+                let mut state = idle.remove(&name).unwrap_or_else(|| method.state());
                 running.push(async move {
-                    let cluster = &roster.clusters[place];
-                    (name, cluster.key, at, method.observe(cluster, &mut memory).await, memory)
+                    let cluster = &roster.clusters[index];
+                    (name, cluster.key, at, method.observe(cluster, &mut state).await, state)
                 });
             }
             self.collection.lock().has_begun |= first_round.get_or_insert_with(|| busy.clone()).is_empty();
@@ -136,7 +136,7 @@ impl Sampler {
         }
     }
 
-    /// Brings the collection's members in line with the fleet's. Returns the places in the roster of those to sample:
+    /// Brings the collection's members in line with the fleet's. Returns the indices in the roster of those to sample:
     /// on a tick all, and otherwise those that are new or have failed.
     fn align(
         &self,
@@ -149,7 +149,7 @@ impl Sampler {
         let clusters = roster.clusters.iter().enumerate();
         let asked =
             clusters.filter(|(_, cluster)| method.concerns(cluster) && roster.selects(cluster, filter));
-        let mut asked: HashMap<_, _> = asked.map(|(place, cluster)| (&*cluster.name, place)).collect();
+        let mut asked: HashMap<_, _> = asked.map(|(index, cluster)| (&*cluster.name, index)).collect();
         let missing: HashMap<_, _> =
             roster.missing(filter, |spec| method.fits(spec)).chain(roster.misnamed(filter)).collect();
         let mut collection = self.collection.lock();
@@ -157,10 +157,10 @@ impl Sampler {
         for (name, failure) in missing {
             collection.record(name, at, Seen::Failed(failure).into());
         }
-        asked.retain(|name, place| {
-            let entries = &roster.clusters[*place].entries;
+        asked.retain(|name, index| {
+            let entries = &roster.clusters[*index].entries;
             let is_barred = entries.iter().any(|entry| entry.spec.endpoint.is_err());
-            collection.identify(name, roster.clusters[*place].key);
+            collection.identify(name, roster.clusters[*index].key);
             is_tick || is_barred || collection.is_failing(name)
         });
         asked.into_values().collect()

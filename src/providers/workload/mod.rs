@@ -17,28 +17,28 @@ use crate::base::text::printable;
 use crate::cluster::objects::{ApiServer, Collection, Key, Mirror};
 use crate::controllers::fleet_workload::KIND;
 use crate::controllers::fleet_workload::schema::Status;
-use crate::controllers::fleet_workload::spec::Wanted;
+use crate::controllers::fleet_workload::spec::ResolvedSpec;
 use crate::fleet::held::overrides::MetricId;
-use crate::fleet::watches::namespace::{Sites, Subscription};
+use crate::fleet::watches::namespace::{NamespaceCaches, Subscription};
 use crate::fleet::watches::quota;
-use crate::fleet::watches::quota::{Allowance, Cost, OVER_LIMIT};
+use crate::fleet::watches::quota::{Cost, OVER_LIMIT, QuotaReservation};
 use crate::fleet::watches::replicas::Watches;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::Failure;
 use crate::runtime::Queue;
-use crate::scaling::placement::{Observed, stakes};
+use crate::scaling::placement::{Observed, hold_overrides};
 use hpas::{Hpa, Hpas};
 
 /// What a workload takes for each member, as measured with one pod there.
 const MEMBER_SIZE: usize = 3 << 10;
 /// How often one that has no room tries again, and one that must give way is found.
-const ALLOWANCE_INTERVAL: Duration = Duration::from_secs(10);
+const QUOTA_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Workloads {
     pub fleet: Arc<Fleet>,
     pub queue: Arc<Queue>,
     pub hpas: Hpas,
-    sites: Sites,
+    caches: NamespaceCaches,
     known: Mutex<Known>,
     /// Told when the first workload comes, and when the last goes.
     count_changed: Notify,
@@ -56,36 +56,36 @@ struct Workload {
     /// In seconds. Of two with one target, the older scales it.
     created: i64,
     version: Option<String>,
-    wanted: Result<Arc<Wanted>, String>,
+    spec: Result<Arc<ResolvedSpec>, String>,
     status: Arc<Status>,
     /// The one that `routes` were worked out from.
     roster: Arc<Roster>,
     routes: Vec<Route>,
     scaled_by: Vec<MetricId>,
     /// It has no routes while a limit has no room for it.
-    allowance: Option<Result<Allowance, Limit>>,
+    reservation: Option<Result<QuotaReservation, Limit>>,
 }
 
 impl Workload {
-    fn usable(&self) -> Result<Arc<Wanted>, (&'static str, String)> {
-        match &self.allowance {
+    fn usable(&self) -> Result<Arc<ResolvedSpec>, (&'static str, String)> {
+        match &self.reservation {
             Some(Err(limit)) => Err((OVER_LIMIT, quota::explain(*limit))),
-            _ => self.wanted.clone().map_err(|why| ("InvalidSpec", why)),
+            _ => self.spec.clone().map_err(|why| ("InvalidSpec", why)),
         }
     }
 }
 
 /// The way to one selected member.
 struct Route {
-    place: usize,
+    index: usize,
     subscription: Result<Arc<Subscription>, Failure>,
 }
 
 /// One workload at one moment.
 pub struct View {
-    /// That of the object that `wanted` and `status` are from.
+    /// That of the object that `spec` and `status` are from.
     pub version: Option<String>,
-    pub wanted: Arc<Wanted>,
+    pub spec: Arc<ResolvedSpec>,
     pub status: Arc<Status>,
     pub roster: Arc<Roster>,
     /// In name order.
@@ -95,7 +95,7 @@ pub struct View {
 pub struct Selected {
     pub name: Arc<str>,
     /// Among the roster's clusters.
-    pub place: usize,
+    pub index: usize,
     pub subscription: Option<Arc<Subscription>>,
     /// `None` until its lists have come.
     pub observed: Option<Observed>,
@@ -105,12 +105,12 @@ pub struct Selected {
 impl Workloads {
     pub fn new(fleet: Arc<Fleet>, watches: Arc<Watches>) -> Arc<Self> {
         let queue = Arc::<Queue>::default();
-        let sites = Sites::new(watches, Arc::clone(&queue));
+        let caches = NamespaceCaches::new(watches, Arc::clone(&queue));
         Arc::new(Self {
             fleet,
             queue,
             hpas: Hpas::default(),
-            sites,
+            caches,
             known: Mutex::default(),
             count_changed: Notify::new(),
         })
@@ -118,36 +118,36 @@ impl Workloads {
 
     pub fn observe(&self, object: &DynamicObject) {
         let (key, mut known) = (Key::of(object), self.known.lock());
-        let wanted = match Wanted::of(&key.name, &object.data["spec"]) {
+        let spec = match ResolvedSpec::of(&key.name, &object.data["spec"]) {
             _ if object.metadata.deletion_timestamp.is_some() => Err("it is being deleted".into()),
-            wanted => wanted.map(Arc::new).map_err(|error| printable(&format!("{error:#}"))),
+            spec => spec.map(Arc::new).map_err(|error| printable(&format!("{error:#}"))),
         };
         let mut status = Status::deserialize(&object.data["status"]).unwrap_or_default();
         status.members.sort_by(|a, b| a.name.cmp(&b.name));
         let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
         let old = known.all.remove(&key);
-        let reach = |wanted: &Wanted| (wanted.target.clone(), wanted.members.clone(), wanted.is_dry_run);
+        let reach = |spec: &ResolvedSpec| (spec.target.clone(), spec.members.clone(), spec.is_dry_run);
         let (before, now) = (
-            old.as_ref().and_then(|old| old.wanted.as_deref().ok()).map(reach),
-            wanted.as_deref().ok().map(reach),
+            old.as_ref().and_then(|old| old.spec.as_deref().ok()).map(reach),
+            spec.as_deref().ok().map(reach),
         );
-        let (roster, routes, scaled_by, allowance) =
-            old.map(|old| (old.roster, old.routes, old.scaled_by, old.allowance)).unwrap_or_default();
+        let (roster, routes, scaled_by, reservation) =
+            old.map(|old| (old.roster, old.routes, old.scaled_by, old.reservation)).unwrap_or_default();
         let mut workload = Workload {
             created,
             version: object.metadata.resource_version.clone(),
-            wanted,
+            spec,
             status: Arc::new(status),
             roster,
             routes,
             scaled_by,
-            allowance,
+            reservation,
         };
         if before != now {
             self.route(&key, &mut workload);
             self.wake_namespace(&known, &key);
         }
-        self.publish_stakes(&key, &mut workload);
+        self.publish_overrides(&key, &mut workload);
         known.all.insert(key, workload);
         if known.all.len() == 1 {
             self.count_changed.notify_one();
@@ -157,7 +157,7 @@ impl Workloads {
     pub fn forget(&self, key: &Key) {
         let mut known = self.known.lock();
         if let Some(workload) = known.all.remove(key) {
-            self.fleet.stakes.set(&key.name, &workload.scaled_by, &[], &Arc::default());
+            self.fleet.hold_overrides.set(&key.name, &workload.scaled_by, &[], &Arc::default());
             self.wake_namespace(&known, key);
         }
         if known.all.is_empty() {
@@ -190,17 +190,17 @@ impl Workloads {
             .ok_or("FleetWorkloads have not been listed yet")?
             .map_err(|why| format!("cannot list FleetWorkloads: {why}"))?;
         let Some(workload @ Workload { roster, .. }) = known.all.get(key) else { return Ok(None) };
-        let wanted = workload.usable().map_err(|(_, why)| why)?;
+        let spec = workload.usable().map_err(|(_, why)| why)?;
         let older = in_namespace(&known, &key.namespace)
             .filter(|(other_key, other)| (other.created, *other_key) < (workload.created, key));
-        let older = older.filter_map(|(key, other)| Some((&key.name, other.wanted.as_ref().ok()?)));
+        let older = older.filter_map(|(key, other)| Some((&key.name, other.spec.as_ref().ok()?)));
         let older: Vec<_> =
-            older.filter(|(_, other)| !other.is_dry_run && other.target.is_same(&wanted.target)).collect();
-        let selected = workload.routes.iter().map(|Route { place, subscription }| {
-            let cluster = &roster.clusters[*place];
+            older.filter(|(_, other)| !other.is_dry_run && other.target.is_same(&spec.target)).collect();
+        let selected = workload.routes.iter().map(|Route { index, subscription }| {
+            let cluster = &roster.clusters[*index];
             Selected {
                 name: Arc::clone(&cluster.name),
-                place: *place,
+                index: *index,
                 observed: subscription
                     .as_ref()
                     .map_or_else(|failure| Some(Observed::Failed(failure.clone())), |one| one.observed()),
@@ -214,7 +214,7 @@ impl Workloads {
         Ok(Some(View {
             version: workload.version.clone(),
             selected: selected.collect(),
-            wanted,
+            spec,
             status: Arc::clone(&workload.status),
             roster: Arc::clone(roster),
         }))
@@ -244,7 +244,7 @@ impl Workloads {
     /// Follows the fleet and the hub's HPAs for ever. Those are watched only while there is a workload.
     pub async fn follow(self: Arc<Self>, hub: ApiServer) -> anyhow::Result<()> {
         let (mut rosters, mut hpas) = (self.fleet.watch_roster(), None::<Mirror<Hpa>>);
-        let mut ticks = tokio::time::interval(ALLOWANCE_INTERVAL);
+        let mut ticks = tokio::time::interval(QUOTA_INTERVAL);
         loop {
             let hpas_changed = async {
                 match &hpas {
@@ -263,7 +263,7 @@ impl Workloads {
                 }
                 _ = ticks.tick() => {
                     for (key, workload) in &mut self.known.lock().all {
-                        if workload.allowance.as_ref().is_some_and(|own| own.as_ref().map_or(true, Allowance::is_revoked)) {
+                        if workload.reservation.as_ref().is_some_and(|own| own.as_ref().map_or(true, QuotaReservation::is_revoked)) {
                             self.route(key, workload);
                             self.queue.push(key.clone());
                         }
@@ -286,7 +286,7 @@ impl Workloads {
             }
             for (key, workload) in &mut known.all {
                 if self.scaled_by(key, workload) != workload.scaled_by {
-                    self.publish_stakes(key, workload);
+                    self.publish_overrides(key, workload);
                 }
             }
         }
@@ -294,42 +294,42 @@ impl Workloads {
 
     fn route(&self, key: &Key, workload: &mut Workload) {
         let roster = self.fleet.roster();
-        let name = |route: &Route| Arc::clone(&workload.roster.clusters[route.place].name);
+        let name = |route: &Route| Arc::clone(&workload.roster.clusters[route.index].name);
         let old: HashMap<_, _> = workload
             .routes
             .iter()
             .filter_map(|route| Some((name(route), route.subscription.clone().ok()?)))
             .collect();
         workload.routes.clear();
-        let allowance = workload.allowance.take().and_then(Result::ok);
-        if let Ok(wanted) = &workload.wanted {
-            let target = Arc::new(wanted.target.clone());
+        let reservation = workload.reservation.take().and_then(Result::ok);
+        if let Ok(spec) = &workload.spec {
+            let target = Arc::new(spec.target.clone());
             let selected = roster
                 .clusters
                 .iter()
                 .enumerate()
-                .filter(|(_, cluster)| roster.selects(cluster, &wanted.members));
+                .filter(|(_, cluster)| roster.selects(cluster, &spec.members));
             let cost = Cost { bytes: selected.clone().count() * MEMBER_SIZE, ..Cost::default() };
             let has_room = workload
-                .allowance
-                .insert(Allowance::renew(allowance, &self.fleet, &key.namespace, cost))
+                .reservation
+                .insert(QuotaReservation::renew(reservation, &self.fleet, &key.namespace, cost))
                 .is_ok();
-            workload.routes.extend(selected.filter(|_| has_room).filter_map(|(place, cluster)| {
+            workload.routes.extend(selected.filter(|_| has_room).filter_map(|(index, cluster)| {
                 let subscription =
                     self.fleet.api_of(cluster, |spec| spec.covers(Some(&key.namespace)))?.map(|server| {
                         let kept = old.get(&cluster.name).filter(|old| old.is_of(&server, &target)).cloned();
-                        kept.unwrap_or_else(|| Arc::new(self.sites.subscribe(server, key, &target)))
+                        kept.unwrap_or_else(|| Arc::new(self.caches.subscribe(server, key, &target)))
                     });
-                Some(Route { place, subscription })
+                Some(Route { index, subscription })
             }));
         }
         workload.roster = roster;
     }
 
     fn scaled_by(&self, key: &Key, workload: &Workload) -> Vec<MetricId> {
-        let Ok(wanted) = &workload.wanted else { return Vec::new() };
+        let Ok(spec) = &workload.spec else { return Vec::new() };
         let weights =
-            wanted.weights_from.iter().map(|name| MetricId::of_own(&key.namespace, "FleetMetric", name));
+            spec.weights_from.iter().map(|name| MetricId::of_own(&key.namespace, "FleetMetric", name));
         self.hpas
             .reads(key)
             .into_iter()
@@ -338,13 +338,13 @@ impl Workloads {
             .collect()
     }
 
-    fn publish_stakes(&self, key: &Key, workload: &mut Workload) {
+    fn publish_overrides(&self, key: &Key, workload: &mut Workload) {
         let metrics = self.scaled_by(key, workload);
-        self.fleet.stakes.set(
+        self.fleet.hold_overrides.set(
             &key.name,
             &workload.scaled_by,
             &metrics,
-            &Arc::new(stakes(&workload.status.members)),
+            &Arc::new(hold_overrides(&workload.status.members)),
         );
         workload.scaled_by = metrics;
     }

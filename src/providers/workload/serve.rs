@@ -14,11 +14,11 @@ use crate::cluster::objects::Key;
 use crate::controllers::fleet_workload::schema::State;
 use crate::controllers::fleet_workload::{API_VERSION, KIND, RESOURCE, Workloads};
 use crate::fleet::held::overrides::MetricId;
-use crate::fleet::{Cluster, Recall};
+use crate::fleet::{Cluster, HeldLookup};
 use crate::model::answer::custom::About;
 use crate::model::answer::{Cause, Failure};
 use crate::model::merge::{MergeError, Outcome, Report, Seen, Tally};
-use crate::model::query::{Api, CustomTarget, Expect, MergeRule, OnFailure, Params, Query, Question, Via};
+use crate::model::query::{Api, CustomTarget, Expect, MemberQuery, MergeRule, OnFailure, Params, Query, Via};
 use crate::scaling::hpa::pod::{Phase, Resource};
 use crate::scaling::placement::Observed;
 use crate::scaling::utilization::{Described, Load, added_elsewhere, counts, is_failed_over, pool};
@@ -37,7 +37,7 @@ struct Asking<'a> {
     namespace: &'a str,
     resource: Resource,
     via: Via,
-    patience: Duration,
+    time_limit: Duration,
     /// Otherwise pods without a sample are corrected for as the HPA does, even if they are all that a member has.
     needs_samples: bool,
 }
@@ -60,7 +60,7 @@ impl Workloads {
         key: &Key,
         resource: Resource,
         via: Via,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Utilization, MergeError> {
         let View { roster, selected, status, .. } = self
             .view(key)
@@ -80,9 +80,9 @@ impl Workloads {
         let terms = settings.terms(options.expect, &subject, MergeRule::Sum);
         let needs_samples = goal.is_none() || policy == OnFailure::Fail || terms.expect == Expect::All;
         let asking =
-            Asking { workloads: self, namespace: &key.namespace, resource, via, patience, needs_samples };
+            Asking { workloads: self, namespace: &key.namespace, resource, via, time_limit, needs_samples };
 
-        let is_wanted = |one: &&Selected| roster.selects(&roster.clusters[one.place], &options.members);
+        let is_wanted = |one: &&Selected| roster.selects(&roster.clusters[one.index], &options.members);
         let mut added_elsewhere = added_elsewhere(&status);
         let asked = selected
             .iter()
@@ -91,7 +91,7 @@ impl Workloads {
                 one.older_workload.is_none() && counts(one.observed.as_ref(), status.member(&one.name))
             })
             .map(|one| {
-                let cluster = &roster.clusters[one.place];
+                let cluster = &roster.clusters[one.index];
                 let is_full = status.member(&cluster.name).is_some_and(|member| member.state == State::Full);
                 let unscheduled = if let Some(Observed::Found(found)) = &one.observed {
                     found.pods - found.scheduled
@@ -113,17 +113,18 @@ impl Workloads {
             .map(|(c, _)| &c.name)
             .collect();
 
-        let question = question(key, resource).ok_or_else(|| unavailable("it has an impossible name"))?;
-        let recall = Recall::of_samples(
+        let member_query =
+            member_query(key, resource).ok_or_else(|| unavailable("it has an impossible name"))?;
+        let lookup = HeldLookup::of_samples(
             &self.fleet,
-            question,
+            member_query,
             (terms, policy),
             MetricId::of_own(&key.namespace, KIND, &key.name),
         );
         for (cluster, seen) in clusters.iter().zip(&seen) {
-            recall.hold(cluster, seen);
+            lookup.hold(cluster, seen);
         }
-        let reports = recall
+        let reports = lookup
             .outcomes(&clusters, seen)
             .zip(&clusters)
             .map(|(outcome, cluster)| Report { member: Arc::clone(&cluster.name), outcome });
@@ -171,9 +172,12 @@ fn remarks(unsampled: &[&Arc<str>], replaced: &[&Arc<str>]) -> Vec<String> {
 }
 
 /// What members' loads are remembered under. It has no `Via`, so no caller's query is equal to it.
-fn question(key: &Key, resource: Resource) -> Option<Question> {
+fn member_query(key: &Key, resource: Resource) -> Option<MemberQuery> {
     let route = ["namespaces", &key.namespace, RESOURCE, "*", &format!("{}:{}", key.name, resource.name())];
-    Some(Question::for_adapter(&Query::parse(Api::Custom, &route, &Params::default()).ok()?, Via::default()))
+    Some(MemberQuery::for_adapter(
+        &Query::parse(Api::Custom, &route, &Params::default()).ok()?,
+        Via::default(),
+    ))
 }
 
 impl Asking<'_> {
@@ -214,10 +218,10 @@ impl Asking<'_> {
             } else if let Err(container) =
                 load.add_pod(pod, samples.get(name.as_str()).copied(), self.resource, now)
             {
-                let (resource, place) =
+                let (resource, container) =
                     (self.resource.name(), printable(&format!("container {container} of pod {name}")));
                 return Err(unavailable(format!(
-                    "member {}: there is no {resource} request in {place}",
+                    "member {}: there is no {resource} request in {container}",
                     cluster.name
                 )));
             }
@@ -232,7 +236,7 @@ impl Asking<'_> {
         let params: Params = [("labelSelector".to_owned(), selector.to_string())].into_iter().collect();
         match Query::parse(Api::Resource, &["namespaces", self.namespace, "pods"], &params) {
             Ok(query) => {
-                self.workloads.fleet.round(&query, self.via.clone(), self.patience).ask_one(cluster).await
+                self.workloads.fleet.round(&query, self.via.clone(), self.time_limit).ask_one(cluster).await
             }
             Err(error) => Seen::Failed(Failure::invalid(error)),
         }

@@ -22,7 +22,7 @@ pub struct HubPod {
     pub standing: Standing,
     /// Running, with a true `Ready` condition.
     pub is_ready: bool,
-    /// Of the resource in question.
+    /// Of the resource in query.
     pub request: Option<Quantity>,
 }
 

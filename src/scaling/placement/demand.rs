@@ -55,13 +55,13 @@ fn measured(demands: &[Demand]) -> Option<Vec<f64>> {
     Some(demands.iter().map(part).collect())
 }
 
-/// `band` is given a member's place, and by how much `new` is above `old` for it.
+/// `band` is given a member's index, and by how much `new` is above `old` for it.
 fn are_apart(old: &[f64], new: &[f64], band: impl Fn(usize, f64) -> f64) -> bool {
     let equal = WHOLE / old.len() as f64;
     old.iter()
         .zip(new)
         .enumerate()
-        .any(|(place, (old, new))| (new - old).abs() > band(place, new - old) * old.max(equal))
+        .any(|(index, (old, new))| (new - old).abs() > band(index, new - old) * old.max(equal))
 }
 
 #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a part is from 0 to a million")]
@@ -102,8 +102,8 @@ impl Damper {
 
         let (looks, last_change) = (&self.looks, self.last_change.as_ref().map(|(_, change)| change));
         let is_off = |parts: &[f64], band: f64| {
-            are_apart(old, parts, |place, by| {
-                if last_change.is_some_and(|last| last[place] * by < 0.0) { 2.0 * band } else { band }
+            are_apart(old, parts, |index, by| {
+                if last_change.is_some_and(|last| last[index] * by < 0.0) { 2.0 * band } else { band }
             })
         };
         let rests = |(count, band): (usize, f64)| {
@@ -113,7 +113,7 @@ impl Damper {
         let mean = |from: usize| {
             let half = || looks.iter().skip(from).take(MOST_LOOKS / 2);
             (0..old.len())
-                .map(|place| half().map(|look| look[place]).sum::<f64>() / half().count() as f64)
+                .map(|index| half().map(|look| look[index]).sum::<f64>() / half().count() as f64)
                 .collect::<Vec<_>>()
         };
         // A window that is still filling, as after a failover, passes through parts that were never true.

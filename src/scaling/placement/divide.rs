@@ -16,10 +16,10 @@ pub struct Rule {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Claim {
+pub struct Constraints {
     pub rule: Rule,
     /// Settles ties between members that have equally many.
-    pub lot: u128,
+    pub tie_break: u128,
 }
 
 impl Default for Rule {
@@ -35,37 +35,40 @@ impl Rule {
     }
 }
 
-impl Claim {
-    /// The lot may never change, or an upgrade would move pods. It differs by workload, so that no member wins all ties.
+impl Constraints {
+    /// The tie-break may never change, or an upgrade would move pods. It differs by workload, so that no member wins all ties.
     pub fn new(workload: &str, member: &str, rule: Rule) -> Self {
-        Self { rule, lot: Digest::of(format!("{workload}\n{member}")).to_u128() }
+        Self { rule, tie_break: Digest::of(format!("{workload}\n{member}")).to_u128() }
     }
 }
 
-/// One member's place in one step of the division.
+/// One member's part in one step of the division.
 struct Bid {
-    place: usize,
+    index: usize,
     weight: u128,
     has: u32,
     most: u32,
-    lot: u128,
+    tie_break: u128,
 }
 
 /// Each claim's share. They add up to less than the total only if no member can take more.
-pub fn divide(total: u32, claims: &[Claim]) -> Vec<u32> {
-    let (mut shares, mut left) = (vec![0; claims.len()], total);
-    let tiers: BTreeSet<_> = claims.iter().map(|claim| claim.rule.tier).collect();
+pub fn divide(total: u32, all_constraints: &[Constraints]) -> Vec<u32> {
+    let (mut shares, mut left) = (vec![0; all_constraints.len()], total);
+    let tiers: BTreeSet<_> = all_constraints.iter().map(|constraints| constraints.rule.tier).collect();
     // Floors come first, and among those the members that have a weight.
     let floors = tiers.iter().flat_map(|tier| [(true, *tier, true), (true, *tier, false)]);
     for (is_floor, tier, has_weight) in floors.chain(tiers.iter().map(|tier| (false, *tier, true))) {
-        let in_step =
-            |(_, claim): &(usize, &Claim)| (claim.rule.tier, claim.rule.weight > 0) == (tier, has_weight);
-        let bids = claims.iter().enumerate().filter(in_step).map(|(place, &Claim { rule, lot })| {
-            let most = if is_floor { rule.floor } else { rule.cap };
-            Bid { place, weight: rule.weight.max(1).into(), has: shares[place], most, lot }
-        });
-        for Bid { place, has, .. } in hand_out(left, bids.filter(|bid| bid.has < bid.most).collect()) {
-            left -= has - std::mem::replace(&mut shares[place], has);
+        let in_step = |(_, constraints): &(usize, &Constraints)| {
+            (constraints.rule.tier, constraints.rule.weight > 0) == (tier, has_weight)
+        };
+        let bids = all_constraints.iter().enumerate().filter(in_step).map(
+            |(index, &Constraints { rule, tie_break })| {
+                let most = if is_floor { rule.floor } else { rule.cap };
+                Bid { index, weight: rule.weight.max(1).into(), has: shares[index], most, tie_break }
+            },
+        );
+        for Bid { index, has, .. } in hand_out(left, bids.filter(|bid| bid.has < bid.most).collect()) {
+            left -= has - std::mem::replace(&mut shares[index], has);
         }
     }
     shares
@@ -91,7 +94,7 @@ fn hand_out(amount: u32, mut bids: Vec<Bid>) -> Vec<Bid> {
     for bid in &mut bids {
         bid.has = due_before(bid, time);
     }
-    let due = |bid: &Bid, other: &Bid| ((2 * u128::from(bid.has) + 1) * other.weight, bid.has, bid.lot);
+    let due = |bid: &Bid, other: &Bid| ((2 * u128::from(bid.has) + 1) * other.weight, bid.has, bid.tie_break);
     bids.sort_by(|a, b| due(a, b).cmp(&due(b, a)));
     for (bid, _) in bids.iter_mut().filter(|bid| bid.has < bid.most).zip(0..tied) {
         bid.has += 1;
@@ -107,11 +110,11 @@ mod tests {
 
     const NO_CAP: u32 = u32::MAX;
 
-    fn claims(rules: &[(u32, u32, u32, u32)]) -> Vec<Claim> {
-        let claim = |(n, &(weight, floor, cap, tier))| {
-            Claim::new("shop/web", &format!("m{n}"), Rule { weight, floor, cap, tier })
+    fn all_constraints(rules: &[(u32, u32, u32, u32)]) -> Vec<Constraints> {
+        let constraints = |(n, &(weight, floor, cap, tier))| {
+            Constraints::new("shop/web", &format!("m{n}"), Rule { weight, floor, cap, tier })
         };
-        rules.iter().enumerate().map(claim).collect()
+        rules.iter().enumerate().map(constraints).collect()
     }
 
     #[test]
@@ -134,31 +137,32 @@ mod tests {
             (with([2; 3], open), &[(0, [0, 0, 0]), (4, [2, 1, 1]), (5, [2, 2, 1])]),
         ] {
             for (total, want) in cases {
-                assert_eq!(divide(*total, &claims(&rules)), want, "{total} among {rules:?}");
+                assert_eq!(divide(*total, &all_constraints(&rules)), want, "{total} among {rules:?}");
             }
         }
     }
 
     #[test]
-    fn lots_never_change() {
-        assert_eq!(Claim::new("shop/web", "east", Rule::default()).lot >> 96, 0x47fd_1767);
+    fn tie_breaks_never_change() {
+        assert_eq!(Constraints::new("shop/web", "east", Rule::default()).tie_break >> 96, 0x47fd_1767);
     }
 
     /// The rule as it is stated.
-    fn one_at_a_time(total: u32, claims: &[Claim]) -> Vec<u32> {
-        let mut shares = vec![0; claims.len()];
+    fn one_at_a_time(total: u32, all_constraints: &[Constraints]) -> Vec<u32> {
+        let mut shares = vec![0; all_constraints.len()];
         for _ in 0..total {
-            let is_below_floor = |n: &usize| shares[*n] < claims[*n].rule.floor;
-            let has_room = |n: &usize| shares[*n] < claims[*n].rule.cap && claims[*n].rule.weight > 0;
-            let needs_floors = (0..claims.len()).any(|n| is_below_floor(&n));
-            let candidates =
-                (0..claims.len()).filter(|n| if needs_floors { is_below_floor(n) } else { has_room(n) });
+            let is_below_floor = |n: &usize| shares[*n] < all_constraints[*n].rule.floor;
+            let has_room =
+                |n: &usize| shares[*n] < all_constraints[*n].rule.cap && all_constraints[*n].rule.weight > 0;
+            let needs_floors = (0..all_constraints.len()).any(|n| is_below_floor(&n));
+            let candidates = (0..all_constraints.len())
+                .filter(|n| if needs_floors { is_below_floor(n) } else { has_room(n) });
             let rank = |a: usize, b: usize| {
                 (
-                    claims[a].rule.tier,
-                    u64::from(claims[b].rule.weight) * u64::from(2 * shares[a] + 1),
+                    all_constraints[a].rule.tier,
+                    u64::from(all_constraints[b].rule.weight) * u64::from(2 * shares[a] + 1),
                     shares[a],
-                    claims[a].lot,
+                    all_constraints[a].tie_break,
                 )
             };
             if let Some(winner) = candidates.min_by(|a, b| rank(*a, *b).cmp(&rank(*b, *a))) {
@@ -168,28 +172,28 @@ mod tests {
         shares
     }
 
-    fn fleets() -> impl Strategy<Value = Vec<Claim>> {
+    fn fleets() -> impl Strategy<Value = Vec<Constraints>> {
         let weight = prop_oneof![0..6u32, 0..1_000_001u32];
         let rule = (weight, prop_oneof![Just(0), 0..5u32], prop::option::of(0..12u32), 0..3u32);
         let rule = rule.prop_map(|(weight, floor, room, tier)| {
             (weight, floor, room.map_or(NO_CAP, |room| floor + room), tier / 2)
         });
-        prop::collection::vec(rule, 0..7).prop_map(|rules| claims(&rules))
+        prop::collection::vec(rule, 0..7).prop_map(|rules| all_constraints(&rules))
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 2000, ..crate::base::testing::seeded() })]
 
         #[test]
-        fn it_is_the_rule_as_stated_in_any_order_of_members(claims in fleets(), total in 0..80u32) {
-            prop_assert_eq!(divide(total, &claims), one_at_a_time(total, &claims));
-            let reversed: Vec<_> = claims.iter().rev().copied().collect();
-            prop_assert!(divide(total, &reversed).iter().rev().eq(&divide(total, &claims)));
+        fn it_is_the_rule_as_stated_in_any_order_of_members(all_constraints in fleets(), total in 0..80u32) {
+            prop_assert_eq!(divide(total, &all_constraints), one_at_a_time(total, &all_constraints));
+            let reversed: Vec<_> = all_constraints.iter().rev().copied().collect();
+            prop_assert!(divide(total, &reversed).iter().rev().eq(&divide(total, &all_constraints)));
         }
 
         #[test]
-        fn shares_add_up_keep_their_bounds_and_never_shrink_as_the_total_grows(claims in fleets(), total in 0..80u32) {
-            let (shares, rules) = (divide(total, &claims), claims.iter().map(|claim| claim.rule));
+        fn shares_add_up_keep_their_bounds_and_never_shrink_as_the_total_grows(all_constraints in fleets(), total in 0..80u32) {
+            let (shares, rules) = (divide(total, &all_constraints), all_constraints.iter().map(|constraints| constraints.rule));
             let most = |rule: Rule| if rule.weight > 0 { rule.cap } else { rule.floor };
             prop_assert_eq!(shares.iter().sum::<u32>(), total.min(rules.clone().map(most).fold(0, u32::saturating_add)));
             let has_floors = rules.clone().map(|rule| rule.floor).sum::<u32>() <= total;
@@ -198,7 +202,7 @@ mod tests {
                 let has_room_below = rules.clone().zip(&shares).any(|(lower, has)| lower.tier < rule.tier && *has < most(lower));
                 prop_assert!(*share <= rule.floor || !has_room_below);
             }
-            prop_assert!(divide(total + 1, &claims).iter().zip(&shares).all(|(after, before)| after >= before));
+            prop_assert!(divide(total + 1, &all_constraints).iter().zip(&shares).all(|(after, before)| after >= before));
         }
     }
 }

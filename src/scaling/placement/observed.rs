@@ -24,7 +24,7 @@ pub struct Found {
     /// Why our last write failed, until one would succeed.
     pub write_failure: Option<Failure>,
     /// The name of an HPA there that scales it.
-    pub rival: Option<Arc<str>>,
+    pub conflicting_hpa: Option<Arc<str>>,
     /// Those that are neither finished nor being deleted.
     pub pods: u32,
     pub scheduled: u32,

@@ -9,24 +9,24 @@ use crate::base::moment::Moment;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-/// A fight is over when nobody else has changed the count for this long.
+/// A drift is over when nobody else has changed the count for this long.
 const CALM_AFTER: Duration = Duration::from_mins(5);
 /// One change is a slip.
-const FIGHT_FROM: u32 = 2;
+const CONTESTED_FROM: u32 = 2;
 
 /// Raises at once, and lowers only as far as leaves `needed` pods ready. `members` has each with its share.
 pub(super) fn counts(members: &[(&Found, u32)], needed: u32) -> Vec<u32> {
     let mut counts: Vec<_> = members.iter().map(|(found, share)| found.replicas.max(*share)).collect();
     let mut spare =
         sum(members.iter().map(|(found, _)| found.ready_at(found.replicas))).saturating_sub(needed);
-    let mut order: Vec<_> = (0..members.len()).filter(|place| counts[*place] > members[*place].1).collect();
+    let mut order: Vec<_> = (0..members.len()).filter(|index| counts[*index] > members[*index].1).collect();
     // A member that is being emptied is what someone is waiting for.
-    order.sort_by_key(|place| (members[*place].1 > 0, Reverse(counts[*place] - members[*place].1)));
-    for place in order {
-        let (found, share) = members[place];
+    order.sort_by_key(|index| (members[*index].1 > 0, Reverse(counts[*index] - members[*index].1)));
+    for index in order {
+        let (found, share) = members[index];
         let (ready, mut too_low) = (found.ready_at(found.replicas), share);
         let is_enough = |count| ready - found.ready_at(count) <= spare;
-        let count = &mut counts[place];
+        let count = &mut counts[index];
         if is_enough(share) {
             *count = share;
         }
@@ -41,14 +41,14 @@ pub(super) fn counts(members: &[(&Found, u32)], needed: u32) -> Vec<u32> {
 
 /// Changes that someone else makes to one member's count. Each is put back more slowly than the last.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Fight {
+pub(super) struct DriftBackoff {
     /// The count that we last saw or wrote.
     pub expected: Option<u32>,
     /// How many there have been, and when the last was.
     changes: Option<(u32, Moment)>,
 }
 
-impl Fight {
+impl DriftBackoff {
     pub fn see(&mut self, replicas: u32, now: Moment) {
         self.changes.take_if(|(_, at)| now.since(*at) >= CALM_AFTER);
         if self.expected.replace(replicas).is_some_and(|expected| expected != replicas) {
@@ -56,10 +56,10 @@ impl Fight {
         }
     }
 
-    /// While there is a fight: until when it is not written, and when the fight counts as over.
+    /// While there is a drift: until when it is not written, and when the drift counts as over.
     pub fn times(&self) -> Option<(Moment, Moment)> {
         let (count, at) = self.changes?;
-        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(count.checked_sub(FIGHT_FROM)?));
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(count.checked_sub(CONTESTED_FROM)?));
         Some((at + pause.min(LONGEST_PAUSE), at + CALM_AFTER))
     }
 }

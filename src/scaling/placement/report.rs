@@ -1,13 +1,13 @@
 //! Saying why: for a share that is not the plain one, and for a workload that is not ready.
 
 use super::demand::WHOLE;
-use super::shares::{Party, Shares};
-use super::{Mode, Observed, Situation, Weights};
+use super::shares::{Candidate, Shares};
+use super::{Mode, Observed, PlanInput, Weights};
 use crate::base::text::list_within;
 use crate::controllers::fleet_workload::schema::{MemberStatus, State, Status};
-use crate::fleet::held::overrides::MemberStakes;
+use crate::fleet::held::overrides::MemberOverrides;
 use crate::model::condition::{STARTING, Truth};
-use crate::model::merge::Stake;
+use crate::model::merge::HoldOverride;
 
 const MESSAGE_SIZE: usize = 900;
 
@@ -25,7 +25,7 @@ impl Verdict {
     }
 }
 
-/// Whether a status is from a time when its total was being written. [`Situation::verdict`] gives these only then.
+/// Whether a status is from a time when its total was being written. [`PlanInput::verdict`] gives these only then.
 pub(super) fn was_in_force(status: &Status) -> bool {
     const REASONS: [&str; 10] = [
         "Refused",
@@ -43,25 +43,33 @@ pub(super) fn was_in_force(status: &Status) -> bool {
 }
 
 /// What members' shares mean for the metrics that scale the workload.
-pub fn stakes(members: &[MemberStatus]) -> MemberStakes {
-    let stake = |member: &MemberStatus| match member.emptied_at {
-        _ if member.state == State::FailedOver => Some(Stake::FailedOver),
-        Some(at) => Some(Stake::Emptied(at.into())),
-        None => (member.assigned > 0 || member.replicas > Some(0)).then_some(Stake::Share),
+pub fn hold_overrides(members: &[MemberStatus]) -> MemberOverrides {
+    let hold_override = |member: &MemberStatus| match member.emptied_at {
+        _ if member.state == State::FailedOver => Some(HoldOverride::FailedOver),
+        Some(at) => Some(HoldOverride::Emptied(at.into())),
+        None => (member.assigned > 0 || member.replicas > Some(0)).then_some(HoldOverride::Share),
     };
-    members.iter().filter_map(|member| Some((member.name.as_str().into(), stake(member)?))).collect()
+    members.iter().filter_map(|member| Some((member.name.as_str().into(), hold_override(member)?))).collect()
 }
 
 /// Gives each active member the reasons for its share.
-pub(super) fn explain(rows: &mut [MemberStatus], parties: &[Party], shares: &Shares, contested: &[bool]) {
+pub(super) fn explain(
+    rows: &mut [MemberStatus],
+    candidates: &[Candidate],
+    shares: &Shares,
+    contested: &[bool],
+) {
     let is_any = |wanted: State| rows.iter().any(|row| row.state == wanted);
     let (has_failover, has_full) = (is_any(State::FailedOver), is_any(State::Full));
-    let first_tier =
-        parties.iter().filter(|party| party.state.is_managed()).map(|party| party.claim.rule.tier).min();
-    for (place, row) in rows.iter_mut().enumerate().filter(|(_, row)| row.state == State::Active) {
-        let (rule, share) = (parties[place].claim.rule, row.assigned);
+    let first_tier = candidates
+        .iter()
+        .filter(|candidate| candidate.state.is_managed())
+        .map(|candidate| candidate.constraints.rule.tier)
+        .min();
+    for (index, row) in rows.iter_mut().enumerate().filter(|(_, row)| row.state == State::Active) {
+        let (rule, share) = (candidates[index].constraints.rule, row.assigned);
         let reasons = [
-            (contested[place], "someone else keeps changing its count".into()),
+            (contested[index], "someone else keeps changing its count".into()),
             (rule.weight == 0, "its weight is 0".into()),
             (share == rule.floor && share > 0, "at its minReplicas".into()),
             (share == rule.cap, "at its maxReplicas".into()),
@@ -77,10 +85,10 @@ pub(super) fn explain(rows: &mut [MemberStatus], parties: &[Party], shares: &Sha
                 ),
             ),
             (
-                share > shares.plain[place],
+                share > shares.plain[index],
                 format!(
                     "{} are for members that {}",
-                    share.saturating_sub(shares.plain[place]),
+                    share.saturating_sub(shares.plain[index]),
                     if has_full { "are full" } else { "cannot be written" }
                 ),
             ),
@@ -92,7 +100,7 @@ pub(super) fn explain(rows: &mut [MemberStatus], parties: &[Party], shares: &Sha
     }
 }
 
-impl Situation<'_> {
+impl PlanInput<'_> {
     /// The first thing that is wrong, from what stops everything to what soon passes.
     pub(super) fn verdict(
         &self,
@@ -102,7 +110,7 @@ impl Situation<'_> {
         has_weights: bool,
     ) -> Verdict {
         let naming = |reason, is_meant: &dyn Fn(usize, &MemberStatus) -> bool| {
-            let meant = rows.iter().enumerate().filter(|(place, row)| is_meant(*place, row));
+            let meant = rows.iter().enumerate().filter(|(index, row)| is_meant(*index, row));
             let said = meant.map(|(_, row)| {
                 format!(
                     "member {}: {}",
@@ -119,15 +127,15 @@ impl Situation<'_> {
             |is_fine: bool, reason, message: &str| (!is_fine).then(|| Verdict::not_ready(reason, message));
         let are_all =
             |is_meant: fn(&Observed) -> bool| self.members.iter().all(|member| is_meant(&member.observed));
-        let is_unwritten = |place: usize, row: &MemberStatus| {
+        let is_unwritten = |index: usize, row: &MemberStatus| {
             row.state.is_managed()
                 && (row.replicas != Some(row.assigned)
-                    || self.members[place].found().is_some_and(|found| found.is_writing))
+                    || self.members[index].found().is_some_and(|found| found.is_writing))
         };
         let unwritten = rows
             .iter()
             .enumerate()
-            .filter(|(place, row)| is_unwritten(*place, row))
+            .filter(|(index, row)| is_unwritten(*index, row))
             .map(|(_, row)| &row.name);
         let unwritten: Vec<_> = unwritten.collect();
 
@@ -138,7 +146,7 @@ impl Situation<'_> {
                 "UnknownKind",
                 "no selected member serves the kind and apiVersion of targetRef",
             ),
-            naming("NoScale", &|place, _| self.members[place].observed == Observed::NoScale),
+            naming("NoScale", &|index, _| self.members[index].observed == Observed::NoScale),
             unless(
                 !are_all(|seen| matches!(seen, Observed::NoKind | Observed::NoTarget)),
                 "TargetNotFound",
@@ -169,10 +177,10 @@ impl Situation<'_> {
                 "spec.replicas is set once every source of members has loaded, every selected member has answered, and they run more than 0",
             ),
             in_state("Full", State::Full),
-            naming("Contested", &|place, row| contested[place] && row.state == State::Active),
-            naming("Unreachable", &|place, row| {
+            naming("Contested", &|index, row| contested[index] && row.state == State::Active),
+            naming("Unreachable", &|index, row| {
                 row.state == State::Unreachable
-                    && (row.replicas.is_none() || row.assigned > shares.plain[place] || shares.unplaced > 0)
+                    && (row.replicas.is_none() || row.assigned > shares.plain[index] || shares.unplaced > 0)
             }),
             unless(
                 shares.unplaced == 0,

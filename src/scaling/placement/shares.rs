@@ -1,10 +1,10 @@
 //! Each member's share, given that some cannot be written and some cannot run all of theirs.
 
-use super::divide::{Claim, divide};
+use super::divide::{Constraints, divide};
 use crate::controllers::fleet_workload::schema::State;
 
-pub(super) struct Party {
-    pub claim: Claim,
+pub(super) struct Candidate {
+    pub constraints: Constraints,
     pub state: State,
     /// The count that it has. For one that keeps its count, the count that we go on relying on.
     pub replicas: u32,
@@ -27,47 +27,55 @@ pub(super) fn sum(counts: impl IntoIterator<Item = u32>) -> u32 {
     counts.into_iter().fold(0, u32::saturating_add)
 }
 
-pub(super) fn shares(total: u32, parties: &[Party]) -> Shares {
-    let within = |total, cap: &dyn Fn(usize, &Party) -> u32| {
-        let claim = |(place, party): (usize, &Party)| Claim {
-            rule: party.claim.rule.capped(cap(place, party)),
-            ..party.claim
+pub(super) fn shares(total: u32, candidates: &[Candidate]) -> Shares {
+    let within = |total, cap: &dyn Fn(usize, &Candidate) -> u32| {
+        let constraints = |(index, candidate): (usize, &Candidate)| Constraints {
+            rule: candidate.constraints.rule.capped(cap(index, candidate)),
+            ..candidate.constraints
         };
-        divide(total, &parties.iter().enumerate().map(claim).collect::<Vec<_>>())
+        divide(total, &candidates.iter().enumerate().map(constraints).collect::<Vec<_>>())
     };
     let open_if = |is_open: bool| if is_open { u32::MAX } else { 0 };
-    let is_keeper = |party: &Party| party.state.keeps_count() && (party.replicas > 0 || party.is_unseen);
-    let plain = within(total, &|_, party| open_if(party.state.is_managed() || is_keeper(party)));
+    let is_keeper = |candidate: &Candidate| {
+        candidate.state.keeps_count() && (candidate.replicas > 0 || candidate.is_unseen)
+    };
+    let plain = within(total, &|_, candidate| open_if(candidate.state.is_managed() || is_keeper(candidate)));
 
     // A total that falls must not fall on the others alone, so they never get less than the plain division.
-    let keepers = || parties.iter().zip(&plain).filter(|(party, _)| is_keeper(party));
-    let kept = |party: &Party, plain: u32| if party.is_unseen { plain } else { party.replicas };
-    let reserved =
-        sum(keepers().map(|(party, plain)| kept(party, *plain))).min(sum(keepers().map(|(_, plain)| *plain)));
+    let keepers = || candidates.iter().zip(&plain).filter(|(candidate, _)| is_keeper(candidate));
+    let kept =
+        |candidate: &Candidate, plain: u32| if candidate.is_unseen { plain } else { candidate.replicas };
+    let reserved = sum(keepers().map(|(candidate, plain)| kept(candidate, *plain)))
+        .min(sum(keepers().map(|(_, plain)| *plain)));
     let rest = total - reserved;
     let base = if keepers().next().is_none() {
         plain.clone()
     } else {
-        within(rest, &|_, party| open_if(party.state.is_managed()))
+        within(rest, &|_, candidate| open_if(candidate.state.is_managed()))
     };
 
-    let room = |party: &Party| {
-        if party.state == State::Full { party.scheduled } else { open_if(party.state.is_managed()) }
+    let room = |candidate: &Candidate| {
+        if candidate.state == State::Full {
+            candidate.scheduled
+        } else {
+            open_if(candidate.state.is_managed())
+        }
     };
-    let has_full = parties.iter().any(|party| party.state == State::Full);
-    let running = if has_full { within(rest, &|_, party| room(party)) } else { base.clone() };
-    let assign = |(place, party): (usize, &Party)| match party.state {
+    let has_full = candidates.iter().any(|candidate| candidate.state == State::Full);
+    let running = if has_full { within(rest, &|_, candidate| room(candidate)) } else { base.clone() };
+    let assign = |(index, candidate): (usize, &Candidate)| match candidate.state {
         // Its pending pods are the only sign that it is still full, so they stay, even those that it took on for others.
         State::Full => {
             let if_it_had_room =
-                within(rest, &|other, party| if other == place { u32::MAX } else { room(party) })[place];
-            base[place].max(party.replicas.min(if_it_had_room))
+                within(rest, &|other, candidate| if other == index { u32::MAX } else { room(candidate) })
+                    [index];
+            base[index].max(candidate.replicas.min(if_it_had_room))
         }
-        state if state.keeps_count() => kept(party, plain[place]),
-        _ => running[place],
+        state if state.keeps_count() => kept(candidate, plain[index]),
+        _ => running[index],
     };
     Shares {
-        assigned: parties.iter().enumerate().map(assign).collect(),
+        assigned: candidates.iter().enumerate().map(assign).collect(),
         unplaced: rest - sum(base.iter().copied()),
         plain,
         reserved,

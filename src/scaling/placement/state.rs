@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::observed::is_refusal;
-use super::{Member, Observed, Situation};
+use super::{Member, Observed, PlanInput};
 use crate::base::moment::Moment;
 use crate::controllers::fleet_workload::schema::{MemberStatus, State};
 use crate::model::answer::Cause;
@@ -20,14 +20,14 @@ pub(super) struct Timers {
     answering_since: Option<Moment>,
 }
 
-pub(super) struct Standing {
+pub(super) struct MemberState {
     pub state: State,
     pub message: Option<String>,
     /// When it may change with no news from the member.
     pub due: Option<Moment>,
 }
 
-impl Standing {
+impl MemberState {
     fn new(state: State, message: impl Into<String>) -> Self {
         Self { state, message: Some(message.into()), due: None }
     }
@@ -37,7 +37,7 @@ impl Standing {
     }
 }
 
-impl Situation<'_> {
+impl PlanInput<'_> {
     /// If nobody else answers, the likelier fault is the hub's.
     pub(super) fn may_fail_over(&self) -> bool {
         let answers = |member: &Member| match &member.observed {
@@ -51,44 +51,44 @@ impl Situation<'_> {
         self.are_sources_loaded && (self.do_others_answer || self.members.iter().any(answers))
     }
 
-    pub(super) fn standing(
+    pub(super) fn member_state(
         &self,
         member: &Member,
         before: Option<&MemberStatus>,
         timers: &mut Timers,
         may_fail_over: bool,
-    ) -> Standing {
+    ) -> MemberState {
         let (now, was) = (self.now, std::mem::take(timers));
         let was_failed_over = before.is_some_and(|before| before.state == State::FailedOver);
         let mut silent = |failure: &dyn ToString| {
-            let has_stake = before.is_none_or(|before| before.assigned > 0 || before.replicas.is_none());
+            let may_run_pods = before.is_none_or(|before| before.assigned > 0 || before.replicas.is_none());
             timers.silent_since = may_fail_over.then(|| was.silent_since.unwrap_or(now));
-            let wait = self.failover_after.filter(|_| has_stake);
+            let wait = self.failover_after.filter(|_| may_run_pods);
             match wait
                 .map(|wait| timers.silent_since.map_or(now + LOOK_FOR_CONTACT_AFTER, |since| since + wait))
             {
                 due if was_failed_over || due.is_some_and(|due| due <= now) => {
-                    Standing::new(State::FailedOver, failure.to_string())
+                    MemberState::new(State::FailedOver, failure.to_string())
                 }
-                due => Standing::new(State::Unreachable, failure.to_string()).until(due),
+                due => MemberState::new(State::Unreachable, failure.to_string()).until(due),
             }
         };
         let found = match &member.observed {
             Observed::Failed(failure) if is_refusal(failure) => {
-                return Standing::new(State::Refused, failure.to_string());
+                return MemberState::new(State::Refused, failure.to_string());
             }
             Observed::Failed(failure) => return silent(failure),
-            Observed::NoKind => return Standing::new(State::Absent, "it does not serve this kind"),
+            Observed::NoKind => return MemberState::new(State::Absent, "it does not serve this kind"),
             Observed::NoScale => {
-                return Standing::new(State::Refused, "the kind has no /scale with a selector there");
+                return MemberState::new(State::Refused, "the kind has no /scale with a selector there");
             }
-            Observed::NoTarget => return Standing { state: State::Absent, message: None, due: None },
+            Observed::NoTarget => return MemberState { state: State::Absent, message: None, due: None },
             Observed::Found(found) => found,
         };
-        if let Some(hpa) = &found.rival {
-            return Standing::new(State::Conflict, format!("its HPA {hpa} scales the target"));
+        if let Some(hpa) = &found.conflicting_hpa {
+            return MemberState::new(State::Conflict, format!("its HPA {hpa} scales the target"));
         } else if let Some(older) = &member.older_workload {
-            return Standing::new(
+            return MemberState::new(
                 State::Conflict,
                 format!("the older FleetWorkload {older} scales the target"),
             );
@@ -102,21 +102,24 @@ impl Situation<'_> {
                 return silent(failure);
             }
             Some(failure) => {
-                return Standing::new(State::Refused, format!("cannot write its scale: {failure}"));
+                return MemberState::new(State::Refused, format!("cannot write its scale: {failure}"));
             }
             None => {}
         }
         let steady_at = *timers.answering_since.insert(was.answering_since.unwrap_or(now))
             + self.failover_after.unwrap_or(STEADY_AFTER).min(STEADY_AFTER);
         if was_failed_over && now < steady_at {
-            return Standing::new(State::FailedOver, "it answers again, and gets its share once that lasts")
-                .until(Some(steady_at));
+            return MemberState::new(
+                State::FailedOver,
+                "it answers again, and gets its share once that lasts",
+            )
+            .until(Some(steady_at));
         }
         match found.unschedulable_since.zip(self.failover_after).map(|(since, wait)| since + wait) {
             Some(full_at) if full_at <= now => {
-                Standing::new(State::Full, "some of its pods cannot be scheduled")
+                MemberState::new(State::Full, "some of its pods cannot be scheduled")
             }
-            full_at => Standing { state: State::Active, message: None, due: full_at },
+            full_at => MemberState { state: State::Active, message: None, due: full_at },
         }
     }
 }

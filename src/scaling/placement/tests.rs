@@ -12,7 +12,7 @@ struct Rig {
     weights: Weights,
     are_sources_loaded: bool,
     status: Status,
-    memory: Memory,
+    planner: PlannerState,
     now: Moment,
 }
 
@@ -36,7 +36,7 @@ impl Rig {
     fn new(counts: [u32; 3]) -> Self {
         let member = |(name, count): (&str, u32)| Member {
             name: name.into(),
-            claim: Claim::new("shop/web", name, Rule { weight: count, ..Rule::default() }),
+            constraints: Constraints::new("shop/web", name, Rule { weight: count, ..Rule::default() }),
             observed: running(count),
             is_hub: Some(false),
             older_workload: None,
@@ -50,21 +50,21 @@ impl Rig {
             weights: Weights::Plain,
             are_sources_loaded: true,
             status: Status::default(),
-            memory: Memory::default(),
+            planner: PlannerState::default(),
             now: Moment::now(),
         };
         assert!(rig.pass(0).writes.is_empty());
         rig
     }
 
-    fn found(&mut self, place: usize) -> &mut Found {
-        let Observed::Found(found) = &mut self.members[place].observed else { panic!("it is not found") };
+    fn found(&mut self, index: usize) -> &mut Found {
+        let Observed::Found(found) = &mut self.members[index].observed else { panic!("it is not found") };
         found
     }
 
     fn pass(&mut self, after_seconds: u64) -> Decision {
         self.now = self.now + Duration::from_secs(after_seconds);
-        let situation = Situation {
+        let input = PlanInput {
             total: self.total,
             failover_after: self.failover_after,
             mode: self.mode,
@@ -75,10 +75,10 @@ impl Rig {
             before: &self.status,
             now: self.now,
         };
-        let decision = plan(&situation, &mut self.memory);
+        let decision = plan(&input, &mut self.planner);
         self.status = Status::default().decided(&decision).judged("web", None, &decision.verdict);
-        for (place, count) in &decision.writes {
-            let found = self.found(*place);
+        for (index, count) in &decision.writes {
+            let found = self.found(*index);
             (found.ready, found.replicas, found.pods) = (found.ready_at(*count), *count, *count);
         }
         decision
@@ -106,13 +106,16 @@ impl Rig {
 #[test]
 fn a_move_raises_first_and_lowers_as_pods_get_ready() {
     let mut rig = Rig::new([5, 1, 0]);
-    (rig.members[0].claim.rule.weight, rig.members[2].claim.rule.weight) = (0, 5);
+    (rig.members[0].constraints.rule.weight, rig.members[2].constraints.rule.weight) = (0, 5);
     assert_eq!(rig.after(0), "5 1 5 Moving");
     rig.found(2).ready = 2;
     assert_eq!(rig.after(600), "3 1 5 Moving");
     rig.all_get_ready();
     assert_eq!([rig.after(0), rig.after(0)], ["0 1 5 Moving", "0 1 5 Placed"]);
-    assert!(matches!(stakes(&rig.status.members)["east"], crate::model::merge::Stake::Emptied(_)));
+    assert!(matches!(
+        hold_overrides(&rig.status.members)["east"],
+        crate::model::merge::HoldOverride::Emptied(_)
+    ));
 }
 
 #[test]
@@ -126,8 +129,8 @@ fn a_total_that_falls_is_lowered_at_once_but_not_below_itself_in_ready_pods() {
         (Removal::LastFirst { ready_within: 5 }, [3, 3], "5 5 0"),
     ] {
         let mut rig = Rig::new([5, 5, 0]);
-        for (place, ready) in ready.into_iter().enumerate() {
-            (rig.found(place).ready, rig.found(place).removal) = (ready, removal);
+        for (index, ready) in ready.into_iter().enumerate() {
+            (rig.found(index).ready, rig.found(index).removal) = (ready, removal);
         }
         rig.total = Some(6);
         assert_eq!(rig.after(0).replace("3 4 0", "4 3 0"), format!("{want} Moving"), "{ready:?}");
@@ -139,9 +142,9 @@ fn a_total_that_falls_is_lowered_at_once_but_not_below_itself_in_ready_pods() {
 #[test]
 fn caps_are_kept_but_a_drain_waits_for_somewhere_to_go() {
     let mut rig = Rig::new([4, 3, 3]);
-    rig.members.iter_mut().for_each(|member| member.claim.rule.weight = 0);
+    rig.members.iter_mut().for_each(|member| member.constraints.rule.weight = 0);
     assert_eq!(rig.after(0), "4 3 3 Unplaced");
-    rig.members.iter_mut().for_each(|member| member.claim.rule = Rule { cap: 2, ..Rule::default() });
+    rig.members.iter_mut().for_each(|member| member.constraints.rule = Rule { cap: 2, ..Rule::default() });
     assert_eq!((rig.after(0), rig.status.unplaced_replicas), ("2 2 2 Unplaced".into(), Some(4)));
 }
 
@@ -158,7 +161,7 @@ fn an_unreachable_member_keeps_its_share_then_fails_over_and_comes_back_once_ste
     assert_eq!(rig.pass(0).due, Some(rig.now + Duration::from_secs(57)));
     assert_eq!([rig.after(56), rig.after(1)], ["4 4 ?:Unreachable Placed", "6 6 ?:FailedOver FailedOver"]);
     rig.all_get_ready();
-    rig.memory = Memory::default();
+    rig.planner = PlannerState::default();
     assert_eq!(rig.after(0), "6 6 ?:FailedOver FailedOver");
 
     for observed in [running(0), failing(Cause::Timeout), running(0)] {
@@ -173,7 +176,7 @@ fn an_unreachable_member_keeps_its_share_then_fails_over_and_comes_back_once_ste
 #[test]
 fn pods_that_were_never_seen_ready_are_not_relied_on_when_their_member_goes() {
     let mut rig = Rig::new([5, 0, 0]);
-    (rig.members[0].claim.rule.weight, rig.members[2].claim.rule.weight) = (0, 1);
+    (rig.members[0].constraints.rule.weight, rig.members[2].constraints.rule.weight) = (0, 1);
     assert_eq!([rig.after(0), rig.after(0)], ["5 0 5 Moving"; 2]);
     rig.members[2].observed = failing(Cause::Unreachable);
     assert_eq!([rig.after(0), rig.after(60)], ["5 0 ?:Unreachable Moving", "5 0 ?:FailedOver FailedOver"]);
@@ -187,20 +190,20 @@ fn nothing_is_failed_over_in_doubt() {
         |rig| (rig.members[0].is_hub, rig.members[1].observed) = (Some(true), failing(Cause::Timeout)),
         |rig| rig.members[2].observed = failing(Cause::Credentials),
     ];
-    for (place, doubt) in doubts.into_iter().enumerate() {
+    for (index, doubt) in doubts.into_iter().enumerate() {
         let mut rig = Rig::new([2, 2, 2]);
         rig.members[2].observed = failing(Cause::Timeout);
         doubt(&mut rig);
         for seconds in [0, 3600] {
             assert!(
                 rig.pass(seconds).writes.is_empty() && rig.status.members[2].assigned == 2,
-                "doubt {place}"
+                "doubt {index}"
             );
         }
         // The wait begins only when the doubt has gone.
         (rig.failover_after, rig.are_sources_loaded, rig.members[1].observed) =
             (Some(MINUTE), true, running(2));
-        if place == 1 || place == 2 {
+        if index == 1 || index == 2 {
             assert_eq!(
                 [rig.after(0), rig.after(60)],
                 ["2 2 ?:Unreachable Placed", "3 3 ?:FailedOver FailedOver"]
@@ -212,12 +215,12 @@ fn nothing_is_failed_over_in_doubt() {
 #[test]
 fn pods_that_cannot_be_scheduled_stay_and_as_many_are_added_until_they_run() {
     let mut rig = Rig::new([5, 5, 1]);
-    (rig.total, rig.members[2].claim.rule.tier, rig.members[2].observed) = (Some(10), 1, running(0));
-    let fill_up = |rig: &mut Rig, place, room| {
-        let (now, found) = (rig.now, rig.found(place));
+    (rig.total, rig.members[2].constraints.rule.tier, rig.members[2].observed) = (Some(10), 1, running(0));
+    let fill_up = |rig: &mut Rig, index, room| {
+        let (now, found) = (rig.now, rig.found(index));
         (found.ready, found.scheduled, found.unschedulable_since) = (room, room, Some(now));
     };
-    rig.memory = Memory::default();
+    rig.planner = PlannerState::default();
     fill_up(&mut rig, 0, 3);
     assert_eq!([rig.after(59), rig.after(1)], ["5 5 0 Placed", "5:Full 7 0 Full"]);
     fill_up(&mut rig, 1, 6);
@@ -238,7 +241,7 @@ fn the_seed_waits_for_every_member_and_for_a_count_above_zero() {
     ];
     let unseeded = || {
         let mut rig = Rig { total: None, status: Status::default(), ..Rig::new([5, 1, 3]) };
-        rig.found(2).rival = Some("theirs".into());
+        rig.found(2).conflicting_hpa = Some("theirs".into());
         rig
     };
     for spoil in spoilers {
@@ -303,7 +306,7 @@ fn weights_follow_a_load_that_has_moved_and_neither_noise_nor_a_lost_value() {
     };
     assert_eq!(run(&mut rig, 600, &noisy).len(), 1);
     assert_eq!(run(&mut rig, 12, &|_| [Some(10.0), Some(10.0), Some(80.0)])[1..], ["east=3,south=3,west=24"]);
-    rig.memory = Memory::default();
+    rig.planner = PlannerState::default();
     assert_eq!(run(&mut rig, 600, &|_| [Some(10.0), Some(10.0), None]), ["east=3,south=3,west=24"]);
     assert_eq!(run(&mut rig, 12, &|_| [Some(0.0); 3])[1..], ["east=10,south=10,west=10"]);
 }
@@ -314,7 +317,7 @@ fn a_restart_changes_nothing_even_in_a_tie() {
         let mut rig = Rig { total: Some(total), ..Rig::new([1, 1, 1]) };
         rig.pass(0);
         rig.all_get_ready();
-        (rig.status, rig.memory) = (Status::default(), Memory::default());
+        (rig.status, rig.planner) = (Status::default(), PlannerState::default());
         assert_eq!(rig.pass(0).writes, []);
     }
 }
@@ -324,7 +327,7 @@ fn a_drain_during_a_rollout_takes_no_ready_pod_until_others_are_ready() {
     let mut rig = Rig::new([10, 0, 0]);
     let east = rig.found(0);
     (east.pods, east.ready, east.removal) = (13, 2, Removal::FromEachRevision);
-    (rig.members[0].claim.rule.weight, rig.members[2].claim.rule.weight) = (0, 1);
+    (rig.members[0].constraints.rule.weight, rig.members[2].constraints.rule.weight) = (0, 1);
     assert_eq!([rig.after(0), rig.after(60)], ["10 0 10 Moving"; 2]);
     rig.found(2).ready = 10;
     assert_eq!(rig.after(0), "0 0 10 Moving");
@@ -343,7 +346,7 @@ fn a_total_that_is_removed_comes_back_only_if_it_was_in_force() {
 #[test]
 fn what_must_not_run_twice_is_not_started_for_a_member_that_was_never_seen() {
     let mut rig = Rig { status: Status::default(), failover_after: None, ..Rig::new([0, 1, 0]) };
-    (rig.members[1].observed, rig.members[2].claim.rule) =
+    (rig.members[1].observed, rig.members[2].constraints.rule) =
         (failing(Cause::Unreachable), Rule { tier: 1, ..Rule::default() });
     assert_eq!([rig.after(0), rig.after(3600)], ["0 ?:Unreachable 0 Unreachable"; 2]);
 }

@@ -81,7 +81,7 @@ impl Load {
     #[must_use]
     pub fn plus(self, other: Self) -> Self {
         let (ours, theirs) = (self.fields(), other.fields());
-        Self::of_fields(std::array::from_fn(|place| ours[place] + theirs[place]))
+        Self::of_fields(std::array::from_fn(|index| ours[index] + theirs[index]))
     }
 
     /// As an answer, so that it is held and shared like any other.
@@ -124,7 +124,7 @@ impl Load {
     }
 
     fn of_fields(fields: [i128; 8]) -> Self {
-        let group = |place: usize| Group { pods: fields[place], requests: fields[place + 1] };
+        let group = |index: usize| Group { pods: fields[index], requests: fields[index + 1] };
         Self { assumed: fields[0], counted: group(1), missing: group(3), unready: group(5), usage: fields[7] }
     }
 }

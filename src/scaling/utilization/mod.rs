@@ -38,7 +38,7 @@ pub fn is_failed_over(status: &Status, member: &str) -> bool {
 /// Members in conflict are left out, and so are those that had no part, even while they cannot say so again.
 pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> bool {
     match observed {
-        Some(Observed::Found(found)) => found.rival.is_none(),
+        Some(Observed::Found(found)) => found.conflicting_hpa.is_none(),
         Some(Observed::NoKind | Observed::NoTarget) => false,
         _ => member.is_none_or(|member| {
             member.assigned > 0 || member.state == State::FailedOver || member.replicas.is_none()
@@ -121,10 +121,10 @@ pub fn pool(
 /// One amount for each of `weights`, which together make exactly `left`.
 fn apportion(mut left: i128, weights: Vec<f64>) -> impl Iterator<Item = i128> {
     let (count, mut weight_left) = (weights.len(), weights.iter().sum::<f64>());
-    weights.into_iter().enumerate().map(move |(place, weight)| {
+    weights.into_iter().enumerate().map(move |(index, weight)| {
         #[expect(clippy::cast_possible_truncation, reason = "it is clamped")]
         let fair = ((left as f64 * weight / weight_left).round() as i128).clamp(0, left);
-        let amount = if place + 1 == count { left } else { fair };
+        let amount = if index + 1 == count { left } else { fair };
         (left, weight_left) = (left - amount, weight_left - weight);
         amount
     })

@@ -6,7 +6,7 @@ use super::*;
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::Failure;
 use crate::model::merge::single_value;
-use crate::model::query::{Api, MergeRule, Query, Question, Via};
+use crate::model::query::{Api, MemberQuery, MergeRule, Query, Via};
 use crate::scaling::hpa::pod::{Pod, Resource};
 
 const GOAL: Goal = Goal { target: 50.0, tolerance: [0.1; 2] };
@@ -111,8 +111,12 @@ fn pods_are_sorted_as_the_hpa_sorts_them() {
         let containers: Vec<_> = usages.iter().map(|usage| json!({"name": "c", "usage": usage})).collect();
         let json = json!({"kind": "PodMetrics", "apiVersion": "metrics.k8s.io/v1beta1", "metadata": {"name": "p", "namespace": "a"},
                           "timestamp": at(0), "window": "30s", "containers": containers});
-        Items::parse(&Question::for_adapter(&query, Via::default()), json.to_string().as_bytes(), usize::MAX)
-            .unwrap()
+        Items::parse(
+            &MemberQuery::for_adapter(&query, Via::default()),
+            json.to_string().as_bytes(),
+            usize::MAX,
+        )
+        .unwrap()
     };
     let both = json!({"cpu": "99000001n", "memory": "100m"});
     let (whole, partial) = (sample(std::slice::from_ref(&both)), sample(&[both, json!({"memory": "0"})]));

@@ -184,7 +184,7 @@ where
             return Ok(verdict);
         }
         let lane = if owner.is_some() { &self.users } else { &self.strangers };
-        let place = lane
+        let index = lane
             .waiting
             .claim(owner.unwrap_or_else(|| User::stranger().owner()), 1)
             .ok_or(ReviewError::Crowded)?;
@@ -198,7 +198,7 @@ where
             answer.map(read)
         };
         let verdict =
-            place.guard(Box::pin(self.verdicts.try_get_with(key, ask))).await.ok_or(ReviewError::Crowded)?;
+            index.guard(Box::pin(self.verdicts.try_get_with(key, ask))).await.ok_or(ReviewError::Crowded)?;
         verdict.map(|(verdict, _)| verdict).map_err(|error| ReviewError::Hub(Arc::unwrap_or_clone(error)))
     }
 

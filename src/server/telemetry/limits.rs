@@ -23,7 +23,7 @@ impl Collector for LimitState {
         let pools = self.pools.iter().map(|(limit, pool)| (*limit, pool)).chain(limits.pools());
         let all: Vec<_> = pools
             .map(|(limit, pool)| (limit, pool.used(), pool.capacity()))
-            .chain(self.fleet.memory.usage())
+            .chain(self.fleet.cache.usage())
             .collect();
         let used = all.iter().map(|(limit, used, _)| ([("limit", limit.name())], gauge(*used)));
         family(out, "limit_used", "How much of a limit that tenants share is taken.", used)?;

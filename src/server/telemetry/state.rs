@@ -75,7 +75,7 @@ impl Collector for FleetState {
         family(out, "member_absent_values", "Questions to which a member lacks an expected value.", absent)?;
         let held = roster.entries().map(|entry| ([member(entry)], entry.member.counters().held.clone()));
         family(out, "member_held", "Queries in which a member's last good answer stood in.", held)?;
-        let holds = self.0.memory.holds(Moment::now());
+        let holds = self.0.cache.holds(Moment::now());
         let ages = roster.clusters.iter().map(|cluster| {
             ([("member", &*cluster.name)], gauge(holds.age(cluster.key).unwrap_or_default().as_secs()))
         });
@@ -106,8 +106,8 @@ impl Collector for FleetState {
         let counts = counts.map(|(state, count)| ([("state", state)], gauge(count)));
         family(out, "members", "Entries in the member list, and files that never loaded.", counts)?;
         sharing(out, &self.0.sharing)?;
-        let memory = &self.0.memory;
-        let dropped = [("answer", &memory.dropped_answers), ("expectation", &memory.dropped_histories)];
+        let cache = &self.0.cache;
+        let dropped = [("answer", &cache.dropped_answers), ("expectation", &cache.dropped_histories)];
         let dropped = dropped.map(|(kind, counter)| ([("kind", kind)], counter.clone()));
         family(
             out,
@@ -119,9 +119,9 @@ impl Collector for FleetState {
             out,
             "expectation_bytes",
             "Memory taken by what is expected of members.",
-            &gauge(memory.history_bytes()),
+            &gauge(cache.history_bytes()),
         )?;
-        single(out, "held_bytes", "Memory taken by held answers.", &gauge(memory.held_bytes()))
+        single(out, "held_bytes", "Memory taken by held answers.", &gauge(cache.held_bytes()))
     }
 }
 

@@ -71,9 +71,9 @@ impl Cluster {
             if self.health == Health::Down { 0 } else { self.replicas as usize },
             Pod::Unschedulable(now),
         );
-        for (place, pod) in self.pods.iter_mut().enumerate() {
+        for (index, pod) in self.pods.iter_mut().enumerate() {
             *pod = match *pod {
-                Pod::Unschedulable(_) if place < self.room => {
+                Pod::Unschedulable(_) if index < self.room => {
                     Pod::Starting { seconds_left: self.start_seconds }
                 }
                 Pod::Starting { seconds_left } => seconds_left
@@ -92,7 +92,7 @@ impl Cluster {
         let since = |pod: &Pod| if let Pod::Unschedulable(since) = pod { Some(*since) } else { None };
         Observed::Found(Found {
             replicas: self.replicas,
-            rival: self.has_own_hpa.then(|| "theirs".into()),
+            conflicting_hpa: self.has_own_hpa.then(|| "theirs".into()),
             pods: self.count(|_| true),
             scheduled: self.count(|pod| since(pod).is_none()),
             ready: self.ready(),

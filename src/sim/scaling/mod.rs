@@ -16,7 +16,7 @@ use crate::controllers::fleet_workload::schema::{State, Status};
 use crate::model::answer::Answer;
 use crate::model::merge::{self, Held, History, Report, Seen, Terms};
 use crate::model::query::{MergeRule, OnFailure};
-use crate::scaling::placement::{Claim, Member, Memory, Mode, Observed, Situation, Weights};
+use crate::scaling::placement::{Constraints, Member, Mode, Observed, PlanInput, PlannerState, Weights};
 use crate::scaling::utilization::{Described, Goal, Group, Load};
 use crate::scaling::{placement, utilization};
 use autoscaler::{Autoscaler, TARGET};
@@ -38,7 +38,7 @@ pub struct World {
     pub status: Status,
     pub second: u32,
     /// `None` while no replica leads.
-    pub leader: Option<Memory>,
+    pub leader: Option<PlannerState>,
     /// How many more writes the leader makes before it dies, if it is to.
     pub dies_after: Option<usize>,
     autoscaler: Autoscaler,
@@ -75,7 +75,7 @@ impl World {
             failover_after: Some(Duration::from_mins(1)),
             status: Status::default(),
             second: 0,
-            leader: Some(Memory::default()),
+            leader: Some(PlannerState::default()),
             dies_after: None,
             autoscaler: Autoscaler::default(),
             rng: fastrand::Rng::with_seed(seed),
@@ -104,12 +104,12 @@ impl World {
         self.second += 1;
         let now = self.now();
         self.clusters.iter_mut().for_each(|cluster| cluster.step(now));
-        for (place, load) in self.loads().into_iter().enumerate() {
-            let readings = &mut self.readings[place];
+        for (index, load) in self.loads().into_iter().enumerate() {
+            let readings = &mut self.readings[index];
             if self.second.is_multiple_of(15) {
                 readings.error = self.noise * (2.0 * self.rng.f64() - 1.0);
             }
-            if self.clusters[place].health != Health::Up || self.clusters[place].ready() == 0 {
+            if self.clusters[index].health != Health::Up || self.clusters[index].ready() == 0 {
                 readings.window.clear();
             } else {
                 readings.window.push_front(load * (1.0 + readings.error));
@@ -125,14 +125,14 @@ impl World {
     pub fn reconcile(&mut self) {
         let member = |(cluster, readings): (&Cluster, &Readings)| Member {
             name: cluster.name.into(),
-            claim: Claim::new("shop/web", cluster.name, cluster.rule),
+            constraints: Constraints::new("shop/web", cluster.name, cluster.rule),
             observed: cluster.observed(),
             is_hub: Some(false),
             older_workload: None,
             load: (!readings.window.is_empty())
                 .then(|| readings.window.iter().sum::<f64>() / readings.window.len() as f64),
         };
-        let situation = Situation {
+        let input = PlanInput {
             total: Some(self.total),
             failover_after: self.failover_after,
             mode: Mode::Write,
@@ -143,23 +143,24 @@ impl World {
             before: &self.status,
             now: self.now(),
         };
-        let Some(memory) = &mut self.leader else { return };
-        let decision = placement::plan(&situation, memory);
+        let Some(planner) = &mut self.leader else { return };
+        let decision = placement::plan(&input, planner);
         self.status = Status::default().decided(&decision);
-        for (place, count) in decision.writes {
+        for (index, count) in decision.writes {
             if self.dies_after.take_if(|left| *left == 0).is_some() {
                 self.leader = None;
                 break;
             }
             self.dies_after = self.dies_after.map(|left| left - 1);
-            self.clusters[place].scale(count);
+            self.clusters[index].scale(count);
         }
     }
 
     /// The metric that the HPA reads, unless it fails.
     #[expect(clippy::cast_possible_truncation, reason = "loads are small")]
     fn cpu(&mut self) -> Option<f64> {
-        let (now, stakes, loads) = (self.now(), placement::stakes(&self.status.members), self.loads());
+        let (now, hold_overrides, loads) =
+            (self.now(), placement::hold_overrides(&self.status.members), self.loads());
         let (mut reports, mut added_elsewhere) = (Vec::new(), utilization::added_elsewhere(&self.status));
         for ((cluster, readings), load) in self.clusters.iter().zip(&mut self.readings).zip(loads) {
             let observed = cluster.observed();
@@ -184,7 +185,7 @@ impl World {
                 Observed::Failed(failure) => Seen::Failed(failure),
                 _ => continue,
             };
-            let terms = Terms::default().with(stakes.get(cluster.name).copied().unwrap_or_default());
+            let terms = Terms::default().with(hold_overrides.get(cluster.name).copied().unwrap_or_default());
             readings.history.note(&seen, now, terms.expect_for());
             let held = readings.last.clone().map(|(answer, at)| Held { answer, age: now.since(at) });
             let outcome = readings

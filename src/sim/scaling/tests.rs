@@ -32,8 +32,8 @@ fn world(seed: u64, rng: &mut Rng) -> World {
 
 /// The first member stays sound, so that the load always has somewhere to go.
 fn make_trouble(world: &mut World, rng: &mut Rng) -> String {
-    let (place, kind) = (rng.usize(1..world.clusters.len()), rng.u8(..12));
-    let cluster = &mut world.clusters[place];
+    let (index, kind) = (rng.usize(1..world.clusters.len()), rng.u8(..12));
+    let cluster = &mut world.clusters[index];
     match kind {
         0 => cluster.health = Health::CutOff,
         1 => cluster.health = Health::Down,
@@ -43,9 +43,9 @@ fn make_trouble(world: &mut World, rng: &mut Rng) -> String {
         6 => cluster.has_own_hpa = !cluster.has_own_hpa,
         7 if !world.has_weights_from => cluster.rule.weight = rng.u32(..4),
         8 => world.dies_after = Some(rng.usize(..2)),
-        _ => world.clusters[rng.usize(..=place)].demand = rng.u32(3..20).into(),
+        _ => world.clusters[rng.usize(..=index)].demand = rng.u32(3..20).into(),
     }
-    format!("{}s: trouble {kind} for member {place}", world.second)
+    format!("{}s: trouble {kind} for member {index}", world.second)
 }
 
 struct Run {
@@ -71,7 +71,7 @@ impl Run {
     fn step(&mut self) -> Result<bool, String> {
         self.world.pass_time();
         if self.world.leader.is_none() && self.world.second.is_multiple_of(20) {
-            self.world.leader = Some(Memory::default());
+            self.world.leader = Some(PlannerState::default());
         }
         let (before, loads) = (self.world.clusters.clone(), self.world.loads());
         self.world.reconcile();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fleet_metrics::model::answer::catalog::Catalog;
 use fleet_metrics::model::answer::{Answer, Items, status_message};
 use fleet_metrics::model::merge::{self, Outcome, Report, Tally};
-use fleet_metrics::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Via};
+use fleet_metrics::model::query::{Api, Expect, MergeRule, OnFailure, Query, MemberQuery, Via};
 
 const QUERIES: [(Api, &str); 7] = [
     (Api::Custom, "namespaces/shop/pods/*/rps"),
@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     for (api, url) in QUERIES {
         drop(Catalog::parse(api, body, |_| true));
         let query = Query::from_url(api, url).unwrap();
-        match Items::parse(&Question::for_adapter(&query, Via::default()), body, usize::MAX) {
+        match Items::parse(&MemberQuery::for_adapter(&query, Via::default()), body, usize::MAX) {
             Ok(items) => merge_with_itself(&query, items),
             Err(failure) => assert!(failure.to_string().bytes().all(|byte| matches!(byte, b' '..=b'~'))),
         }
@@ -39,11 +39,11 @@ fn merge_with_itself(query: &Query, items: Items) {
         let Ok(json) = merge::reply(&tally, &query.target, rule, query.target.api().versions()[0]) else {
             continue;
         };
-        let question =
-            Question::for_nested_hub(query, Via::default(), rule, OnFailure::Hold, Expect::default());
+        let member_query =
+            MemberQuery::for_nested_hub(query, Via::default(), rule, OnFailure::Hold, Expect::default());
         // A hub is asked for a named pod as a list, which is not what was merged here.
-        if question.target == query.target
-            && let Err(failure) = Items::parse(&question, &json.to_vec(), usize::MAX)
+        if member_query.target == query.target
+            && let Err(failure) = Items::parse(&member_query, &json.to_vec(), usize::MAX)
         {
             // Two halves of the one value that means NaN add up to it.
             assert!(failure.to_string().contains("NaN"), "{failure}");

@@ -167,9 +167,9 @@ impl Installation {
     async fn age_stored_values(&self, by: Duration) {
         let packed = BASE64_STANDARD.decode(self.data().await["memory.json.gz"].as_str().unwrap()).unwrap();
         let mut document: Value = serde_json::from_reader(GzDecoder::new(&packed[..])).unwrap();
-        for question in document["questions"].as_array_mut().unwrap() {
+        for member_query in document["questions"].as_array_mut().unwrap() {
             for (list, time) in [("answers", "at"), ("histories", "valueAt")] {
-                for stored in question[list].as_array_mut().unwrap() {
+                for stored in member_query[list].as_array_mut().unwrap() {
                     stored[1][time] = (stored[1][time].as_u64().unwrap() - 1000 * by.as_secs()).into();
                 }
             }

@@ -101,10 +101,11 @@ impl HttpDialer {
         payer: Owner,
         mut reply: Reply,
     ) -> Result<Reply, Failure> {
-        for other in call.question.target.api().versions() {
+        for other in call.member_query.target.api().versions() {
             if *other != call.version && denies_api(&reply) {
-                reply =
-                    self.get(&call.in_version(other).path?, &call.question.via, self.budget(payer)).await?;
+                reply = self
+                    .get(&call.in_version(other).path?, &call.member_query.via, self.budget(payer))
+                    .await?;
             }
         }
         Ok(reply)
@@ -117,9 +118,9 @@ impl HttpDialer {
             answer.warnings =
                 warning::from_headers(&reply.headers).iter().map(|w| self.client.redact(w)).collect();
         }
-        let (question, max_weight) = (Arc::clone(&call.question), self.max_reply_size);
+        let (member_query, max_weight) = (Arc::clone(&call.member_query), self.max_reply_size);
         let (items, mut reservation) =
-            reply.parse(&self.client, move |body| Items::parse(&question, body, max_weight)).await?;
+            reply.parse(&self.client, move |body| Items::parse(&member_query, body, max_weight)).await?;
         self.max_age.map_or(Ok(()), |max_age| check_age(&items, max_age))?;
         answer.items = items;
         if !reservation.resize(answer.weight()) {
@@ -149,9 +150,9 @@ impl Dialer for HttpDialer {
         payer: Owner,
         outdated: impl Fn() + Send + Sync,
     ) -> Result<Delivery, Failure> {
-        let Call { question, path, .. } = call;
+        let Call { member_query, path, .. } = call;
         let mut reply =
-            self.get(path.as_ref().map_err(Failure::clone)?, &question.via, self.budget(payer)).await?;
+            self.get(path.as_ref().map_err(Failure::clone)?, &member_query.via, self.budget(payer)).await?;
         if denies_api(&reply) {
             outdated();
             reply = Box::pin(self.try_other_versions(call, payer, reply)).await?;
@@ -161,17 +162,19 @@ impl Dialer for HttpDialer {
         };
         let is_nested = is_from_nested_hub(&reply);
         match reply.status {
-            StatusCode::INTERNAL_SERVER_ERROR if is_absent_despite_500(question, &reply.body) => {
+            StatusCode::INTERNAL_SERVER_ERROR if is_absent_despite_500(member_query, &reply.body) => {
                 no_value(reply, Form::Plain)
             }
             _ if reply.is_loop_of_ours() => no_value(reply, Form::Loop),
-            StatusCode::NOT_FOUND if !is_nested && (question.nested_rule.is_none() || denies_api(&reply)) => {
+            StatusCode::NOT_FOUND
+                if !is_nested && (member_query.nested_rule.is_none() || denies_api(&reply)) =>
+            {
                 let not_found =
                     NotFound { wording: Wording::of(&reply.body), denies_known_api: denies_api(&reply) };
                 no_value(reply, Form::NotFound(not_found))
             }
             // An adapter that is sent our options finds no series, and a hub that is not uses its own.
-            StatusCode::OK | StatusCode::NOT_FOUND if is_nested != question.nested_rule.is_some() => {
+            StatusCode::OK | StatusCode::NOT_FOUND if is_nested != member_query.nested_rule.is_some() => {
                 outdated();
                 Err(Failure::new(Cause::Invalid, "it has just changed between an adapter and a hub"))
             }

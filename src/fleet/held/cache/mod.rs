@@ -1,4 +1,4 @@
-//! What we remember of each cluster's answers to each question: its last value, and its history of having one.
+//! What we remember of each cluster's answers to each query: its last value, and its history of having one.
 //!
 //! Histories are small and have a bound of their own, so that an answer that is pushed out is still missed.
 
@@ -19,7 +19,7 @@ use crate::fleet::Settings;
 use crate::fleet::members::identity::{ClusterId, ClusterKey};
 use crate::model::answer::Answer;
 use crate::model::merge::{Change, Held, History, Retention, Seen, Terms};
-use crate::model::query::Question;
+use crate::model::query::MemberQuery;
 pub(in crate::fleet) use snapshot::{Outline, Remembered};
 
 /// A map's node and slot, and the allocator's headers.
@@ -33,7 +33,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 /// How far ahead of ours another replica's clock may be.
 pub(in crate::fleet) const MAX_SKEW: Duration = Duration::from_secs(10);
 
-type Answers = FairStore<(ClusterId, Arc<Question>), Kept>;
+type Answers = FairStore<(ClusterId, Arc<MemberQuery>), Kept>;
 type Histories = BTreeMap<ClusterId, History>;
 
 #[derive(Clone)]
@@ -58,10 +58,10 @@ impl Holds {
     }
 }
 
-pub struct Memory {
+pub struct AnswerCache {
     pub(in crate::fleet) retention: Retention,
     answers: Mutex<Answers>,
-    histories: Mutex<FairStore<Arc<Question>, Histories>>,
+    histories: Mutex<FairStore<Arc<MemberQuery>, Histories>>,
     swept: Mutex<Moment>,
     /// There is something that other replicas have not been told.
     pub(in crate::fleet) is_unshared: AtomicBool,
@@ -75,17 +75,17 @@ pub struct Memory {
     refusals: Arc<Refusals>,
 }
 
-fn namespace(question: &Question) -> &str {
-    question.target.namespace().unwrap_or_default()
+fn namespace(member_query: &MemberQuery) -> &str {
+    member_query.target.namespace().unwrap_or_default()
 }
 
-fn answer_weight(question: &Question, answer: &Answer) -> usize {
-    ENTRY_WEIGHT + question.weight() + answer.weight()
+fn answer_weight(member_query: &MemberQuery, answer: &Answer) -> usize {
+    ENTRY_WEIGHT + member_query.weight() + answer.weight()
 }
 
-fn histories_weight(question: &Question, histories: &Histories) -> usize {
+fn histories_weight(member_query: &MemberQuery, histories: &Histories) -> usize {
     // A tree's first node has room for eleven.
-    ENTRY_WEIGHT + question.weight() + HISTORY_WEIGHT * histories.len().max(8)
+    ENTRY_WEIGHT + member_query.weight() + HISTORY_WEIGHT * histories.len().max(8)
 }
 
 /// Without these, a member that has lost its value would be neither held nor missed.
@@ -98,7 +98,7 @@ fn is_within(at: Moment, span: Duration, now: Moment) -> bool {
     now.since(at) < span && at <= now + MAX_SKEW
 }
 
-impl Memory {
+impl AnswerCache {
     pub(in crate::fleet) fn new(settings: &Settings, refusals: Arc<Refusals>) -> Self {
         Self {
             retention: settings.retention,
@@ -137,7 +137,7 @@ impl Memory {
     pub(in crate::fleet) fn hold(
         &self,
         cluster: ClusterId,
-        question: &Arc<Question>,
+        member_query: &Arc<MemberQuery>,
         answer: &Arc<Answer>,
         asker: Option<&Tenant>,
         at: Moment,
@@ -145,7 +145,7 @@ impl Memory {
         if answer.items.count() > 0 {
             self.replace(
                 self.answers.lock(),
-                (cluster, Arc::clone(question)),
+                (cluster, Arc::clone(member_query)),
                 Kept { answer: Arc::clone(answer), at, used_at: at },
                 asker,
                 at,
@@ -156,17 +156,19 @@ impl Memory {
     fn replace(
         &self,
         mut answers: MutexGuard<'_, Answers>,
-        key: (ClusterId, Arc<Question>),
+        key: (ClusterId, Arc<MemberQuery>),
         value: Kept,
         asker: Option<&Tenant>,
         now: Moment,
     ) {
-        let question = Arc::clone(&key.1);
-        let old = answers.take(namespace(&question), &key);
-        let weight =
-            Weight { bytes: answer_weight(&question, &value.answer), is_pinned: value.is_standing_in(now) };
+        let member_query = Arc::clone(&key.1);
+        let old = answers.take(namespace(&member_query), &key);
+        let weight = Weight {
+            bytes: answer_weight(&member_query, &value.answer),
+            is_pinned: value.is_standing_in(now),
+        };
         let dropped = answers.put(
-            namespace(&question),
+            namespace(&member_query),
             (key, value),
             weight,
             (old.as_ref().map(|(_, had)| had.clone()), asker),
@@ -179,11 +181,11 @@ impl Memory {
         }
     }
 
-    /// The newest that is younger than `hold_for`, to any form of the question.
+    /// The newest that is younger than `hold_for`, to any form of the query.
     pub(in crate::fleet) fn held(
         &self,
         cluster: ClusterKey,
-        forms: &[Arc<Question>],
+        forms: &[Arc<MemberQuery>],
         hold_for: Duration,
         now: Moment,
     ) -> Option<Held> {
@@ -218,7 +220,7 @@ impl Memory {
     /// Adds what one query has seen of some clusters to their histories, and gives those in the same order.
     pub(in crate::fleet) fn note<'a>(
         &self,
-        question: &Arc<Question>,
+        member_query: &Arc<MemberQuery>,
         seen: impl Iterator<Item = (ClusterKey, &'a Seen, Terms)>,
         asker: Option<&Tenant>,
         now: Moment,
@@ -228,12 +230,12 @@ impl Memory {
             let earlier = histories.get(&cluster.id).or_else(|| histories.get(&cluster.address));
             let mut history = earlier.and_then(|earlier| self.current(*earlier, now)).unwrap_or_default();
             let change = history.note(seen, now, terms.expect_for());
-            let change = if history.release(terms.stake) { Change::Released } else { change };
+            let change = if history.release(terms.hold_override) { Change::Released } else { change };
             histories.insert(cluster.id, history);
             (history, change)
         };
         let noted: Vec<_> =
-            self.edit(question, asker, now, |histories| seen.map(|one| note(histories, one)).collect());
+            self.edit(member_query, asker, now, |histories| seen.map(|one| note(histories, one)).collect());
         self.is_unshared.store(true, Ordering::Relaxed);
         if noted.iter().any(|(_, change)| *change == Change::Worsened) {
             self.hurry();
@@ -245,21 +247,21 @@ impl Memory {
 
     fn edit<T>(
         &self,
-        question: &Arc<Question>,
+        member_query: &Arc<MemberQuery>,
         asker: Option<&Tenant>,
         now: Moment,
         change: impl FnOnce(&mut Histories) -> T,
     ) -> T {
         let mut store = self.histories.lock();
-        let (known, had) = store.take(namespace(question), question).unzip();
+        let (known, had) = store.take(namespace(member_query), member_query).unzip();
         let mut histories = known.unwrap_or_default();
         let result = change(&mut histories);
         let weight = Weight {
-            bytes: histories_weight(question, &histories),
+            bytes: histories_weight(member_query, &histories),
             is_pinned: lacks_a_value(&histories, now),
         };
         for (dropped, tenant) in
-            store.put(namespace(question), (Arc::clone(question), histories), weight, (had, asker))
+            store.put(namespace(member_query), (Arc::clone(member_query), histories), weight, (had, asker))
         {
             let expected =
                 dropped.values().filter(|history| history.is_recent(self.retention.total_expectation()));
@@ -283,12 +285,12 @@ impl Memory {
         *swept = now;
         self.answers.lock().keep_pinned(|kept| kept.is_standing_in(now));
         self.histories.lock().keep_pinned(|histories| lacks_a_value(histories, now));
-        self.answers.lock().sweep(|(_, question), kept| {
-            self.is_worth_keeping(kept, now).then(|| answer_weight(question, &kept.answer))
+        self.answers.lock().sweep(|(_, member_query), kept| {
+            self.is_worth_keeping(kept, now).then(|| answer_weight(member_query, &kept.answer))
         });
-        self.histories.lock().sweep(|question, histories| {
+        self.histories.lock().sweep(|member_query, histories| {
             histories.retain(|_, history| self.current(*history, now).is_some());
-            (!histories.is_empty()).then(|| histories_weight(question, histories))
+            (!histories.is_empty()).then(|| histories_weight(member_query, histories))
         });
     }
 }

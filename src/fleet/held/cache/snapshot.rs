@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Kept, MAX_SKEW, Memory, namespace};
+use super::{AnswerCache, Kept, MAX_SKEW, namespace};
 use crate::base::moment::Moment;
 use crate::fleet::members::identity::ClusterId;
 use crate::model::merge::History;
-use crate::model::query::Question;
+use crate::model::query::MemberQuery;
 
-/// What is remembered of one question.
+/// What is remembered of one query.
 pub struct Remembered<A = Kept> {
-    pub question: Arc<Question>,
+    pub member_query: Arc<MemberQuery>,
     /// More than one query has asked it.
     pub is_repeated: bool,
     pub histories: Vec<(ClusterId, History)>,
@@ -27,28 +27,29 @@ pub struct Outline {
 }
 
 impl<A> Remembered<A> {
-    pub fn new(question: Arc<Question>) -> Self {
-        Self { question, is_repeated: false, histories: Vec::new(), answers: Vec::new() }
+    pub fn new(member_query: Arc<MemberQuery>) -> Self {
+        Self { member_query, is_repeated: false, histories: Vec::new(), answers: Vec::new() }
     }
 }
 
-impl Memory {
+impl AnswerCache {
     pub fn snapshot(&self, now: Moment) -> Vec<Remembered<Outline>> {
         let mut all = HashMap::new();
-        for (question, histories, is_repeated) in self.histories.lock().iter() {
+        for (member_query, histories, is_repeated) in self.histories.lock().iter() {
             let histories = histories
                 .iter()
                 .filter_map(|(id, history)| Some((*id, self.current(*history, now)?)))
                 .collect();
             all.insert(
-                Arc::clone(question),
-                Remembered { is_repeated, histories, ..Remembered::new(Arc::clone(question)) },
+                Arc::clone(member_query),
+                Remembered { is_repeated, histories, ..Remembered::new(Arc::clone(member_query)) },
             );
         }
-        for ((cluster, question), kept, is_repeated) in self.answers.lock().iter() {
+        for ((cluster, member_query), kept, is_repeated) in self.answers.lock().iter() {
             if self.is_worth_keeping(kept, now) {
-                let one =
-                    all.entry(Arc::clone(question)).or_insert_with(|| Remembered::new(Arc::clone(question)));
+                let one = all
+                    .entry(Arc::clone(member_query))
+                    .or_insert_with(|| Remembered::new(Arc::clone(member_query)));
                 one.is_repeated |= is_repeated;
                 one.answers.push((
                     *cluster,
@@ -64,17 +65,17 @@ impl Memory {
         all.into_values().collect()
     }
 
-    pub fn kept(&self, cluster: ClusterId, question: &Arc<Question>) -> Option<Kept> {
-        self.answers.lock().get(namespace(question), &(cluster, Arc::clone(question))).cloned()
+    pub fn kept(&self, cluster: ClusterId, member_query: &Arc<MemberQuery>) -> Option<Kept> {
+        self.answers.lock().get(namespace(member_query), &(cluster, Arc::clone(member_query))).cloned()
     }
 
     /// The newer of two answers wins. What is too old, or dated in the future, is left out.
-    pub fn absorb(&self, Remembered { question, histories, answers, .. }: Remembered, now: Moment) {
+    pub fn absorb(&self, Remembered { member_query, histories, answers, .. }: Remembered, now: Moment) {
         let sound = histories.into_iter().filter(|(_, history)| history.latest() <= now + MAX_SKEW);
         let theirs: Vec<_> =
             sound.filter_map(|(id, history)| Some((id, self.current(history, now)?))).collect();
         if !theirs.is_empty() {
-            self.edit(&question, None, now, |ours| {
+            self.edit(&member_query, None, now, |ours| {
                 for (cluster, history) in theirs {
                     let own = ours.get(&cluster).and_then(|own| self.current(*own, now));
                     ours.insert(cluster, own.map_or(history, |own| own.merged(history)));
@@ -82,9 +83,9 @@ impl Memory {
             });
         }
         for (cluster, kept) in answers.into_iter().filter(|(_, kept)| self.is_worth_keeping(kept, now)) {
-            let (key, answers) = ((cluster, Arc::clone(&question)), self.answers.lock());
+            let (key, answers) = ((cluster, Arc::clone(&member_query)), self.answers.lock());
             if answers
-                .get(namespace(&question), &key)
+                .get(namespace(&member_query), &key)
                 .is_none_or(|own| (own.at, own.used_at) < (kept.at, kept.used_at))
             {
                 self.replace(answers, key, kept, None, now);

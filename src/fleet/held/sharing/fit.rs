@@ -1,6 +1,6 @@
 //! Choosing what goes into the Secret when not everything fits.
 //!
-//! Idle questions go first. After them the namespace that has the most gives way: with its held answers, then its
+//! Idle queries go first. After them the namespace that has the most gives way: with its held answers, then its
 //! expectations, and last with what is standing in for a member. So no namespace can push out what another keeps within
 //! an equal share.
 
@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use super::format::{Data, Document, MAX_JSON_SIZE};
 use crate::base::moment::Moment;
-use crate::fleet::held::cache::{IDLE_AFTER, Memory, Outline, Remembered};
+use crate::fleet::held::cache::{AnswerCache, IDLE_AFTER, Outline, Remembered};
 use crate::fleet::members::identity::{ClusterId, Identities};
 use crate::model::merge::History;
 
 /// Roughly, as JSON.
 const HISTORY_SIZE: usize = 100;
-const QUESTION_SIZE: usize = 128;
+const QUERY_SIZE: usize = 128;
 /// On top of what each takes in memory.
 const ITEM_SIZE: usize = 150;
 /// When a try turns out too large, the next aims this far below the limit.
@@ -25,7 +25,7 @@ pub(super) struct Packed {
     pub data: Data,
     pub size: usize,
     pub dropped_answers: usize,
-    /// Of questions that are still asked.
+    /// Of queries that are still asked.
     pub dropped_expectations: usize,
 }
 
@@ -33,14 +33,14 @@ pub(super) struct Packed {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Piece {
     Expectations,
-    /// With its place among the question's.
+    /// With its index among the query's.
     Answer(usize),
     /// They let a member that has no value be held as having none.
     OtherHistories,
 }
 
 struct Part {
-    question: usize,
+    member_query: usize,
     piece: Piece,
     size: usize,
 }
@@ -68,30 +68,30 @@ fn histories(
 /// Every part, from the last that should go to the first.
 fn ranked(all: &[Remembered<Outline>], now: Moment, expect_for: Duration) -> Vec<Part> {
     let mut parts = Vec::new();
-    for (question, one) in all.iter().enumerate() {
+    for (member_query, one) in all.iter().enumerate() {
         let (is_idle, has_hold) =
             (is_idle(one, now), one.answers.iter().any(|(_, kept)| kept.is_standing_in));
         let mut add = |piece: Piece, size, is_of_hold: bool| {
             let class = if let Piece::Answer(_) = piece { Piece::Answer(0) } else { piece };
             parts.push((
                 (is_idle, !is_of_hold, !one.is_repeated, class, size),
-                Part { question, piece, size },
+                Part { member_query, piece, size },
             ));
         };
         for piece in [Piece::Expectations, Piece::OtherHistories] {
             if let count @ 1.. = histories(one, piece, expect_for).count() {
-                let size = QUESTION_SIZE + one.question.tail().len() + count * HISTORY_SIZE;
+                let size = QUERY_SIZE + one.member_query.tail().len() + count * HISTORY_SIZE;
                 add(piece, size, has_hold && piece == Piece::Expectations);
             }
         }
-        for (place, (_, kept)) in one.answers.iter().enumerate() {
-            add(Piece::Answer(place), kept.weight + ITEM_SIZE * kept.items, kept.is_standing_in);
+        for (index, (_, kept)) in one.answers.iter().enumerate() {
+            add(Piece::Answer(index), kept.weight + ITEM_SIZE * kept.items, kept.is_standing_in);
         }
     }
     parts.sort_by_key(|(order, _)| *order);
     let mut taken = HashMap::<_, usize>::new();
     let with_rank = |((is_idle, ..), part): ((bool, _, _, _, _), Part)| {
-        let taken = taken.entry(all[part.question].question.target.namespace()).or_default();
+        let taken = taken.entry(all[part.member_query].member_query.target.namespace()).or_default();
         *taken += part.size;
         ((is_idle, *taken), part)
     };
@@ -111,8 +111,8 @@ fn trim(parts: &mut Vec<Part>, room: usize) -> usize {
     used
 }
 
-pub(super) fn pack(memory: &Memory, identities: &Identities, now: Moment) -> std::io::Result<Packed> {
-    let (all, expect_for) = (&memory.snapshot(now), memory.retention.total_expectation());
+pub(super) fn pack(cache: &AnswerCache, identities: &Identities, now: Moment) -> std::io::Result<Packed> {
+    let (all, expect_for) = (&cache.snapshot(now), cache.retention.total_expectation());
     let (mut parts, mut room) = (ranked(all, now, expect_for), MAX_JSON_SIZE);
     let expectations = |one: &Remembered<_>| {
         if is_idle(one, now) { 0 } else { histories(one, Piece::Expectations, expect_for).count() }
@@ -121,10 +121,10 @@ pub(super) fn pack(memory: &Memory, identities: &Identities, now: Moment) -> std
         let used = trim(&mut parts, room);
         let mut chosen = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         let (mut kept_answers, mut kept_expectations) = (0, 0);
-        for Part { question, piece, .. } in &parts {
-            let (one, (kept, answers)) = (&all[*question], chosen.entry(*question).or_default());
-            if let Piece::Answer(place) = piece {
-                answers.push(one.answers[*place].0);
+        for Part { member_query, piece, .. } in &parts {
+            let (one, (kept, answers)) = (&all[*member_query], chosen.entry(*member_query).or_default());
+            if let Piece::Answer(index) = piece {
+                answers.push(one.answers[*index].0);
                 kept_answers += 1;
             } else {
                 kept.extend(histories(one, *piece, expect_for));
@@ -132,8 +132,8 @@ pub(super) fn pack(memory: &Memory, identities: &Identities, now: Moment) -> std
             }
         }
         let mut document = Document::new(now, identities.clone());
-        for (question, (histories, answers)) in chosen {
-            document.add(memory, &all[question].question, &histories, &answers);
+        for (member_query, (histories, answers)) in chosen {
+            document.add(cache, &all[member_query].member_query, &histories, &answers);
         }
         let (data, share, size) = document.pack()?;
         if share <= 1.0 {

@@ -1,4 +1,4 @@
-//! What the Secret holds: the key `format`, and under `memory.json.gz` a [`Document`].
+//! What the Secret holds: the key `format`, and under `cache.json.gz` a [`Document`].
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{BufWriter, Read};
@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
 use crate::base::moment::Moment;
-use crate::fleet::held::cache::{Kept, MAX_SKEW, Memory, Remembered};
+use crate::fleet::held::cache::{AnswerCache, Kept, MAX_SKEW, Remembered};
 use crate::fleet::members::identity::{ClusterId, Evidence, Identities};
 use crate::model::answer::{Answer, Coverage, Items};
 use crate::model::merge::{History, Retention};
-use crate::model::query::{Api, Question, Via};
+use crate::model::query::{Api, MemberQuery, Via};
 
 const FORMAT_KEY: &str = "format";
 const FORMAT: u32 = 1;
@@ -39,15 +39,16 @@ pub(super) struct Document<A = Box<RawValue>> {
     uids: BTreeMap<ClusterId, Arc<str>>,
     #[serde(default)]
     evidence: BTreeMap<ClusterId, Evidence>,
-    /// The rest refers to clusters by their place in here.
+    /// The rest refers to clusters by their index in here.
     clusters: Vec<ClusterId>,
-    questions: Vec<StoredQuestion<A>>,
+    #[serde(rename = "questions")]
+    queries: Vec<StoredQuery<A>>,
     #[serde(skip)]
-    places: HashMap<ClusterId, usize>,
+    indices: HashMap<ClusterId, usize>,
 }
 
 #[derive(Deserialize, Serialize)]
-struct StoredQuestion<A> {
+struct StoredQuery<A> {
     group: String,
     /// Below the API's version, with its query string.
     path: String,
@@ -83,12 +84,12 @@ pub(super) enum Unusable {
 
 /// A cluster's answer. It is looked up and encoded only as the document is written, so that neither the whole JSON nor
 /// answers that have been replaced are in memory.
-pub(super) struct Unwritten<'a>(&'a Memory, &'a Arc<Question>, ClusterId);
+pub(super) struct Unwritten<'a>(&'a AnswerCache, &'a Arc<MemberQuery>, ClusterId);
 
 impl Serialize for Unwritten<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(memory, question, cluster) = *self;
-        let Some(Kept { answer, at, used_at }) = &memory.kept(cluster, question) else {
+        let Self(cache, member_query, cluster) = *self;
+        let Some(Kept { answer, at, used_at }) = &cache.kept(cluster, member_query) else {
             return serializer.serialize_none();
         };
         let stored = StoredAnswer {
@@ -96,17 +97,17 @@ impl Serialize for Unwritten<'_> {
             used_at: (used_at != at).then_some(*used_at),
             coverage: answer.coverage.name().into(),
             warnings: answer.warnings.clone(),
-            reply: answer.items.to_reply(question).map_err(ser::Error::custom)?,
+            reply: answer.items.to_reply(member_query).map_err(ser::Error::custom)?,
         };
         stored.serialize(serializer)
     }
 }
 
-/// It is checked against its question as any reply is, so it cannot hold another namespace's objects.
-fn decode_answer(question: &Question, json: &RawValue) -> Option<Kept> {
+/// It is checked against its query as any reply is, so it cannot hold another namespace's objects.
+fn decode_answer(member_query: &MemberQuery, json: &RawValue) -> Option<Kept> {
     let StoredAnswer::<&RawValue> { at, used_at, coverage, warnings, reply } =
         serde_json::from_str(json.get()).ok()?;
-    let items = Items::parse(question, reply.get().as_bytes(), MAX_JSON_SIZE)
+    let items = Items::parse(member_query, reply.get().as_bytes(), MAX_JSON_SIZE)
         .ok()
         .filter(|items| items.count() > 0)?;
     let answer = Arc::new(Answer { items, coverage: Coverage::from_name(coverage.as_bytes()), warnings });
@@ -121,30 +122,30 @@ impl<'a> Document<Unwritten<'a>> {
             uids,
             evidence,
             clusters: Vec::new(),
-            questions: Vec::new(),
-            places: HashMap::new(),
+            queries: Vec::new(),
+            indices: HashMap::new(),
         }
     }
 
     pub fn add(
         &mut self,
-        memory: &'a Memory,
-        question: &'a Arc<Question>,
+        cache: &'a AnswerCache,
+        member_query: &'a Arc<MemberQuery>,
         histories: &[(ClusterId, History)],
         answers: &[ClusterId],
     ) {
-        let mut place = |id| {
-            *self.places.entry(id).or_insert_with(|| {
+        let mut index = |id| {
+            *self.indices.entry(id).or_insert_with(|| {
                 self.clusters.push(id);
                 self.clusters.len() - 1
             })
         };
-        self.questions.push(StoredQuestion {
-            group: question.target.api().group().into(),
-            path: question.tail().into(),
-            via: question.via.text().into(),
-            histories: histories.iter().map(|(id, history)| (place(*id), *history)).collect(),
-            answers: answers.iter().map(|id| (place(*id), Unwritten(memory, question, *id))).collect(),
+        self.queries.push(StoredQuery {
+            group: member_query.target.api().group().into(),
+            path: member_query.tail().into(),
+            via: member_query.via.text().into(),
+            histories: histories.iter().map(|(id, history)| (index(*id), *history)).collect(),
+            answers: answers.iter().map(|id| (index(*id), Unwritten(cache, member_query, *id))).collect(),
         });
     }
 
@@ -192,26 +193,27 @@ impl Document {
         if document.written_at > now + MAX_SKEW { Err(Unusable::Future) } else { Ok(Some(document)) }
     }
 
-    /// A question or answer that cannot be read costs only itself, since one tenant's must not cost the others'.
+    /// A query or answer that cannot be read costs only itself, since one tenant's must not cost the others'.
     pub fn into_parts(self, retention: Retention) -> (Identities, impl Iterator<Item = Remembered>) {
-        let Self { uids, evidence, clusters, questions, expects_totals_longer, .. } = self;
+        let Self { uids, evidence, clusters, queries, expects_totals_longer, .. } = self;
         let migrated = move |history: History| {
             if expects_totals_longer { history } else { history.settled(retention.brief_expectation()) }
         };
-        let restore = move |StoredQuestion::<Box<RawValue>> { group, path, via, histories, answers }| {
-            let question = Arc::new(Question::restore(Api::of_group(&group)?, &path, Via::from_text(&via)?)?);
+        let restore = move |StoredQuery::<Box<RawValue>> { group, path, via, histories, answers }| {
+            let member_query =
+                Arc::new(MemberQuery::restore(Api::of_group(&group)?, &path, Via::from_text(&via)?)?);
             let histories = histories
                 .into_iter()
-                .filter_map(|(place, history)| Some((*clusters.get(place)?, migrated(history))));
-            let answers = answers
-                .into_iter()
-                .filter_map(|(place, json)| Some((*clusters.get(place)?, decode_answer(&question, &json)?)));
+                .filter_map(|(index, history)| Some((*clusters.get(index)?, migrated(history))));
+            let answers = answers.into_iter().filter_map(|(index, json)| {
+                Some((*clusters.get(index)?, decode_answer(&member_query, &json)?))
+            });
             Some(Remembered {
                 histories: histories.collect(),
                 answers: answers.collect(),
-                ..Remembered::new(Arc::clone(&question))
+                ..Remembered::new(Arc::clone(&member_query))
             })
         };
-        (Identities { uids, evidence }, questions.into_iter().filter_map(restore))
+        (Identities { uids, evidence }, queries.into_iter().filter_map(restore))
     }
 }

@@ -132,8 +132,8 @@ impl Sharer {
                     }
                     self.read().await?;
                 }
-                () = fleet.memory.urgent.notified(), if !self.is_urgent => self.is_urgent = true,
-                () = fleet.memory.novel.notified() => {
+                () = fleet.cache.urgent.notified(), if !self.is_urgent => self.is_urgent = true,
+                () = fleet.cache.novel.notified() => {
                     let soon = (self.window.start + NOVELTY_PAUSE).max(Instant::now() + SHORTEST_INTERVAL);
                     self.window.end = self.window.end.min(soon);
                 }
@@ -186,7 +186,7 @@ impl Sharer {
             if let Some((identities, questions)) =
                 Document::unpack(&data, now)?.map(|document| document.into_parts(fleet.settings.retention))
             {
-                questions.for_each(|remembered| fleet.memory.absorb(remembered, now));
+                questions.for_each(|remembered| fleet.cache.absorb(remembered, now));
                 fleet
                     .shared_identities
                     .send_if_modified(|known| std::mem::replace(known, identities) != *known);
@@ -219,8 +219,7 @@ impl Sharer {
             .ok()
             .map(|secret| secret.as_ref().map(|s| s.metadata.resource_version.clone()));
         let version = version.filter(|_| !self.is_later_release_active());
-        let Some(version) = version.filter(|_| fleet.memory.is_unshared.swap(false, Ordering::Relaxed))
-        else {
+        let Some(version) = version.filter(|_| fleet.cache.is_unshared.swap(false, Ordering::Relaxed)) else {
             (self.is_urgent, self.window.end) = (false, Instant::now() + USUAL_INTERVAL);
             return Ok(false);
         };
@@ -237,7 +236,7 @@ impl Sharer {
             }
             Err(_) => (AFTER_ERROR, false),
         };
-        fleet.memory.is_unshared.fetch_or(!is_done, Ordering::Relaxed);
+        fleet.cache.is_unshared.fetch_or(!is_done, Ordering::Relaxed);
         (self.is_urgent, self.window) = (!is_done, Instant::now() + pause..began + USUAL_INTERVAL);
         self.write_trouble =
             written.as_ref().err().map(|why| format!("cannot write the Secret {SECRET_NAME}: {why}"));
@@ -250,7 +249,7 @@ impl Sharer {
         let fleet = Arc::clone(&self.fleet);
         let packed = spawn_blocking(move || {
             let now = Moment::now();
-            fit::pack(&fleet.memory, &fleet.identities(), now)
+            fit::pack(&fleet.cache, &fleet.identities(), now)
         });
         let fit::Packed { data, size, dropped_answers, dropped_expectations } = packed.await??;
         let (method, path, body) = match version {

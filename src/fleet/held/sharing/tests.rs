@@ -5,31 +5,31 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::format::{MAX_JSON_SIZE, MAX_PACKED_SIZE};
 use super::*;
-use crate::fleet::held::cache::Memory;
-use crate::fleet::held::cache::tests::{MINUTE, answer, cluster, memory, question};
-use crate::model::query::{Api, Expect, MergeRule, OnFailure, Query, Question, Via};
+use crate::fleet::held::cache::AnswerCache;
+use crate::fleet::held::cache::tests::{MINUTE, answer, cache, cluster, member_query};
+use crate::model::query::{Api, Expect, MemberQuery, MergeRule, OnFailure, Query, Via};
 
 const ROOMY: usize = 256 << 20;
 
-fn pack(from: &Memory, now: Moment) -> fit::Packed {
+fn pack(from: &AnswerCache, now: Moment) -> fit::Packed {
     fit::pack(from, &Identities::default(), now).unwrap()
 }
 
-fn absorb(into: &Memory, data: &Data, now: Moment) -> Result<(), Unusable> {
+fn absorb(into: &AnswerCache, data: &Data, now: Moment) -> Result<(), Unusable> {
     let (_, questions) = Document::unpack(data, now)?.unwrap().into_parts(into.retention);
     questions.for_each(|remembered| into.absorb(remembered, now));
     Ok(())
 }
 
-fn absorbed(into: Memory, data: &Data, now: Moment) -> Result<Memory, Unusable> {
+fn absorbed(into: AnswerCache, data: &Data, now: Moment) -> Result<AnswerCache, Unusable> {
     absorb(&into, data, now).map(|()| into)
 }
 
 /// The `new` one starts from the Secret, some time after the `old` one has stopped.
 pub async fn replace_replica(old: &Fleet, new: Arc<Fleet>, after: Duration) -> Arc<Fleet> {
-    let data = pack(&old.memory, Moment::now()).data;
+    let data = pack(&old.cache, Moment::now()).data;
     tokio::time::advance(after).await;
-    absorb(&new.memory, &data, Moment::now()).unwrap();
+    absorb(&new.cache, &data, Moment::now()).unwrap();
     new
 }
 
@@ -52,7 +52,7 @@ const FORMAT_1: &str = r#"{"writtenAt": 7000001, "uids": {}, "clusters": ["3910c
 fn a_stored_secret_is_read_and_one_that_is_unsound_yields_no_value() {
     let now = Moment::EARLIEST + 117 * MINUTE;
     let recalled = |data: Data| {
-        Ok(absorbed(memory(ROOMY), &data, now)?.recalls(cluster("east"), &question("shop", 1), now))
+        Ok(absorbed(cache(ROOMY), &data, now)?.recalls(cluster("east"), &member_query("shop", 1), now))
     };
     let edited = |from: &str, to: &str| data_of("1", FORMAT_1.replace(from, to).as_bytes());
     let mut cut = data_of("1", FORMAT_1.as_bytes());
@@ -92,9 +92,9 @@ fn a_stored_secret_is_read_and_one_that_is_unsound_yields_no_value() {
 
 #[test]
 fn the_newer_answer_wins_whichever_replica_has_it() {
-    let (start, east, asked) = (Moment::now(), cluster("east"), question("shop", 1));
+    let (start, east, asked) = (Moment::now(), cluster("east"), member_query("shop", 1));
     let replica = |pod, at| {
-        let replica = memory(ROOMY);
+        let replica = cache(ROOMY);
         replica.see(east, &asked, &answer(pod), at);
         replica
     };
@@ -115,8 +115,8 @@ fn a_question_for_a_nested_hub_is_restored_as_itself() {
     ] {
         let query = Query::from_url(api, url).unwrap();
         let nested =
-            Question::for_nested_hub(&query, via.clone(), MergeRule::None, OnFailure::Skip, Expect::All);
-        let restored = Question::restore(api, nested.tail(), via.clone()).unwrap();
+            MemberQuery::for_nested_hub(&query, via.clone(), MergeRule::None, OnFailure::Skip, Expect::All);
+        let restored = MemberQuery::restore(api, nested.tail(), via.clone()).unwrap();
         assert_eq!((&restored, restored.nested_rule), (&nested, Some(MergeRule::None)));
     }
 }
@@ -124,25 +124,25 @@ fn a_question_for_a_nested_hub_is_restored_as_itself() {
 #[test]
 fn when_room_is_short_idle_questions_go_and_then_the_answers_of_the_namespace_that_has_most() {
     let (writer, start, east, mut rng) =
-        (memory(ROOMY), Moment::now(), cluster("east"), fastrand::Rng::with_seed(1));
+        (cache(ROOMY), Moment::now(), cluster("east"), fastrand::Rng::with_seed(1));
     let mut large =
         || answer(&std::iter::repeat_with(|| rng.alphanumeric()).take(20_000).collect::<String>());
     let now = start + 3 * MINUTE;
-    writer.see(east, &question("idle", 0), &large(), start);
-    writer.see(east, &question("idle", 1), &large(), start);
+    writer.see(east, &member_query("idle", 0), &large(), start);
+    writer.see(east, &member_query("idle", 1), &large(), start);
     // The largest, and so the first to go if it were not standing in.
     let failed = answer(&large().items.custom().next().unwrap().name.repeat(2));
-    writer.see(east, &question("busy", 100), &failed, start);
-    writer.recalls(east, &question("busy", 100), now);
-    writer.see(east, &question("quiet", 0), &large(), now);
+    writer.see(east, &member_query("busy", 100), &failed, start);
+    writer.recalls(east, &member_query("busy", 100), now);
+    writer.see(east, &member_query("quiet", 0), &large(), now);
     for metric in 0..100 {
-        writer.see(east, &question("busy", metric), &large(), now);
+        writer.see(east, &member_query("busy", metric), &large(), now);
     }
     let packed = pack(&writer, now);
     assert!((MAX_PACKED_SIZE / 2..=MAX_PACKED_SIZE).contains(&packed.size), "{}", packed.size);
 
-    let reader = absorbed(memory(ROOMY), &packed.data, now).unwrap();
-    let recalled = |namespace, metric| reader.recalls(east, &question(namespace, metric), now);
+    let reader = absorbed(cache(ROOMY), &packed.data, now).unwrap();
+    let recalled = |namespace, metric| reader.recalls(east, &member_query(namespace, metric), now);
     let held = (0..100).filter(|metric| recalled("busy", *metric).1.is_some()).count();
     assert!(recalled("quiet", 0).1.is_some() && recalled("idle", 0).1.is_none());
     assert!(matches!(recalled("busy", 100), (true, Some(_))), "what stands in was not the last to go");

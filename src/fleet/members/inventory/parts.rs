@@ -19,7 +19,7 @@ pub struct Parts {
 /// One source's place in the whole.
 pub struct Part {
     all: Parts,
-    place: usize,
+    index: usize,
 }
 
 impl Parts {
@@ -33,7 +33,7 @@ impl Parts {
         let mut parts = self.parts.lock();
         parts.push(Inventory { is_loading: true, ..Inventory::default() });
         self.whole.send_modify(|whole| whole.is_loading = true);
-        Part { all: self.clone(), place: parts.len() - 1 }
+        Part { all: self.clone(), index: parts.len() - 1 }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Inventory> {
@@ -50,8 +50,8 @@ impl Part {
         inventory.members =
             inventory.members.iter().filter_map(|spec| chosen(spec, &self.all.selector)).collect();
         let mut parts = self.all.parts.lock();
-        if parts[self.place] != inventory {
-            parts[self.place] = inventory;
+        if parts[self.index] != inventory {
+            parts[self.index] = inventory;
             self.all.whole.send_replace(Inventory {
                 members: parts.iter().flat_map(|part| &part.members).cloned().collect(),
                 unloaded: parts.iter().flat_map(|part| &part.unloaded).cloned().collect(),

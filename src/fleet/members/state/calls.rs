@@ -27,7 +27,7 @@ const BETWEEN_CHECKS: Duration = Duration::from_secs(5);
 pub(super) struct Calls {
     /// With when each began, and its lane, which is one API and namespace.
     underway: HashMap<Arc<Call>, (Instant, u64)>,
-    /// By question or by lane.
+    /// By query or by lane.
     backoffs: HashMap<u64, Backoff>,
     /// For everything, while the member's `/apis` is under strain too.
     general: Option<Backoff>,
@@ -106,7 +106,7 @@ impl MemberState {
     /// After [`Admission::Call`], [`Self::on_call_end`] must follow.
     pub fn on_query(&mut self, call: &Arc<Call>, now: Instant) -> Admission {
         let calls = &mut self.calls;
-        let own = calls.backoff(call.question.id(), now);
+        let own = calls.backoff(call.member_query.id(), now);
         let general = calls.general.as_ref().filter(|general| !general.is_forgotten(now));
         let is_doubted = own.is_some_and(|own| own.strikes > 1 || now - own.struck_at < DOUBT_LASTS)
             || general.is_some_and(|general| general.failure.is_timeout());
@@ -119,7 +119,7 @@ impl MemberState {
         if let Some(Backoff { failure, .. }) =
             backoffs.into_iter().flatten().find(|backoff| backoff.is_paused(now))
         {
-            self.health.on_still_failing(&call.question, now);
+            self.health.on_still_failing(&call.member_query, now);
             return Admission::Refuse(failure.clone());
         }
         if calls.is_full(call.lane) {
@@ -130,28 +130,28 @@ impl MemberState {
     }
 
     pub fn on_call_end(&mut self, call: &Call, end: CallEnd<'_>, now: Instant) -> AfterCall {
-        let (calls, question) = (&mut self.calls, call.question.id());
+        let (calls, member_query) = (&mut self.calls, call.member_query.id());
         let Some((began, _)) = calls.underway.remove(call) else { return AfterCall::default() };
         let (failure, jitter) = match end {
             CallEnd::Void => return AfterCall::default(),
             CallEnd::Failed { failure, jitter } => (failure, jitter),
             CallEnd::Answered { took } => {
                 calls.general.take_if(|general| general.is_ended_by_answer(began));
-                for key in [question, call.lane] {
+                for key in [member_query, call.lane] {
                     if calls.backoffs.get(&key).is_some_and(|backoff| backoff.is_ended_by_answer(began)) {
                         calls.backoffs.remove(&key);
                     }
                 }
                 self.api_server.answers = true;
-                self.health.on_answer(&call.question, took, now);
+                self.health.on_answer(&call.member_query, took, now);
                 return AfterCall::default();
             }
         };
-        let is_known_to_hang = failure.is_timeout() && calls.backoff(question, now).is_some();
-        let is_news = self.health.on_failure(&call.question, failure, !is_known_to_hang, now);
+        let is_known_to_hang = failure.is_timeout() && calls.backoff(member_query, now).is_some();
+        let is_news = self.health.on_failure(&call.member_query, failure, !is_known_to_hang, now);
         calls.flooded_at = calls.flooded_at.max((failure.cause == Cause::TooLarge).then_some(now));
         if !failure.is_strain() {
-            calls.backoffs.remove(&question);
+            calls.backoffs.remove(&member_query);
             return AfterCall { check: false, reprobe: is_news };
         }
         let strike = Strike { failure, began, jitter };
@@ -160,7 +160,7 @@ impl MemberState {
             calls.strike(call.lane, strike, now);
         }
         if failure.is_timeout() {
-            calls.strike(question, strike, now);
+            calls.strike(member_query, strike, now);
         }
         let check = calls.next_check.is_none_or(|at| at <= now)
             && !calls.general.as_ref().is_some_and(|all| all.is_paused(now));

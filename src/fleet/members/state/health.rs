@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use super::MemberState;
 use crate::model::answer::Failure;
-use crate::model::query::{Api, PerApi, Question};
+use crate::model::query::{Api, MemberQuery, PerApi};
 
-/// A question that failed and was not asked again stops counting against the member after this long.
+/// A query that failed and was not asked again stops counting against the member after this long.
 const FAILURES_COUNT_FOR: Duration = Duration::from_mins(2);
 const QUIET_PERIOD: Duration = Duration::from_secs(30);
-const MAX_QUESTIONS: usize = 256;
+const MAX_QUERIES: usize = 256;
 
 /// The worse sorts last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub enum Condition {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub condition: Condition,
-    /// The questions to which it lacks an expected value.
+    /// The queries to which it lacks an expected value.
     pub absent_values: usize,
     pub latency: Option<Duration>,
     pub last_success: Option<Instant>,
@@ -47,9 +47,9 @@ pub enum News {
 #[derive(Default)]
 pub(super) struct Health {
     apis: PerApi<ApiHealth>,
-    failing: Questions,
-    absent: Questions,
-    /// The last trouble to end was a question that nobody asks any more.
+    failing: MemberQueries,
+    absent: MemberQueries,
+    /// The last trouble to end was a query that nobody asks any more.
     has_lapsed: bool,
     summary: Summary,
     /// The worst condition told since it was last ready. One failing metric among good ones must not fill the log.
@@ -70,23 +70,23 @@ enum Ending {
     Failed,
 }
 
-/// A bounded set of questions, by hash, with when each was last added.
+/// A bounded set of queries, by hash, with when each was last added.
 #[derive(Default)]
-struct Questions(HashMap<u64, Instant>);
+struct MemberQueries(HashMap<u64, Instant>);
 
-impl Questions {
+impl MemberQueries {
     /// Returns whether it was not there before.
-    fn add(&mut self, question: &Question, now: Instant) -> bool {
-        let key = question.id();
+    fn add(&mut self, member_query: &MemberQuery, now: Instant) -> bool {
+        let key = member_query.id();
         let is_new = !self.0.contains_key(&key);
-        if !is_new || self.0.len() < MAX_QUESTIONS {
+        if !is_new || self.0.len() < MAX_QUERIES {
             self.0.insert(key, now);
         }
         is_new
     }
 
-    fn remove(&mut self, question: &Question) -> bool {
-        !self.is_empty() && self.0.remove(&question.id()).is_some()
+    fn remove(&mut self, member_query: &MemberQuery) -> bool {
+        !self.is_empty() && self.0.remove(&member_query.id()).is_some()
     }
 
     /// Returns whether any went.
@@ -121,18 +121,18 @@ impl MemberState {
     }
 
     /// A query has missed its value. Returns whether that is news.
-    pub fn on_absent(&mut self, question: &Question, failure: &Failure, now: Instant) -> bool {
+    pub fn on_absent(&mut self, member_query: &MemberQuery, failure: &Failure, now: Instant) -> bool {
         let health = &mut self.health;
         if health.condition() == Condition::Ready {
             health.summary.last_error = Some((now, failure.clone()));
         }
-        let has_room = health.absent.0.len() < MAX_QUESTIONS;
-        health.absent.add(question, now) && has_room
+        let has_room = health.absent.0.len() < MAX_QUERIES;
+        health.absent.add(member_query, now) && has_room
     }
 
     /// The value is back, or has been given up. Returns whether it was missed.
-    pub fn on_no_longer_absent(&mut self, question: &Question) -> bool {
-        self.health.absent.remove(question)
+    pub fn on_no_longer_absent(&mut self, member_query: &MemberQuery) -> bool {
+        self.health.absent.remove(member_query)
     }
 
     pub fn discovery_failure(&self, api: Api) -> Option<Failure> {
@@ -175,29 +175,29 @@ impl Health {
         }
     }
 
-    pub fn on_answer(&mut self, question: &Question, took: Duration, now: Instant) {
-        self.apis[question.target.api()].last_call = Some(self.note(Ok(took), now));
-        self.has_lapsed &= !self.failing.remove(question);
+    pub fn on_answer(&mut self, member_query: &MemberQuery, took: Duration, now: Instant) {
+        self.apis[member_query.target.api()].last_call = Some(self.note(Ok(took), now));
+        self.has_lapsed &= !self.failing.remove(member_query);
     }
 
-    /// Returns whether this question has only now begun to fail.
+    /// Returns whether this query has only now begun to fail.
     pub fn on_failure(
         &mut self,
-        question: &Question,
+        member_query: &MemberQuery,
         failure: &Failure,
         speaks_for_api: bool,
         now: Instant,
     ) -> bool {
         let ending = self.note(Err(failure), now);
         if speaks_for_api {
-            self.apis[question.target.api()].last_call = Some(ending);
+            self.apis[member_query.target.api()].last_call = Some(ending);
         }
-        self.failing.add(question, now)
+        self.failing.add(member_query, now)
     }
 
     /// A query has failed with no call of its own.
-    pub fn on_still_failing(&mut self, question: &Question, now: Instant) {
-        self.failing.add(question, now);
+    pub fn on_still_failing(&mut self, member_query: &MemberQuery, now: Instant) {
+        self.failing.add(member_query, now);
     }
 
     /// A success says whether the API is served.

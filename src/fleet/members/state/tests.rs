@@ -7,7 +7,7 @@ use super::*;
 use crate::fleet::calls::call::Call;
 use crate::model::answer::absence::Wording;
 use crate::model::answer::{Cause, Failure};
-use crate::model::query::{Api, Query, Question, Via};
+use crate::model::query::{Api, MemberQuery, Query, Via};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const PACE: Pace =
@@ -17,7 +17,7 @@ const PACE: Pace =
 fn call(metric: &str) -> Arc<Call> {
     let (namespace, metric) = metric.split_once('/').unwrap_or(("shop", metric));
     let query = Query::from_url(Api::Custom, &format!("namespaces/{namespace}/pods/p/{metric}")).unwrap();
-    Arc::new(Call::new(Question::for_adapter(&query, Via::default()).into(), "v1beta2", None))
+    Arc::new(Call::new(MemberQuery::for_adapter(&query, Via::default()).into(), "v1beta2", None))
 }
 
 /// A cause, or the seconds of a `Retry-After`.
@@ -92,9 +92,9 @@ impl Machine {
             ["failed", cause] => flags(&[(state.on_failed_request(&failure(cause), now), "check")]),
             ["answers?"] => state.api_server_answers().to_string(),
             ["absent", metric] => {
-                flags(&[(state.on_absent(&call(metric).question, &failure("absent"), now), "log")])
+                flags(&[(state.on_absent(&call(metric).member_query, &failure("absent"), now), "log")])
             }
-            ["back", metric] => flags(&[(state.on_no_longer_absent(&call(metric).question), "log")]),
+            ["back", metric] => flags(&[(state.on_no_longer_absent(&call(metric).member_query), "log")]),
             ["condition"] => format!("{:?}", state.summary().condition),
             ["uid"] => state.facts().uid.as_deref().unwrap_or("none").into(),
             _ => panic!("no such event: {event}"),
@@ -290,9 +290,9 @@ fn each_event_leads_to_its_decision() {
             assert_eq!(machine.step("refresh serving"), "read-uid changed 7s");
             steps
         });
-        for (place, step) in steps.split("; ").enumerate() {
+        for (index, step) in steps.split("; ").enumerate() {
             let (event, wanted) = step.split_once(" > ").unwrap_or((step, ""));
-            assert_eq!(machine.step(event), wanted, "{rule}: step {place}, {event}");
+            assert_eq!(machine.step(event), wanted, "{rule}: step {index}, {event}");
         }
     }
 }

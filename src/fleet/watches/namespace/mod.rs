@@ -22,10 +22,10 @@ use crate::runtime::Queue;
 use crate::scaling::hpa::pod::Pod;
 use crate::scaling::placement::Observed;
 
-/// At once, to one site.
+/// At once, to one cache.
 const MAX_CALLS: usize = 8;
 
-pub struct Sites {
+pub struct NamespaceCaches {
     watches: Arc<Watches>,
     /// Gets a workload's key when what is seen of it changes.
     queue: Arc<Queue>,
@@ -35,11 +35,11 @@ pub struct Sites {
 
 /// The task ends with the last subscription.
 struct Running {
-    site: Arc<Site>,
+    cache: Arc<NamespaceCache>,
     task: AbortOnDropHandle<()>,
 }
 
-struct Site {
+struct NamespaceCache {
     server: ApiServer,
     namespace: String,
     queue: Arc<Queue>,
@@ -70,7 +70,7 @@ pub struct Subscription {
     workload: Arc<str>,
 }
 
-impl Sites {
+impl NamespaceCaches {
     pub fn new(watches: Arc<Watches>, queue: Arc<Queue>) -> Self {
         Self { watches, queue, known: Mutex::default() }
     }
@@ -86,14 +86,14 @@ impl Sites {
             running
         });
         let name: Arc<str> = workload.name.as_str().into();
-        running.site.slots.lock().entry(Arc::clone(target)).or_default().workloads.push(Arc::clone(&name));
-        running.site.wake.notify_one();
+        running.cache.slots.lock().entry(Arc::clone(target)).or_default().workloads.push(Arc::clone(&name));
+        running.cache.wake.notify_one();
         Subscription { running, target: Arc::clone(target), workload: name }
     }
 
     fn start(&self, server: ApiServer, namespace: &str) -> Running {
         let (hpas, pods) = (self.watches.hpas(&server, namespace), self.watches.pods(&server, namespace));
-        let site = Arc::new(Site {
+        let cache = Arc::new(NamespaceCache {
             pods: self.watches.pods(&server, namespace),
             server,
             namespace: namespace.into(),
@@ -103,13 +103,13 @@ impl Sites {
             calls: Semaphore::new(MAX_CALLS),
         });
         Running {
-            task: AbortOnDropHandle::new(tokio::spawn(observe::follow(Arc::clone(&site), hpas, pods))),
-            site,
+            task: AbortOnDropHandle::new(tokio::spawn(observe::follow(Arc::clone(&cache), hpas, pods))),
+            cache,
         }
     }
 }
 
-impl Site {
+impl NamespaceCache {
     fn edit(&self, target: &Target, change: impl FnOnce(&mut Slot)) {
         self.slots.lock().get_mut(target).map(change);
         self.wake.notify_one();
@@ -118,13 +118,13 @@ impl Site {
 
 impl Subscription {
     pub fn is_of(&self, server: &ApiServer, target: &Target) -> bool {
-        self.running.site.server == *server && *self.target == *target
+        self.running.cache.server == *server && *self.target == *target
     }
 
-    /// `None` until there is something to say. Nothing is current once the site's task has died.
+    /// `None` until there is something to say. Nothing is current once the cache's task has died.
     pub fn observed(&self) -> Option<Observed> {
         self.running
-            .site
+            .cache
             .slots
             .lock()
             .get(&self.target)?
@@ -135,9 +135,9 @@ impl Subscription {
 
     /// The target's selector, and its pods by name.
     pub fn pods(&self) -> Option<(Arc<Selector>, BTreeMap<String, Pod>)> {
-        let site = &self.running.site;
-        let selector = site.slots.lock().get(&self.target)?.selector.clone()?;
-        let pods = site.pods.peek(|state| {
+        let cache = &self.running.cache;
+        let selector = cache.slots.lock().get(&self.target)?.selector.clone()?;
+        let pods = cache.pods.peek(|state| {
             let State::Current(all) = state else { return None };
             let own = all.iter().filter(|(_, pod)| selector.matches(|key| pod.labels.get(key)));
             Some(own.map(|(key, pod)| (key.name.clone(), pod.clone())).collect())
@@ -148,12 +148,12 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut slots = self.running.site.slots.lock();
+        let mut slots = self.running.cache.slots.lock();
         let Some(Slot { workloads, .. }) = slots.get_mut(&self.target) else { return };
         workloads.retain(|name| !Arc::ptr_eq(name, &self.workload));
         if workloads.is_empty() {
             slots.remove(&self.target);
-            self.running.site.wake.notify_one();
+            self.running.cache.wake.notify_one();
         }
     }
 }

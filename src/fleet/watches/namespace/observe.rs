@@ -1,4 +1,4 @@
-//! A site's task: from its watches to what is seen of each target.
+//! A cache's task: from its watches to what is seen of each target.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use futures::future::select_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::parent::{Parent, Polled, watched};
-use super::{Site, Slot};
+use super::{NamespaceCache, Slot};
 use crate::base::selector::Selector;
 use crate::cluster::objects::{Key, Mirror, Objects, State};
 use crate::fleet::watches::replicas::Autoscaler;
@@ -24,12 +24,12 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// `None` while a list is on its way.
 type Listed<T> = Option<Result<T, Observed>>;
 
-pub(super) async fn follow(site: Arc<Site>, mut hpas: Mirror<Autoscaler>, mut pods: Mirror<Pod>) {
+pub(super) async fn follow(cache: Arc<NamespaceCache>, mut hpas: Mirror<Autoscaler>, mut pods: Mirror<Pod>) {
     let mut parents = HashMap::new();
     loop {
-        let due = hpas.read(|hpas| pods.read(|pods| look(&site, &mut parents, hpas, pods)));
+        let due = hpas.read(|hpas| pods.read(|pods| look(&cache, &mut parents, hpas, pods)));
         let pause = sleep(BETWEEN_LOOKS);
-        let own = [hpas.changed().boxed(), pods.changed().boxed(), site.wake.notified().boxed()];
+        let own = [hpas.changed().boxed(), pods.changed().boxed(), cache.wake.notified().boxed()];
         let timer = due.map(|at| sleep_until(at).boxed());
         select_all(parents.values().map(|mirror| mirror.changed().boxed()).chain(own).chain(timer)).await;
         pause.await;
@@ -38,25 +38,25 @@ pub(super) async fn follow(site: Arc<Site>, mut hpas: Mirror<Autoscaler>, mut po
 
 /// Returns when to look again with no news.
 fn look(
-    site: &Arc<Site>,
+    cache: &Arc<NamespaceCache>,
     parents: &mut HashMap<&'static str, Mirror<Parent>>,
     hpas: &State<Autoscaler>,
     pods: &State<Pod>,
 ) -> Option<Instant> {
-    let (mut slots, now) = (site.slots.lock(), Instant::now());
+    let (mut slots, now) = (cache.slots.lock(), Instant::now());
     parents.retain(|plural, _| slots.keys().any(|target| watched(target) == Some(*plural)));
     for (target, plural) in slots.keys().filter_map(|target| Some((target, watched(target)?))) {
-        let start = || Mirror::start(site.server.clone(), target.collection(&site.namespace, plural));
+        let start = || Mirror::start(cache.server.clone(), target.collection(&cache.namespace, plural));
         parents.entry(plural).or_insert_with(start).read(|_| ());
     }
     let by_label = if let State::Current(pods) = pods { ByLabel::new(pods) } else { ByLabel::default() };
     for (target, slot) in slots.iter_mut() {
-        let parent = parent(site, target, slot, parents);
+        let parent = parent(cache, target, slot, parents);
         slot.selector = parent.as_ref().and_then(|parent| parent.as_ref().ok()?.selector.clone());
         let found = |parent: Parent| {
             let Some(selector) = parent.selector else { return Some(Observed::NoScale) };
             let no_pods = Observed::Failed(Failure::invalid("it has no pods API"));
-            let rival = match (listed(hpas, || Observed::NoKind)?, listed(pods, || no_pods)?) {
+            let conflicting_hpa = match (listed(hpas, || Observed::NoKind)?, listed(pods, || no_pods)?) {
                 (Err(failed @ Observed::Failed(_)), _) | (_, Err(failed)) => return Some(failed),
                 (hpas, Ok(_)) => {
                     hpas.ok().and_then(|hpas| hpas.iter().find(|(_, hpa)| hpa.target().is_same(target)))
@@ -64,7 +64,7 @@ fn look(
             };
             let mut found = by_label.count(&selector, watched(target));
             found.replicas = parent.replicas;
-            found.rival = rival.map(|(key, _)| key.name.as_str().into());
+            found.conflicting_hpa = conflicting_hpa.map(|(key, _)| key.name.as_str().into());
             Some(Observed::Found(found))
         };
         let mut observed = parent.and_then(|parent| parent.map_or_else(Some, found));
@@ -75,7 +75,7 @@ fn look(
         if slot.observed != observed {
             slot.observed = observed;
             for name in &slot.workloads {
-                site.queue.push(Key { namespace: site.namespace.clone(), name: name.to_string() });
+                cache.queue.push(Key { namespace: cache.namespace.clone(), name: name.to_string() });
             }
         }
     }
@@ -92,16 +92,16 @@ fn listed<T>(state: &State<T>, absent: impl FnOnce() -> Observed) -> Listed<&Obj
 }
 
 fn parent(
-    site: &Arc<Site>,
+    cache: &Arc<NamespaceCache>,
     target: &Arc<Target>,
     slot: &mut Slot,
     parents: &HashMap<&str, Mirror<Parent>>,
 ) -> Listed<Parent> {
     let Some(plural) = watched(target) else {
-        let polled = slot.polled.get_or_insert_with(|| Box::new(Polled::start(site, target)));
+        let polled = slot.polled.get_or_insert_with(|| Box::new(Polled::start(cache, target)));
         return Some(polled.latest.clone()?.map(|(parent, _)| parent));
     };
-    let key = Key { namespace: site.namespace.clone(), name: target.name.clone() };
+    let key = Key { namespace: cache.namespace.clone(), name: target.name.clone() };
     parents.get(plural)?.peek(|state| {
         Some(
             listed(state, || Observed::NoKind)?
@@ -163,11 +163,11 @@ fn removal(plural: Option<&str>, pods: &[&Pod]) -> Removal {
     match plural {
         Some("deployments") if revisions().min() != revisions().max() => Removal::FromEachRevision,
         Some("statefulsets") => {
-            let places = pods
+            let counts = pods
                 .iter()
                 .filter(|pod| pod.is_ready())
                 .map(|pod| number(pod).map_or(u32::MAX, |n| n.saturating_add(1)));
-            Removal::LastFirst { ready_within: places.max().unwrap_or_default() }
+            Removal::LastFirst { ready_within: counts.max().unwrap_or_default() }
         }
         Some(_) => Removal::UnreadyFirst,
         None => Removal::Any,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Site;
+use super::NamespaceCache;
 use crate::base::selector::Selector;
 use crate::cluster::objects::Object;
 use crate::fleet::watches::scale::{Scale, Served, Target};
@@ -74,38 +74,38 @@ pub(super) struct Polled {
 }
 
 impl Polled {
-    pub fn start(site: &Arc<Site>, target: &Arc<Target>) -> Self {
+    pub fn start(cache: &Arc<NamespaceCache>, target: &Arc<Target>) -> Self {
         Self {
             latest: None,
-            _task: AbortOnDropHandle::new(tokio::spawn(poll(Arc::downgrade(site), Arc::clone(target)))),
+            _task: AbortOnDropHandle::new(tokio::spawn(poll(Arc::downgrade(cache), Arc::clone(target)))),
         }
     }
 }
 
-async fn poll(site: Weak<Site>, target: Arc<Target>) {
+async fn poll(cache: Weak<NamespaceCache>, target: Arc<Target>) {
     let mut path = None;
-    while let Some(site) = site.upgrade() {
-        let latest = read(&site, &target, path.take()).await;
+    while let Some(cache) = cache.upgrade() {
+        let latest = read(&cache, &target, path.take()).await;
         path = latest.as_ref().ok().map(|(_, path)| path.clone());
-        site.edit(&target, |slot| {
+        cache.edit(&target, |slot| {
             if let Some(polled) = &mut slot.polled {
                 polled.latest = Some(latest);
             }
         });
-        drop(site);
+        drop(cache);
         sleep(POLL_INTERVAL.mul_f64(1.0 - fastrand::f64() / 4.0)).await;
     }
 }
 
 async fn read(
-    site: &Site,
+    cache: &NamespaceCache,
     target: &Target,
     known_path: Option<String>,
 ) -> Result<(Parent, String), Observed> {
-    let _turn = site.calls.acquire().await;
+    let _turn = cache.calls.acquire().await;
     let path = match known_path {
         Some(path) => path,
-        None => match target.find(&site.server, &site.namespace).await.map_err(Observed::Failed)? {
+        None => match target.find(&cache.server, &cache.namespace).await.map_err(Observed::Failed)? {
             Served::Not => return Err(Observed::NoKind),
             Served::WithoutScale => return Err(Observed::NoScale),
             Served::At(path) => path,
@@ -121,6 +121,6 @@ async fn read(
         };
         Observed::Failed(if lacks_count { remedy() } else { failure })
     };
-    let scale: Scale = site.server.object(path.clone()).await.map_err(failed)?.ok_or(Observed::NoTarget)?;
+    let scale: Scale = cache.server.object(path.clone()).await.map_err(failed)?.ok_or(Observed::NoTarget)?;
     Ok((Parent { replicas: scale.replicas(), selector: scale.selector().map(Arc::new) }, path))
 }

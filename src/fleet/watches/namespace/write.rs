@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use super::parent::{POLL_INTERVAL, watched};
-use super::{Site, Subscription};
+use super::{NamespaceCache, Subscription};
 use crate::fleet::watches::scale::Target;
 use crate::model::answer::Failure;
 use crate::runtime::Leadership;
@@ -75,19 +75,19 @@ impl Write {
 impl Subscription {
     /// What is observed has the new count from this moment on.
     pub fn write(&self, count: u32, member: &Arc<str>, writes: &Writes) {
-        let site = &self.running.site;
-        let mut slots = site.slots.lock();
+        let cache = &self.running.cache;
+        let mut slots = cache.slots.lock();
         let Some(slot) = slots.get_mut(&self.target) else { return };
         let path =
             match (watched(&self.target), slot.polled.as_ref().and_then(|polled| polled.latest.as_ref())) {
                 (Some(plural), _) => {
-                    self.target.collection(&site.namespace, plural).path_of(&[&self.target.name, "scale"])
+                    self.target.collection(&cache.namespace, plural).path_of(&[&self.target.name, "scale"])
                 }
                 (None, Some(Ok((_, path)))) => path.clone(),
                 (None, _) => return,
             };
         let Some(Observed::Found(found)) = &mut slot.observed else { return };
-        info!(%member, namespace = %site.namespace, workload = %self.workload, from = found.replicas, to = count, "scaling");
+        info!(%member, namespace = %cache.namespace, workload = %self.workload, from = found.replicas, to = count, "scaling");
         let earlier = slot.write.as_ref().map_or(u32::MAX, |write| write.most_ready);
         let most_ready = earlier.min(match found.removal {
             _ if count >= found.replicas => u32::MAX,
@@ -95,14 +95,14 @@ impl Subscription {
             _ => count,
         });
         let task =
-            tokio::spawn(carry_out(Arc::clone(site), Arc::clone(&self.target), path, count, writes.clone()));
+            tokio::spawn(carry_out(Arc::clone(cache), Arc::clone(&self.target), path, count, writes.clone()));
         let write = Write { count, stage: Stage::Underway, most_ready, _task: AbortOnDropHandle::new(task) };
         slot.write.insert(Box::new(write)).overlay(found);
     }
 
     /// The count that a write that has failed is tried with from now on, since the member may allow some and not others.
     pub fn aim(&self, count: u32) {
-        let mut slots = self.running.site.slots.lock();
+        let mut slots = self.running.cache.slots.lock();
         if let Some(write) = slots.get_mut(&self.target).and_then(|slot| slot.write.as_mut())
             && matches!(write.stage, Stage::Failed(_))
         {
@@ -111,15 +111,21 @@ impl Subscription {
     }
 }
 
-async fn carry_out(site: Arc<Site>, target: Arc<Target>, path: String, count: u32, writes: Writes) {
+async fn carry_out(
+    cache: Arc<NamespaceCache>,
+    target: Arc<Target>,
+    path: String,
+    count: u32,
+    writes: Writes,
+) {
     let patch = async |count: u32, query: &str| {
-        let _turn = site.calls.acquire().await;
+        let _turn = cache.calls.acquire().await;
         let body = json!([{"op": "add", "path": "/spec/replicas", "value": count}]);
-        site.server.write(Method::PATCH, format!("{path}?fieldManager=fleet-metrics{query}"), &body).await
+        cache.server.write(Method::PATCH, format!("{path}?fieldManager=fleet-metrics{query}"), &body).await
     };
     let set = |stage| {
         let mut aim = count;
-        site.edit(&target, |slot| {
+        cache.edit(&target, |slot| {
             if let Some(write) = &mut slot.write {
                 (write.stage, aim) = (stage, write.count);
             }

@@ -65,7 +65,7 @@ impl<'a> Item<'a> {
     }
 }
 
-/// The items' places, sorted stably by namespace and name, each with whether it is of the same object as the one before.
+/// The items' indices, sorted stably by namespace and name, each with whether it is of the same object as the one before.
 pub fn in_order(items: &[Item<'_>]) -> Vec<(usize, bool)> {
     // Pods' names begin alike. The eight bytes after what all share settle most comparisons, as one integer.
     let shared = items.first().and_then(|first| {
@@ -79,16 +79,16 @@ pub fn in_order(items: &[Item<'_>]) -> Vec<(usize, bool)> {
     });
     let digest = |item: &Item<'_>| {
         let rest = shared.map_or(&[][..], |prefix| &item.name.as_bytes()[prefix.len()..]);
-        let padded = || std::array::from_fn(|place| rest.get(place).copied().unwrap_or(0));
+        let padded = || std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
         u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
     };
-    let key = |place: usize| (items[place].namespace, items[place].name);
+    let key = |index: usize| (items[index].namespace, items[index].name);
     let compare = |a: &(u64, usize), b: &(u64, usize)| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(&key(b.1)));
     let mut keys: Vec<_> = items.iter().map(digest).zip(0..).collect();
     keys.sort_by(compare);
     let repeats =
         std::iter::once(false).chain(keys.windows(2).map(|pair| compare(&pair[0], &pair[1]).is_eq()));
-    keys.iter().map(|(_, place)| *place).zip(repeats).collect()
+    keys.iter().map(|(_, index)| *index).zip(repeats).collect()
 }
 
 impl List {
@@ -128,9 +128,9 @@ impl List {
         (self.slice(self.abouts[row.about as usize][0]), self.slice([row.bounds[0], row.bounds[1]]))
     }
 
-    fn about(&self, place: usize) -> About<'_> {
+    fn about(&self, index: usize) -> About<'_> {
         let [namespace, kind, api_version, resource_version, field_path, metric, selector] =
-            self.abouts[place].map(|bounds| self.slice(bounds));
+            self.abouts[index].map(|bounds| self.slice(bounds));
         About { namespace, kind, api_version, resource_version, field_path, metric, selector }
     }
 
@@ -191,7 +191,7 @@ impl List {
         let order = in_order(&self.iter().collect::<Vec<_>>());
         let groups = order.chunk_by(|_, (_, repeats)| *repeats && !keep_duplicates);
         let mut rows = Vec::with_capacity(order.len());
-        rows.extend(groups.filter_map(<[_]>::last).map(|(place, _)| self.rows[*place]));
+        rows.extend(groups.filter_map(<[_]>::last).map(|(index, _)| self.rows[*index]));
         rows.shrink_to_fit();
         self.rows = rows;
         // Not `shrink_to_fit`, which some allocators ignore unless it halves the size.
@@ -217,10 +217,10 @@ mod tests {
                 list.push(&format!("pod-{name}"), "", sample).unwrap();
             }
             let items: Vec<_> = list.iter().collect();
-            let key = |place: usize| (items[place].namespace, items[place].name);
-            let mut places: Vec<_> = (0..items.len()).collect();
-            places.sort_by_key(|place| key(*place));
-            let wanted: Vec<_> = places.iter().enumerate().map(|(n, place)| (*place, n > 0 && key(places[n - 1]) == key(*place))).collect();
+            let key = |index: usize| (items[index].namespace, items[index].name);
+            let mut indices: Vec<_> = (0..items.len()).collect();
+            indices.sort_by_key(|index| key(*index));
+            let wanted: Vec<_> = indices.iter().enumerate().map(|(n, index)| (*index, n > 0 && key(indices[n - 1]) == key(*index))).collect();
             prop_assert_eq!(in_order(&items), wanted);
         }
     }

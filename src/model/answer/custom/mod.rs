@@ -108,12 +108,12 @@ mod tests {
     use serde_json::{Value, json};
 
     use crate::model::answer::{Failure, Items};
-    use crate::model::query::{Api, Query, Question, Via};
+    use crate::model::query::{Api, MemberQuery, Query, Via};
 
     fn parse_within(name: &str, body: &str, max_weight: usize) -> Result<Vec<String>, Failure> {
         let query = Query::from_url(Api::Custom, &format!("namespaces/shop/pods/{name}/rps")).unwrap();
         let items =
-            Items::parse(&Question::for_adapter(&query, Via::default()), body.as_bytes(), max_weight)?;
+            Items::parse(&MemberQuery::for_adapter(&query, Via::default()), body.as_bytes(), max_weight)?;
         Ok(items.custom().map(|i| format!("{}/{}={}", i.namespace, i.name, i.sample().value)).collect())
     }
 

@@ -11,10 +11,10 @@ fn mark(byte: u8) -> u8 {
 #[inline]
 pub(super) fn plain_length(bytes: &[u8]) -> usize {
     let (blocks, rest) = bytes.as_chunks::<16>();
-    for (place, block) in blocks.iter().enumerate() {
+    for (index, block) in blocks.iter().enumerate() {
         let marks = u128::from_le_bytes(block.map(mark));
         if marks != 0 {
-            return 16 * place + marks.trailing_zeros() as usize / 8;
+            return 16 * index + marks.trailing_zeros() as usize / 8;
         }
     }
     16 * blocks.len() + rest.iter().take_while(|byte| mark(**byte) == 0).count()

@@ -87,8 +87,8 @@ fn described_object<'a>(parser: &mut Parser<'a>, item: &mut WireItem<'a>) -> Rea
     const OBJECT: Keys<7> =
         Keys::new(["kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath"]);
     let WireItem { kind, namespace, name, uid, api_version, resource_version, field_path, .. } = item;
-    let places = [kind, namespace, name, uid, api_version, resource_version, field_path];
-    parser.object(&OBJECT, |parser, field| parser.string().map(|text| *places[field] = text)).map(drop)
+    let indices = [kind, namespace, name, uid, api_version, resource_version, field_path];
+    parser.object(&OBJECT, |parser, field| parser.string().map(|text| *indices[field] = text)).map(drop)
 }
 
 fn metric<'a>(parser: &mut Parser<'a>, item: &mut WireItem<'a>) -> Read {

@@ -12,7 +12,7 @@ const RECENT: Terms = Terms {
     retention: Retention { hold_for: Some(Duration::from_mins(5)), expect_for: Some(EXPECT_FOR) },
     rule: MergeRule::Sum,
     is_list: false,
-    stake: Stake::None,
+    hold_override: HoldOverride::None,
 };
 
 fn minute(count: u32) -> Moment {
@@ -73,7 +73,7 @@ fn a_missing_value_is_held_then_named_then_given_up() {
         (RECENT, "vfkf", "wFfF"),
         // Time in which it fails otherwise does not count.
         (RECENT, "v----------ffffffffffffffffffff-------", "wAAAAaaaaaaffffffffffffffffffffaaaaaag"),
-        // A long gap between queries still ends in a warning, and a longer one forgets the question.
+        // A long gap between queries still ends in a warning, and a longer one forgets the query.
         (RECENT, "v-..........-..........-", "wA..........a..........g"),
         (RECENT, "v..............-", "w..............w"),
         (mean, "vf-f", "wFaf"),
@@ -100,17 +100,17 @@ fn by_default_only_a_total_is_held_for_long() {
         (total, "f", &[("F", 2 * DAY)][..]),
         (total, "-", &[("A", DAY), ("g", 97), ("w", 1)]),
         (total, "k", &[("f", 1)]),
-        (total.with(Stake::Share), "-", &[("A", 2 * DAY)]),
-        (total.with(Stake::Share), "k", &[("F", 2 * DAY)]),
-        (total.with(Stake::FailedOver), "f", &[("F", 4), ("f", DAY)]),
-        (total.with(Stake::FailedOver), "-", &[("A", 4), ("a", 60)]),
+        (total.with(HoldOverride::Share), "-", &[("A", 2 * DAY)]),
+        (total.with(HoldOverride::Share), "k", &[("F", 2 * DAY)]),
+        (total.with(HoldOverride::FailedOver), "f", &[("F", 4), ("f", DAY)]),
+        (total.with(HoldOverride::FailedOver), "-", &[("A", 4), ("a", 60)]),
         (Terms { expect: Expect::All, ..total }, "-", &[("A", 2 * DAY)]),
         (RECENT, "f", &[("F", 4), ("f", DAY)]),
-        (RECENT.with(Stake::Share), "-", &[("A", 2 * DAY)]),
+        (RECENT.with(HoldOverride::Share), "-", &[("A", 2 * DAY)]),
         (list, "f", &[("F", 4), ("f", DAY)]),
         (list, "-", &[("A", 4), ("a", 11), ("g", 2), ("w", 1)]),
         (max, "f", &[("F", 4), ("f", DAY)]),
-        (max.with(Stake::Share), "-", &[("a", 15), ("g", 2), ("w", 1)]),
+        (max.with(HoldOverride::Share), "-", &[("a", 15), ("g", 2), ("w", 1)]),
     ] {
         let want: String = want.iter().map(|(letter, count)| letter.repeat(*count)).collect();
         let got = run(&format!("v{}", event.repeat(2 * DAY)), terms);
@@ -142,7 +142,7 @@ fn only_a_value_that_goes_with_the_last_pod_is_released() {
         let mut history = History::default();
         history.note(&seen('v'), minute(last_value), EXPECT_FOR);
         history.note(&seen(then), minute(17), EXPECT_FOR);
-        assert_eq!(history.release(Stake::Emptied(minute(10))), want, "{last_value} {then}");
+        assert_eq!(history.release(HoldOverride::Emptied(minute(10))), want, "{last_value} {then}");
         let outcome = history.outcome(seen(then), RECENT, minute(17), || None);
         assert_eq!(matches!(outcome, Outcome::Answered(_)), want);
     }

@@ -144,7 +144,7 @@ async fn a_new_replica_holds_and_expects_what_another_saw_for_the_time_that_is_l
         at: rig.now,
         history,
         last_value: Some((sampled(40), 6 * SECOND)),
-        stake: Stake::None,
+        hold_override: HoldOverride::None,
     };
     rig.collection.record("west".into(), Instant::now(), recalled);
     assert_eq!(rig.run(3, [value(30), none()]).await, both("70"));

@@ -143,8 +143,8 @@ impl Provider {
         for name in more.keys().filter(|_| self.env_policy != EnvPolicy::Ignore) {
             check_variable(name)?;
             // Of two with one name, the later counts.
-            let place = if self.env_policy == EnvPolicy::Replace { env.len() } else { 0 };
-            env.insert(place, json!({"name": name, "value": more.value()[name]}));
+            let index = if self.env_policy == EnvPolicy::Replace { env.len() } else { 0 };
+            env.insert(index, json!({"name": name, "value": more.value()[name]}));
         }
         exec["env"] = env.into();
         // As upstream, nothing else is taken. Above all, no file path.

@@ -9,9 +9,9 @@ use super::{
 use crate::base::fair::id_of;
 use crate::base::selector::{Requirement, Selector};
 
-/// Equal questions get equal answers, so this is the key of shared calls and held answers.
+/// Equal queries get equal answers, so this is the key of shared calls and held answers.
 #[derive(Debug)]
-pub struct Question {
+pub struct MemberQuery {
     pub target: Target,
     tail: String,
     pub via: Via,
@@ -21,7 +21,7 @@ pub struct Question {
     hash: u64,
 }
 
-impl Question {
+impl MemberQuery {
     pub fn for_adapter(query: &Query, via: Via) -> Self {
         Self::new(query, &query.selector, via, None)
     }
@@ -52,16 +52,16 @@ impl Question {
         }
     }
 
-    /// From its parts, if they are those of a valid question.
+    /// From its parts, if they are those of a valid query.
     pub fn restore(api: Api, tail: &str, via: Via) -> Option<Self> {
         let query = Query::from_url(api, tail).ok()?;
-        let question = match query.options {
+        let member_query = match query.options {
             Options {
                 merge: Some(rule), on_failure: Some(policy), inherited_expect: Some(expect), ..
             } => Self::for_nested_hub(&query, via, rule, policy, expect),
             _ => Self::for_adapter(&query, via),
         };
-        (question.tail == tail).then_some(question)
+        (member_query.tail == tail).then_some(member_query)
     }
 
     fn new(query: &Query, selector: &Selector, via: Via, nested: Option<(MergeRule, Expect)>) -> Self {
@@ -82,7 +82,7 @@ impl Question {
         Self { target: query.target.clone(), tail, via, nested_rule: nested.map(|(rule, _)| rule), hash }
     }
 
-    /// The same for equal questions.
+    /// The same for equal queries.
     pub fn id(&self) -> u64 {
         self.hash
     }
@@ -109,15 +109,15 @@ impl Question {
     }
 }
 
-impl PartialEq for Question {
+impl PartialEq for MemberQuery {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()
     }
 }
 
-impl Eq for Question {}
+impl Eq for MemberQuery {}
 
-impl Hash for Question {
+impl Hash for MemberQuery {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(self.hash);
     }
