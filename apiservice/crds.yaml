@@ -1256,6 +1256,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              inForce:
+                description: Whether that total was being written to members, as it is not in a dry run.
+                nullable: true
+                type: boolean
               members:
                 default: []
                 description: Each selected member, by name.

@@ -13,7 +13,7 @@ mod fleet;
 pub mod model;
 mod providers;
 pub mod runtime;
-mod scaling;
+pub mod scaling;
 pub mod server;
 pub mod sim;
 

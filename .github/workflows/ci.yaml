@@ -24,7 +24,7 @@ jobs:
     - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
     - run: tests/run
     # Nothing else builds the fuzz targets.
-    - run: cp Cargo.lock tests/fuzz && cargo check --manifest-path tests/fuzz/Cargo.toml
+    - run: cd tests/fuzz && cp manifest.toml Cargo.toml && cp ../../Cargo.lock . && cargo check
 
   deny:
     runs-on: ubuntu-24.04

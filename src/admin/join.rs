@@ -1,6 +1,6 @@
-//! `fleet-metrics join`.
+//! Making a cluster a member: an account in it, and a kubeconfig for that on the hub.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::time::Duration;
 
@@ -10,57 +10,29 @@ use serde_json::{Value, json};
 use super::remote::{Reference, Remote};
 use super::setup::account::{Account, Claim, Grant, Prometheus, Token};
 use super::setup::entry::{Entry, Route};
-use super::setup::installation::Installation;
 use super::setup::listing::{Listed, State};
 use super::setup::store::{Place, Store, Stored};
-use super::setup::{Parties, account, installation, listing, poll, store, tell};
+use super::setup::{Parties, account, listing, poll, store, tell};
 use crate::base::selector::Selector;
 use crate::base::text::printable;
-use crate::base::{duration, label};
 use crate::cluster::http::Server;
 use crate::model::answer::Failure;
 use crate::model::query::MEMBER_LABEL;
 
-pub const EXAMPLES: &str = "\
-Running it again keeps what you do not give: the labels, --prometheus, grants, and an address that works.
-
-Examples:
-  fleet-metrics join east --context east --label region=eu --grant scale
-  fleet-metrics join east --context east --dry-run > clusters/east/fleet-metrics.yaml";
-
 const RESUME: &str = "run join again to finish, or leave to undo it";
 
-#[derive(clap::Args)]
-pub struct Flags {
-    #[command(flatten)]
-    parties: Parties,
-    /// The member's address, if the hub's pods must use another than yours
-    #[arg(long, value_name = "URL", value_parser = |url: &str| url.parse::<Server>())]
-    server: Option<Server>,
-    /// A label, for member.fleetmetrics.dev/KEY in a query; repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    label: Vec<(String, String)>,
-    /// A further role in the member: for FleetWorkloads, FleetPodAutoscalers, scraping or VPAs; repeatable
-    #[arg(long, value_name = "ROLE", value_enum, value_delimiter = ',')]
-    grant: Vec<Grant>,
-    /// The member's Prometheus, as NAMESPACE/NAME:PORT, with https: before it and /PREFIX after it if need be. The hub
-    /// is granted that one Service
-    #[arg(long, value_name = "SERVICE")]
-    prometheus: Option<Prometheus>,
-    /// Set the member up and print its kubeconfig, but leave the hub alone
-    #[arg(long)]
-    print: bool,
-    /// Print the manifests that would be applied, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// How long to wait for the hub to reach the member; 0 does not check
-    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = duration::parse)]
-    wait: Duration,
-}
-
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, value)| label::is_key(key) && label::is_value(value));
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or("not a label, as KEY=VALUE")
+pub struct Join {
+    pub parties: Parties,
+    /// The member's address, if the hub must use another than the caller's.
+    pub server: Option<Server>,
+    pub labels: BTreeMap<String, String>,
+    pub grants: BTreeSet<Grant>,
+    pub prometheus: Option<Prometheus>,
+    /// The kubeconfig is printed, and the hub is left alone.
+    pub print: bool,
+    pub dry_run: bool,
+    /// For the hub to reach the member.
+    pub wait: Duration,
 }
 
 /// The hub's side of a join, which is checked before anything is changed.
@@ -73,23 +45,23 @@ struct Destination {
     listed: Option<Listed>,
 }
 
-pub async fn run(flags: &Flags) -> anyhow::Result<()> {
-    let Flags { parties, server, prometheus, .. } = flags;
-    let yours = parties.member()?.context("say which cluster joins, with --context or --kubeconfig")?;
+pub async fn run(join: &Join) -> anyhow::Result<()> {
+    let Join { parties, server, prometheus, .. } = join;
+    let yours = parties.member.clone().context("say which cluster joins, with --context or --kubeconfig")?;
     let mut entry = Entry {
         name: parties.name.clone(),
-        labels: flags.label.iter().cloned().collect(),
+        labels: join.labels.clone(),
         prometheus: prometheus.clone(),
         route: Route::new(&yours, server.as_ref())?,
     };
     let mut manifests = account::manifests(None)?;
-    for grant in flags.grant.iter().collect::<BTreeSet<_>>() {
+    for grant in &join.grants {
         manifests.extend(account::manifests(Some(*grant))?);
     }
     manifests.extend(prometheus.iter().flat_map(Prometheus::manifests));
     // First, so that a wrong current context is never handed a member's token.
-    let destination = if flags.print { None } else { Some(Destination::find(flags, &mut entry).await?) };
-    if flags.dry_run {
+    let destination = if join.print { None } else { Some(Destination::find(join, &mut entry).await?) };
+    if join.dry_run {
         return print_plan(&entry, &manifests, destination.as_ref());
     }
 
@@ -115,7 +87,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
         return Ok(std::io::stdout().write_all(kubeconfig.as_bytes())?);
     };
     destination.write(&entry, &kubeconfig).await?;
-    if flags.wait.is_zero() { Ok(()) } else { destination.confirm(&entry, &kubeconfig, flags.wait).await }
+    if join.wait.is_zero() { Ok(()) } else { destination.confirm(&entry, &kubeconfig, join.wait).await }
 }
 
 /// A member is joined again to renew its token or add a grant. To lose its labels then would quietly change totals.
@@ -138,11 +110,19 @@ fn inherit(entry: &mut Entry, old: &Stored, keeps_address: bool) -> anyhow::Resu
 async fn set_up(member: &Remote, manifests: &[Value], claim: &Claim) -> anyhow::Result<Token> {
     let account = Account(member);
     account.until_not_terminating().await?;
+    let is_foreign = account.is_foreign().await?;
     for manifest in manifests {
         member.apply(manifest).await?;
+        // At once, so that a second run does not take the account for one that was made in another way.
+        if manifest["kind"] == "ServiceAccount" {
+            account
+                .claim(
+                    &[claim].into_iter().chain(is_foreign.then_some(&Claim::of_others())).collect::<Vec<_>>(),
+                )
+                .await?;
+        }
         tell(format_args!("member: applied {}", Reference::of(manifest)));
     }
-    account.claim(claim).await?;
     account.until_token().await
 }
 
@@ -167,14 +147,12 @@ fn print_plan(entry: &Entry, manifests: &[Value], destination: Option<&Destinati
 
 impl Destination {
     /// Also completes `entry` from an earlier one.
-    async fn find(flags: &Flags, entry: &mut Entry) -> anyhow::Result<Self> {
-        let Parties { name, namespace, secret, .. } = &flags.parties;
-        let hub = flags.parties.hub()?;
-        hub.reach().await?;
-        let installation = Installation::read(&hub, namespace, installation::NAME).await?;
+    async fn find(join: &Join, entry: &mut Entry) -> anyhow::Result<Self> {
+        let Parties { name, namespace, secret, .. } = &join.parties;
+        let (hub, installation) = join.parties.installation().await?;
         if !installation.is_found() {
             let absent = format!("fleet-metrics is not installed in the namespace {namespace} of {hub}");
-            ensure!(flags.dry_run, "{absent}: check --hub-context and --namespace");
+            ensure!(join.dry_run, "{absent}: check --hub-context and --namespace");
             tell(format_args!("warning: {absent}, so this is for the chart's defaults"));
         }
         let store = Store::new(&installation, secret.as_deref());
@@ -185,7 +163,7 @@ impl Destination {
         let is_ours = |one: &mut Listed| places.iter().any(|place| place.is_origin_of(one));
         let ours = listed.extract_if(.., is_ours).last();
         if let Some(old) = earlier.first() {
-            let keeps_address = flags.server.is_none() && ours.as_ref().is_some_and(Listed::is_reached);
+            let keeps_address = join.server.is_none() && ours.as_ref().is_some_and(Listed::is_reached);
             inherit(entry, old, keeps_address)?;
         }
 

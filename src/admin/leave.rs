@@ -1,4 +1,4 @@
-//! `fleet-metrics leave`.
+//! Taking a member off the hub, and then deleting the hub's account in it.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -9,35 +9,19 @@ use serde_json::json;
 
 use super::remote::{Reference, Remote};
 use super::setup::account::{Account, Claim};
-use super::setup::installation::Installation;
 use super::setup::listing::Listed;
 use super::setup::store::{Place, Store, Stored};
-use super::setup::{Parties, installation, listing, poll, tell};
-use crate::base::duration;
+use super::setup::{Parties, listing, poll, tell};
 use crate::base::text::printable;
 use crate::model::answer::Failure;
 
-pub const EXAMPLES: &str = "\
-Without --context or --kubeconfig, the member is only taken off the hub, and its account stays.
-
-Example:
-  fleet-metrics leave east --context east";
-
 const RESUME: &str = "run leave again to finish";
 
-#[derive(clap::Args)]
-pub struct Flags {
-    #[command(flatten)]
-    parties: Parties,
-    /// Print what would be deleted, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// How long to wait for the hub to drop the member, before its account is deleted; 0 does not wait
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
-    wait: Duration,
-    /// So that a line which joined a member also takes it out.
-    #[arg(long = "label", aliases = ["server", "grant", "prometheus"], hide = true)]
-    _of_join: Vec<String>,
+pub struct Leave {
+    pub parties: Parties,
+    pub dry_run: bool,
+    /// For the hub to drop the member, before its account is deleted.
+    pub wait: Duration,
 }
 
 /// What becomes of the account in the member.
@@ -52,18 +36,16 @@ enum Fate {
     Unrelated,
 }
 
-pub async fn run(flags: &Flags) -> anyhow::Result<()> {
-    let Parties { name, namespace, secret, .. } = &flags.parties;
-    let member = flags.parties.member()?.map(|endpoint| Remote::new("the member", endpoint));
-    let hub = flags.parties.hub()?;
-    hub.reach().await?;
-    let installation = Installation::read(&hub, namespace, installation::NAME).await?;
+pub async fn run(leave: &Leave) -> anyhow::Result<()> {
+    let Parties { name, namespace, secret, .. } = &leave.parties;
+    let member = leave.parties.member.clone().map(|endpoint| Remote::new("the member", endpoint));
+    let (hub, installation) = leave.parties.installation().await?;
     let store = Store::new(&installation, secret.as_deref());
     let (stored, places) = (store.find(&hub, name).await?, store.places(name));
     let is_ours = |listed: &Listed| places.iter().any(|place| place.is_origin_of(listed));
 
     let fate = match &member {
-        Some(member) => Some(fate(flags, &hub, &store, &stored, member).await),
+        Some(member) => Some(fate(leave, &hub, &stored, member).await),
         None => None,
     };
     if let (Some(Ok(Fate::Unrelated)), Some(member)) = (&fate, &member) {
@@ -91,7 +73,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
         );
         tell(format_args!("hub: has no entry for {name}"));
     }
-    if flags.dry_run {
+    if leave.dry_run {
         return print_plan(name, &stored, fate.transpose()?.as_ref());
     }
 
@@ -104,8 +86,8 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     }
     let remains =
         |error| anyhow!("{error:#}\n{name}'s entry is gone, but its account remains in the member: {RESUME}");
-    if installation.is_found() && !flags.wait.is_zero() {
-        until_dropped(&hub, is_ours, flags.wait, member.is_some()).await.map_err(remains)?;
+    if installation.is_found() && !leave.wait.is_zero() {
+        until_dropped(&hub, is_ours, leave.wait, member.is_some()).await.map_err(remains)?;
     }
     let outcome = match member.zip(fate) {
         Some((member, fate)) => carry_out(&member, fate.map_err(remains)?).await.map_err(remains)?,
@@ -114,14 +96,8 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     Ok(writeln!(std::io::stdout(), "{name} has left. {outcome}")?)
 }
 
-async fn fate(
-    flags: &Flags,
-    hub: &Remote,
-    store: &Store,
-    stored: &[Stored],
-    member: &Remote,
-) -> anyhow::Result<Fate> {
-    let (Parties { name, namespace, .. }, account) = (&flags.parties, Account(member));
+async fn fate(leave: &Leave, hub: &Remote, stored: &[Stored], member: &Remote) -> anyhow::Result<Fate> {
+    let (Parties { name, namespace, .. }, account) = (&leave.parties, Account(member));
     member.reach().await?;
     let mut claims = account.claims().await?;
     // If this hub has a claim of its own, a kubeconfig that was printed under the name may be another hub's.
@@ -135,16 +111,8 @@ async fn fate(
     if released.is_none() && !stored.is_empty() && !stored.iter().any(is_its_entry) {
         return Ok(Fate::Unrelated);
     }
-    if let Some(token) = token {
-        // apiservice/join leaves no claim, so its entries are known by their token.
-        if users.is_empty() {
-            let sharing = store
-                .all(hub)
-                .await?
-                .into_iter()
-                .filter(|entry| entry.name != *name && entry.has_token(&token.bearer));
-            users.extend(sharing.map(|entry| printable(&entry.name)));
-        }
+    if account.is_foreign().await? {
+        users.insert(Claim::of_others().holder);
     }
     if users.is_empty() {
         return Ok(Fate::Deleted(account.objects().await?));

@@ -3,20 +3,26 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::{Method, Request, StatusCode, header};
+use bytes::Bytes;
+use http::{HeaderMap, Method, Request, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::text::printable;
+use crate::base::text::{escape, printable};
 use crate::cluster::http::{Client, Endpoint, Server};
 use crate::cluster::objects::{self, ApiServer, Collection, JSON, Reply, within};
-use crate::model::answer::Failure;
+use crate::model::answer::{DETAILS_HEADER, Failure, status_message};
 
 /// A credential plugin may be waiting for someone in a browser.
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(2);
+/// The hub itself gives up on a query after a minute.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(65);
+const MAX_ANSWER_SIZE: usize = 256 << 20;
 
+#[derive(Clone)]
 pub struct Remote {
     /// What messages call it.
     role: &'static str,
@@ -30,6 +36,24 @@ pub struct Reference {
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,
+}
+
+pub struct Fetched {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Fetched {
+    /// The JSON of a success, or else the server's message.
+    pub fn json(&self) -> anyhow::Result<Value> {
+        if !self.status.is_success() {
+            let message =
+                status_message(&self.body).unwrap_or_else(|| format!("the hub answered {}", self.status));
+            bail!("{}", escape(&message, 8192));
+        }
+        serde_json::from_slice(&self.body).context("the hub's reply is not JSON")
+    }
 }
 
 #[derive(PartialEq, Deserialize, Serialize)]
@@ -101,6 +125,21 @@ impl Remote {
         self.send(Method::GET, path, None).await
     }
 
+    /// Whatever it answers, with the details of a query's warnings.
+    pub async fn fetch(&self, path: &str) -> anyhow::Result<Fetched> {
+        let exchange = async {
+            let request = Request::get(path).header(header::ACCEPT, "application/json");
+            let request = request.header(DETAILS_HEADER, "true").body(Bytes::new())?;
+            let (head, body) = self.server.client.send(&request).await?.into_parts();
+            let body =
+                Limited::new(body, MAX_ANSWER_SIZE).collect().await.map_err(anyhow::Error::from_boxed)?;
+            Ok(Fetched { status: head.status, headers: head.headers, body: body.to_bytes() })
+        };
+        let fetched =
+            tokio::time::timeout(QUERY_TIMEOUT, exchange).await.unwrap_or_else(|_| Err(anyhow!("timed out")));
+        fetched.with_context(|| self.to_string())
+    }
+
     pub async fn get(&self, object: &Reference) -> anyhow::Result<Option<Value>> {
         self.server.object(object.path()).await.with_context(|| format!("cannot read {object} in {self}"))
     }
@@ -148,7 +187,7 @@ impl Remote {
         let request = Request::builder().method(method).uri(path).header(header::ACCEPT, JSON);
         let request = match body {
             Some((form, body)) => request.header(header::CONTENT_TYPE, form).body(body.to_string().into()),
-            None => request.body(bytes::Bytes::new()),
+            None => request.body(Bytes::new()),
         };
         let request = request.map_err(Failure::invalid)?;
         let exchange = async { Reply::read(client.send(&request).await?, budget.clone(), *max_size).await };

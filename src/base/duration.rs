@@ -15,6 +15,11 @@ pub fn parse(text: &str) -> Result<Duration, DurationError> {
     Some(Duration::from(parsed)).filter(|length| is_valid && *length <= LONGEST).ok_or(DurationError)
 }
 
+/// A pause that has doubled so many `times`, for back-offs.
+pub fn doubled(first: Duration, times: u32, longest: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(times)).min(longest)
+}
+
 /// An age as kubectl shows it: the largest unit that leaves a useful number.
 pub fn age(age: Duration) -> String {
     match age.as_secs() {

@@ -54,6 +54,12 @@ impl Quantity {
         self.nanos
     }
 
+    /// As Go's `MilliValue`, which rounds up.
+    pub fn thousandths(self) -> i128 {
+        let nanos = self.nanos();
+        nanos.div_euclid(1_000_000) + i128::from(nanos.rem_euclid(1_000_000) > 0)
+    }
+
     /// What it stands for, if it is what Go makes of a float that is no number or too large.
     pub fn disguises(self) -> Option<&'static str> {
         match self.nanos {

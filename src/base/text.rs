@@ -1,9 +1,17 @@
-//! Making text from users and members safe for a header, a log or a terminal.
+//! Decoding files, and making text from users and members safe for a header, a log or a terminal.
 
+use std::borrow::Cow;
 use std::error::Error;
 
 const MAX_MESSAGE_LENGTH: usize = 240;
 const MAX_QUOTED_LENGTH: usize = 120;
+
+/// A file's text. It is UTF-8, or whatever its byte order mark says: PowerShell's `>` writes UTF-16. The flag is set if
+/// some of it was malformed, and has been replaced.
+pub fn decode(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (text, is_malformed)
+}
 
 /// Printable ASCII of bounded length. Anything else is written as an escape.
 pub fn printable(text: &str) -> String {

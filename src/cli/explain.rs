@@ -3,7 +3,7 @@
 use anyhow::ensure;
 
 use super::kubectl;
-use crate::admin::inspect::{AutoscalerKind, Backend, Hub, explain};
+use crate::admin::inspect::{AutoscalerKind, Backend, explain};
 use crate::cli::print::Printer;
 use crate::model::query::{Api, is_safe_segment};
 
@@ -37,7 +37,7 @@ fn autoscaler(text: &str) -> Result<(AutoscalerKind, String), &'static str> {
 
 pub(super) async fn run(Flags { autoscaler: (kind, name), kubectl }: &Flags) -> anyhow::Result<()> {
     let (hub, namespace) = kubectl.hub()?;
-    let backend = kubectl.members(&Api::ALL).await?.unwrap_or_else(|| Backend::Hub(Hub(hub.0.clone())));
+    let backend = kubectl.members(&Api::ALL).await?.unwrap_or_else(|| Backend::Hub(hub.clone()));
     let explanation = explain(&hub, &backend, *kind, (&namespace, name), &kubectl.selector).await?;
     kubectl.print(&explanation, Printer::explanation)?;
     let failed = explanation.metrics.iter().filter(|metric| metric.reading.error.is_some()).count();

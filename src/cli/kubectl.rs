@@ -8,10 +8,10 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use super::values::positive_duration;
-use crate::admin::inspect::{Backend, Hub};
+use crate::admin::inspect::Backend;
+use crate::admin::remote::Remote;
 use crate::base::selector::Selector;
 use crate::cli::print::Printer;
-use crate::cluster::http::Client;
 use crate::cluster::kubeconfig::{self, Access, Kubeconfig};
 use crate::fleet::Settings;
 use crate::fleet::members::inventory::Files;
@@ -47,7 +47,7 @@ pub(super) struct Flags {
 
 impl Flags {
     /// The hub, and the namespace that is meant.
-    pub fn hub(&self) -> anyhow::Result<(Hub, String)> {
+    pub fn hub(&self) -> anyhow::Result<(Remote, String)> {
         let kubeconfig = Kubeconfig::of_user(self.kubeconfig.as_deref())?;
         let Access { endpoint, namespace } = if kubeconfig.is_empty() {
             let endpoint = kubeconfig::in_cluster()?.context("there is no kubeconfig: pass --kubeconfig")?;
@@ -55,7 +55,7 @@ impl Flags {
         } else {
             kubeconfig.access(self.context.as_deref()).context("the hub's kubeconfig")?
         };
-        Ok((Hub(Client::new(endpoint.into())), self.namespace_or(namespace)))
+        Ok((Remote::new("the hub", endpoint), self.namespace_or(namespace)))
     }
 
     /// The namespace that is meant when members are asked directly: as in kubectl, that of the file's current context.

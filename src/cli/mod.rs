@@ -2,12 +2,18 @@
 
 mod certs;
 mod demo;
+mod doctor;
 mod explain;
+mod join;
 mod kubectl;
+mod leave;
+mod parties;
 mod print;
 mod prometheus;
 mod query;
 pub mod serve;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::ffi::OsString;
@@ -19,8 +25,6 @@ use std::time::Duration;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-
-use crate::admin::{doctor, join, leave};
 
 /// A name look-up cannot be cancelled, and must not keep the process from exiting.
 const BLOCKING_WORK_GRACE: Duration = Duration::from_millis(500);
@@ -134,8 +138,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Serve(flags) => serve::run(*flags).await,
             Command::Demo(flags) => demo::run(&flags).await,
-            Command::Join(flags) => Box::pin(join::run(&flags)).await,
-            Command::Leave(flags) => Box::pin(leave::run(&flags)).await,
+            Command::Join(flags) => Box::pin(join::run(*flags)).await,
+            Command::Leave(flags) => Box::pin(leave::run(*flags)).await,
             Command::Doctor(flags) => Box::pin(doctor::run(&flags)).await,
             Command::Query(flags) => query::run(&flags).await,
             Command::Explain(flags) => explain::run(&flags).await,

@@ -16,6 +16,7 @@ use crate::model::query::{
     Api, CLUSTER_SCOPED, EXPECT_LABEL, Expect, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, OnFailure, Options,
 };
 use crate::providers::windows::PromQl;
+use crate::scaling::hpa::MetricRequest;
 
 pub(super) const EXAMPLES: &str = "\
 The exit status is 1 if an autoscaler would get no value. Add --on-failure fail to make that so when any member fails.
@@ -101,8 +102,8 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let common = &flags.kubectl;
     // A mistake in the query should not take a round of the members to come out.
     let direct = flags.ask(&common.members_namespace())?;
-    direct.query()?;
-    let (backend, ask) = if let Some(members) = common.members(&[direct.api]).await? {
+    direct.request.query()?;
+    let (backend, ask) = if let Some(members) = common.members(&[direct.request.api]).await? {
         ensure!(
             common.context.is_none(),
             "--context names a hub; pick a member with -l fleetmetrics.dev/member=NAME"
@@ -153,7 +154,9 @@ impl Flags {
     fn ask(&self, namespace: &str) -> anyhow::Result<Ask> {
         let selector = self.kubectl.selector.clone();
         let mut ask = match (&self.external, &self.promql) {
-            (Some(metric), _) => Ask::new(Api::External, &["namespaces", namespace, metric], selector),
+            (Some(metric), _) => {
+                MetricRequest::new(Api::External, &["namespaces", namespace, metric], selector).into()
+            }
             (_, Some(text)) => {
                 ensure!(
                     selector.requirements().iter().all(|wanted| Options::is_reserved(&wanted.key)),
@@ -165,7 +168,7 @@ impl Flags {
             }
             (None, None) => self.custom(namespace),
         };
-        ask.selector.extend(self.metric_selector.requirements().iter().cloned());
+        ask.request.selector.extend(self.metric_selector.requirements().iter().cloned());
         let options = [
             (MERGE_LABEL, self.merge.map(MergeRule::name)),
             (ON_FAILURE_LABEL, self.on_failure.map(OnFailure::name)),
@@ -190,6 +193,6 @@ impl Flags {
         };
         let mut objects = self.kubectl.selector.clone();
         let series = objects.take(|key| name != "*" || Options::is_reserved(key)).into_iter().collect();
-        Ask { objects, ..Ask::new(Api::Custom, &route, series) }
+        MetricRequest { objects, ..MetricRequest::new(Api::Custom, &route, series) }.into()
     }
 }

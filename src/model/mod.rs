@@ -5,3 +5,8 @@ pub mod condition;
 pub mod merge;
 pub mod promql;
 pub mod query;
+
+/// That of our own kinds.
+pub const API_VERSION: &str = "fleetmetrics.dev/v1alpha1";
+pub const WORKLOAD_KIND: &str = "FleetWorkload";
+pub const WORKLOAD_RESOURCE: &str = "fleetworkloads.fleetmetrics.dev";

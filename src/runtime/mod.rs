@@ -9,6 +9,7 @@ mod singleton;
 pub mod tasks;
 pub mod threads;
 
+use crate::base::duration::doubled;
 use std::time::Duration;
 
 pub use keyed::{Queue, Reconciler, run_keyed};
@@ -44,7 +45,7 @@ impl Backoff {
             Ok(Next::After(wait)) => Some(*wait),
             Ok(Next::Requeue) | Err(_) => {
                 self.failures = failures.saturating_add(1);
-                Some(first.saturating_mul(2u32.saturating_pow(failures)).min(LONGEST_BACKOFF))
+                Some(doubled(first, failures, LONGEST_BACKOFF))
             }
         }
     }

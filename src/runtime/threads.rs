@@ -1,8 +1,6 @@
-//! The threads that everything runs on: how many there are, and how they rest.
+//! The threads that everything runs on: how many there are, and what runs off them.
 
-use std::cell::Cell;
 use std::num::NonZeroUsize;
-use std::time::Duration;
 
 use anyhow::Context;
 use tokio::runtime::{Builder, Runtime};
@@ -12,21 +10,11 @@ use tokio::task::JoinError;
 pub const MOST_WORKERS: usize = 4;
 /// tokio's own setting, which wins.
 pub const WORKERS_VARIABLE: &str = "TOKIO_WORKER_THREADS";
-const GATHERING_TIME: Duration = Duration::from_millis(2);
-
-thread_local! {
-    static EXPECTS_REPLIES: Cell<bool> = const { Cell::new(false) };
-}
 
 pub fn start() -> anyhow::Result<Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let workers = workers(&std::env::var_os(WORKERS_VARIABLE).unwrap_or_default().to_string_lossy(), cores)?;
-    let rest = || {
-        if EXPECTS_REPLIES.take() {
-            std::thread::sleep(GATHERING_TIME);
-        }
-    };
-    Ok(Builder::new_multi_thread().worker_threads(workers).enable_all().on_thread_park(rest).build()?)
+    Ok(Builder::new_multi_thread().worker_threads(workers).enable_all().build()?)
 }
 
 /// tokio would read the variable itself, and panic on a bad value.
@@ -36,11 +24,6 @@ fn workers(variable: &str, cores: usize) -> anyhow::Result<usize> {
     }
     let count = variable.parse().map(NonZeroUsize::get);
     count.with_context(|| format!("{WORKERS_VARIABLE} is {variable:?}, but must be a count of at least 1"))
-}
-
-/// Waking for one small reply costs more than reading it. So when this worker next runs out of work, it lets some gather.
-pub fn expect_many_replies() {
-    EXPECTS_REPLIES.set(true);
 }
 
 /// Runs `work` off the workers. Its panic is the caller's, so that a loop never goes on from half a pass.

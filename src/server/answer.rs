@@ -1,11 +1,11 @@
-//! Answering a query: parse, fan out, merge, reply.
+//! Answering a query: parse, ask a provider, merge, reply.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::response::Response;
 use futures::{StreamExt, stream};
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, header};
 use tokio::time::{Instant, sleep};
 
 use super::admitted::Admitted;
@@ -13,13 +13,10 @@ use super::merged::{Form, Merged};
 use super::table::TableRequest;
 use super::{ApiError, JSON, Server, reply};
 use crate::base::fair::Tenant;
-use crate::cluster::objects::Key;
-use crate::controllers::fleet_workload::Workloads;
 use crate::fleet::Gathered;
 use crate::model::answer::{COVERAGE_HEADER, DETAILS_HEADER, RULE_HEADER, warning};
 use crate::model::query::{Api, Query, Target, Via};
-use crate::providers::windows::answer;
-use crate::scaling::utilization::Utilization;
+use crate::providers::{Provided, Request};
 
 /// At most this much of the caller's time is kept back for merging and for the way home.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
@@ -96,27 +93,11 @@ impl Server {
         tenant: &Tenant,
         form: Form,
     ) -> Result<Merged, ApiError> {
-        if let Target::Custom(target) = &query.target {
-            if let Some(own) =
-                self.collectors.iter().find(|kind| kind.served.has(&target.resource, &target.metric))
-            {
-                return Ok(answer::answer(own, query, target, form)?);
-            }
-            if let Some(workloads) = &self.workloads
-                && let Some(resource) = Workloads::serves(target)
-            {
-                let key = target.namespace.clone().zip(target.name.clone());
-                let key = key.map(|(namespace, name)| Key { namespace, name }).ok_or_else(|| {
-                    ApiError::new(StatusCode::BAD_REQUEST, "ask for one FleetWorkload by name")
-                })?;
-                let Utilization { tally, rule, remarks } =
-                    Box::pin(workloads.utilization(query, &key, resource, via, time_limit(deadline))).await?;
-                let mut merged = Merged::new(&tally, &query.target, rule, form)?;
-                merged.details.remarks.extend(remarks);
-                return Ok(merged);
-            }
-        }
-        let gathered = self.fleet.gather(query, via, time_limit(deadline), tenant).await?;
+        let request = Request { query, via, time_limit: time_limit(deadline), tenant };
+        let gathered = match self.providers.of(&query.target).provide(request).await? {
+            Provided::One(gathered) => gathered,
+            Provided::Each(objects) => return Ok(Merged::of_each(objects, &query.target, form)?),
+        };
         let encode = move |gathered: &Gathered, target: &Target| {
             Merged::new(&gathered.tally, target, gathered.rule, form)
         };

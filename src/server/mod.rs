@@ -8,7 +8,7 @@ mod discovery;
 mod gate;
 pub mod listener;
 mod members;
-pub(crate) mod merged;
+mod merged;
 mod openapi;
 mod probes;
 mod routes;
@@ -28,36 +28,24 @@ use axum::extract::State;
 use axum::routing::get;
 use http::{HeaderValue, Response, header};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
 pub use status::ApiError;
 
 use crate::base::fair::{Limit, Pool};
-use crate::controllers::fleet_workload::{self, Workloads};
-use crate::controllers::hpa_events::RecentOutcomes;
 use crate::fleet::{Fleet, Roster};
 use crate::model::answer::catalog::Catalog;
-use crate::providers::windows::Collectors;
-use crate::scaling::hpa::pod::Resource;
+use crate::providers::outcomes::RecentOutcomes;
+use crate::providers::{Provider, Providers};
 use crate::server::auth::{Authenticator, Authorizer};
 use telemetry::{LimitState, Metrics};
 
 const JSON: &str = "application/json";
 
-/// What queries need of the controllers that are running.
-#[derive(Default)]
-pub struct Controllers {
-    pub collectors: Vec<Arc<Collectors>>,
-    pub workloads: Option<Arc<Workloads>>,
-    pub outcomes: Option<Arc<RecentOutcomes>>,
-}
-
 pub struct Server {
     fleet: Arc<Fleet>,
-    collectors: Vec<Arc<Collectors>>,
-    workloads: Option<Arc<Workloads>>,
+    providers: Providers,
+    /// With them, answers that are not whole become Events.
     outcomes: Option<Arc<RecentOutcomes>>,
-    started: Instant,
     authenticator: Authenticator,
     authorizer: Authorizer,
     metrics: Metrics,
@@ -74,7 +62,7 @@ pub struct Server {
 impl Server {
     pub fn new(
         fleet: Arc<Fleet>,
-        Controllers { collectors, workloads, outcomes }: Controllers,
+        (providers, outcomes): (Providers, Option<Arc<RecentOutcomes>>),
         authenticator: Authenticator,
         authorizer: Authorizer,
         mut metrics: Metrics,
@@ -89,10 +77,8 @@ impl Server {
             large_merges: Arc::new(Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers())),
             unsent,
             fleet,
-            collectors,
-            workloads,
+            providers,
             outcomes,
-            started: Instant::now(),
             authenticator,
             authorizer,
             metrics,
@@ -114,11 +100,7 @@ impl Server {
 
     /// Rebuilds the discovery documents as members' lists change, for ever.
     pub async fn refresh_discovery(self: Arc<Self>) -> anyhow::Result<()> {
-        let own = self.collectors.iter().flat_map(|kind| {
-            kind.served.views.map(|view| format!("{}/{}", kind.served.resource, view.metric))
-        });
-        let loads = Resource::ALL.map(|resource| format!("{}/{}", fleet_workload::RESOURCE, resource.name()));
-        let own = own.chain(loads.into_iter().filter(|_| self.workloads.is_some()));
+        let own = self.providers.own().flat_map(Provider::metrics);
         discovery::follow(&self.fleet, Arc::new(Catalog::of_namespaced(own)), &self.discovery).await
     }
 

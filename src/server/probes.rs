@@ -7,6 +7,7 @@ use http::StatusCode;
 
 use super::{ApiError, Server, reply};
 use crate::model::query::Params;
+use crate::providers::Provider;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Probe {
@@ -40,13 +41,12 @@ impl Server {
         let mut checks = vec![("ping", None)];
         if probe == Probe::Readyz {
             checks.push(("members", (!self.is_ready()).then_some("not every member has been tried yet")));
-            let has_samples = self.collectors.iter().all(|kind| kind.is_ready());
-            checks.push(("samples", (!has_samples).then_some("not every metric has its first sample")));
-            checks.extend(self.workloads.iter().map(|workloads| {
-                let is_loading = self.started.elapsed() < 2 * self.fleet.settings.member_timeout
-                    && !workloads.has_loaded();
-                ("workloads", is_loading.then_some("not every FleetWorkload's pods have been read yet"))
-            }));
+            for (name, problem) in self.providers.own().filter_map(Provider::readiness) {
+                match checks.iter_mut().find(|(known, _)| *known == name) {
+                    Some((_, known)) => *known = known.or(problem),
+                    None => checks.push((name, problem)),
+                }
+            }
             checks.push((
                 "shutdown",
                 self.is_stopping.load(Ordering::Relaxed).then_some("the server is stopping"),

@@ -8,6 +8,7 @@ use super::{JSON, reply};
 use crate::base::fair::Limit;
 use crate::model::merge::MergeError;
 use crate::model::query::{QueryError, ViaError};
+use crate::providers::ProviderError;
 
 #[derive(Debug)]
 pub struct ApiError {
@@ -88,6 +89,16 @@ impl From<ViaError> for ApiError {
             ViaError::Malformed => StatusCode::BAD_REQUEST,
         };
         Self::new(code, error.to_string())
+    }
+}
+
+impl From<ProviderError> for ApiError {
+    fn from(error: ProviderError) -> Self {
+        match error {
+            ProviderError::Invalid(message) => Self::new(StatusCode::BAD_REQUEST, message),
+            ProviderError::Limit(limit) => limit.into(),
+            ProviderError::Merge(error) => error.into(),
+        }
     }
 }
 

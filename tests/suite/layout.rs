@@ -3,8 +3,20 @@
 use std::path::Path;
 
 /// From the top down, as in `docs/architecture.md`.
-const WINGS: [&str; 9] =
-    ["cli", "sim", "server", "controllers", "fleet", "runtime", "cluster", "model", "base"];
+const WINGS: [&str; 12] = [
+    "cli",
+    "admin",
+    "sim",
+    "server",
+    "controllers",
+    "providers",
+    "fleet",
+    "runtime",
+    "cluster",
+    "scaling",
+    "model",
+    "base",
+];
 
 /// The wings above its own that the file at `path`, below `src/`, names.
 fn upward_imports(path: &Path, source: &str) -> Vec<&'static str> {
@@ -48,6 +60,22 @@ fn no_import_runs_upwards() {
         let found =
             upward_imports(file.strip_prefix(&root).unwrap(), &std::fs::read_to_string(file).unwrap());
         assert!(found.is_empty(), "{} imports from {found:?}", file.display());
+    }
+}
+
+#[test]
+fn the_server_knows_no_controller_and_scaling_neither_waits_nor_reads_a_clock() {
+    for (wing, barred) in
+        [("server", &["controllers::"][..]), ("scaling", &["::now()", ".elapsed()", "async ", "tokio::"])]
+    {
+        let pattern = format!("{}/src/{wing}/**/*.rs", glob::Pattern::escape(env!("CARGO_MANIFEST_DIR")));
+        let files: Vec<_> = glob::glob(&pattern).unwrap().map(Result::unwrap).collect();
+        assert!(!files.is_empty());
+        for file in files.iter().filter(|file| !file.ends_with("tests.rs")) {
+            let source = std::fs::read_to_string(file).unwrap();
+            let code = source.split("#[cfg(test)]").next().unwrap();
+            assert_eq!(barred.iter().find(|text| code.contains(**text)), None, "{}", file.display());
+        }
     }
 }
 

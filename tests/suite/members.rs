@@ -87,9 +87,42 @@ async fn without_a_uid_signing_keys_tell_two_urls_of_a_cluster_and_otherwise_the
         fleet([first, without_uid("7", Some("k"))]).await.0.until_whole(JOBS, want).await;
     }
     let (server, members) = fleet([without_uid("7", None), without_uid("7", None)]).await;
-    server.get(JOBS).await.assert_warned("14", &["members a, b each count, but have the same value"]);
+    server.get(JOBS).await.assert_warned("14", &["members a, b each count, but have much the same value"]);
     members[1].edit(|adapter| adapter.set("services/queue_depth", "jobs", "8"));
     server.get(JOBS).await.assert_whole("15");
+}
+
+#[tokio::test]
+async fn clusters_that_share_their_keys_and_agree_on_one_metric_hide_neither_another_nor_a_failure() {
+    let lab = Lab::new();
+    let member = |depth| lab.member(without_uid(depth, Some("k")).with("services/equal", "jobs", "5"));
+    let (east, west, equal) = (member("30"), member("40"), JOBS.replace("queue_depth", "equal"));
+    let contexts = [lab.context("east", &east), lab.context("west", &west)];
+    west.fail("/namespaces/default/", Fault::unavailable());
+    let server = lab.serve(&contexts, &[]).await;
+    server.get(JOBS).await.assert_warned("30", &["member west is left out: it may be another cluster"]);
+    west.heal();
+    let server = lab.serve(&contexts, &[]).await;
+    server.get(&equal).await.assert_whole("5");
+    server.get(JOBS).await.assert_warned("40", &["cannot be told", "east: its value differs"]);
+    server.until_whole(JOBS, "70").await;
+    east.edit(|adapter| adapter.set("services/queue_depth", "jobs", "39"));
+    server.get(JOBS).await.assert_warned("79", &["much the same value"]);
+}
+
+#[tokio::test]
+async fn a_hold_outlasts_the_removal_of_a_duplicate_and_a_new_name() {
+    let lab = Lab::new();
+    let (east, [a, b]) =
+        (lab.member(queue("30")), [(); 2].map(|()| lab.member(without_uid("40", Some("k")))));
+    let server =
+        lab.serve(&[lab.context("east", &east), lab.context("a", &a), lab.context("b", &b)], &[]).await;
+    server.until_whole(JOBS, "70").await;
+    east.fail("", Fault::unavailable());
+    b.fail("queue_depth", crate::absence::lost_series());
+    lab.set_members(&[lab.context("renamed", &east), lab.context("b", &b)]);
+    let reply = server.until(JOBS, |reply| reply.warnings().contains("member renamed")).await;
+    reply.assert_warned("70", &["member renamed is held", "member b is held"]);
 }
 
 /// One URL that leads to a member for each token.

@@ -128,7 +128,7 @@ async fn discovery_is_the_sorted_union_and_outlasts_its_members() {
     assert_eq!(names(&server.get(V2).await), want);
     assert_eq!(
         server.get("/readyz?verbose").await.text,
-        "[+]ping ok\n[+]members ok\n[+]samples ok\n[+]shutdown ok\nreadyz check passed\n"
+        "[+]ping ok\n[+]members ok\n[+]shutdown ok\nreadyz check passed\n"
     );
 }
 

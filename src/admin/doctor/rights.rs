@@ -69,7 +69,7 @@ pub async fn denied(
     Ok(answers.into_iter().flatten().collect())
 }
 
-pub async fn check(Subject { hub, installation, .. }: &Subject<'_>) -> anyhow::Result<Vec<Finding>> {
+pub(super) async fn check(Subject { hub, installation, .. }: &Subject<'_>) -> anyhow::Result<Vec<Finding>> {
     if !installation.is_found() {
         return Ok(vec![Check::Rights.skipped("the server's flags are not known")]);
     }
@@ -100,7 +100,7 @@ pub async fn check(Subject { hub, installation, .. }: &Subject<'_>) -> anyhow::R
 
 /// By what they are for.
 #[derive(Default)]
-struct Needs(BTreeMap<String, Vec<Right>>);
+pub struct Needs(pub BTreeMap<String, Vec<Right>>);
 
 impl Needs {
     /// `resource` is written as in `deployments.apps/scale`.
@@ -190,7 +190,7 @@ impl Needs {
     }
 }
 
-fn needs(installation: &Installation) -> Needs {
+pub fn needs(installation: &Installation) -> Needs {
     let (mut needs, serving) = (Needs::default(), "serving");
     needs.everywhere(serving, "create", "tokenreviews.authentication.k8s.io");
     needs.everywhere(serving, "create", "subjectaccessreviews.authorization.k8s.io");
@@ -217,25 +217,4 @@ fn needs(installation: &Installation) -> Needs {
         needs.source(&source, installation);
     }
     needs
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::admin::setup::installation::tests::with_args;
-
-    #[test]
-    fn every_controller_and_source_that_the_server_has_is_known_here() {
-        let program = crate::cli::definition();
-        for (flag, noun) in [("controllers", "controller"), ("member-source", "source")] {
-            let mut flags = program.find_subcommand("serve").unwrap().get_arguments();
-            let choices = flags.find(|arg| arg.get_long() == Some(flag)).unwrap().get_possible_values();
-            for name in
-                choices.iter().map(clap::builder::PossibleValue::get_name).filter(|name| *name != "none")
-            {
-                let needs = needs(&with_args(&format!("--{flag}={name}")));
-                assert!(needs.0.contains_key(&format!("the {noun} {name}")), "{name}");
-            }
-        }
-    }
 }

@@ -16,7 +16,7 @@ const RENEWAL_WAIT: Duration = Duration::from_secs(5);
 
 /// `is_served` tells a server that runs in some other way from one that does not run.
 pub fn deployment(Subject { installation, name, host, .. }: &Subject<'_>, is_served: bool) -> Finding {
-    let Installation { namespace, deployment } = installation;
+    let Installation { namespace, deployment, .. } = installation;
     let reference = Installation::reference(namespace, name);
     let count = |field: &Value| field.as_u64().unwrap_or(0);
     let (wanted, ready) =

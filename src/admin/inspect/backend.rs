@@ -8,12 +8,13 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Ask, Hub, first_release};
+use super::Ask;
+use crate::admin::remote::Remote;
 use crate::base::fair::Tenant;
 use crate::base::text::list_within;
 use crate::fleet::members::inventory::Inventory;
 use crate::fleet::{Entry, Fleet, Registry, Service, Settings};
-use crate::model::answer::{COVERAGE_HEADER, Details, RULE_HEADER, warning};
+use crate::model::answer::{COVERAGE_HEADER, Details, RULE_HEADER};
 use crate::model::merge::{self, MergeError};
 use crate::model::query::{Api, MEMBER_LABEL, MergeRule, Via};
 use crate::providers::windows::try_promql;
@@ -22,7 +23,7 @@ use crate::runtime::Meters;
 const NAME_LIST_SIZE: usize = 400;
 
 pub enum Backend {
-    Hub(Hub),
+    Hub(Remote),
     /// The server's own fan-out, in this process.
     Members {
         fleet: Arc<Fleet>,
@@ -60,7 +61,7 @@ impl Backend {
     }
 
     pub(super) async fn ask(&self, ask: &Ask) -> anyhow::Result<Answered> {
-        let (api, query) = (ask.api, ask.query()?);
+        let (api, query) = (ask.request.api, ask.request.query()?);
         match self {
             Self::Hub(hub) => {
                 let reply = hub
@@ -68,8 +69,7 @@ impl Backend {
                     .await?;
                 Ok(Answered {
                     list: reply.json().map_err(|error| format!("{error:#}")),
-                    details: Details::from_headers(&reply.headers)
-                        .unwrap_or_else(|| first_release::details(warning::from_headers(&reply.headers))),
+                    details: Details::from_headers(&reply.headers).unwrap_or_default(),
                     rule: reply.headers.get(RULE_HEADER).and_then(|rule| rule.to_str().ok()?.parse().ok()),
                     is_foreign: reply.status.is_success() && !reply.headers.contains_key(COVERAGE_HEADER),
                     is_refused: matches!(reply.status.as_u16(), 401 | 403 | 429),
@@ -130,7 +130,7 @@ impl Backend {
     /// Why members that have not failed are still not asked. A hub shows that in `kubectl get fleetmembers`.
     pub(super) fn notes(&self, ask: &Ask) -> Vec<String> {
         let Self::Members { fleet, .. } = self else { return Vec::new() };
-        let (roster, api) = (fleet.roster(), ask.api);
+        let (roster, api) = (fleet.roster(), ask.request.api);
         let idle = roster
             .entries()
             .filter(|_| ask.promql.is_none())

@@ -1,28 +1,21 @@
 //! From an autoscaler's spec to the queries that its controller makes.
 
-use anyhow::{Context, bail};
-use k8s_openapi::api::autoscaling::v2::{
-    CrossVersionObjectReference, HPAScalingRules, HorizontalPodAutoscalerSpec, MetricIdentifier, MetricSpec,
-    MetricTarget,
-};
-use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use anyhow::Context;
+use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscalerSpec, MetricSpec, MetricTarget};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::hub::api_path;
-use super::lints::MetricContext;
-use super::{Ask, Backend, Hub, Reading, lints, pods};
-use crate::base::quantity::Quantity;
+use super::arithmetic::{self, HubPods, Worked};
+use super::discovery::api_path;
+use super::lints::{self, MetricContext};
+use super::{Ask, Backend, Reading};
+use crate::admin::remote::{Remote, items, text};
 use crate::base::selector::Selector;
-use crate::controllers::fleet_workload::{self, schema::Status};
-use crate::model::query::{Api, Options, encode_path};
-use crate::scaling::hpa::calculator;
-use crate::scaling::hpa::calculator::{Goal, HubPod, Present, Proposal};
-
-/// The HPA controller's default.
-const TOLERANCE: f64 = 0.1;
+use crate::model::query::{Options, encode_path};
+use crate::model::{API_VERSION, WORKLOAD_KIND};
+use crate::scaling::hpa::{self, Goal, Hpa, Metric, Pod, Resource, Scale, Source};
+use crate::scaling::placement::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum AutoscalerKind {
@@ -93,7 +86,7 @@ impl From<&MetricTarget> for Target {
 
 /// The autoscaler is read from `hub`, and its metrics from `backend`. `extra` narrows each query.
 pub async fn explain(
-    hub: &Hub,
+    hub: &Remote,
     backend: &Backend,
     kind: AutoscalerKind,
     (namespace, name): (&str, &str),
@@ -104,10 +97,10 @@ pub async fn explain(
         AutoscalerKind::FederatedHpa => ["autoscaling.karmada.io", "v1alpha1", "federatedhpas"],
     };
     let path = encode_path(&["apis", group, version, "namespaces", namespace, plural, name]);
-    let mut object = hub.get(&path).await.with_context(|| format!("cannot get {plural}.{group}/{name}"))?;
+    let mut object = hub.json(&path).await.with_context(|| format!("cannot get {plural}.{group}/{name}"))?;
     let spec: HorizontalPodAutoscalerSpec =
         serde_json::from_value(object["spec"].take()).context("its spec")?;
-    let reference = &spec.scale_target_ref;
+    let hpa @ Hpa { target: reference, .. } = &Hpa::from(&spec);
     let workload = Workload { hub, namespace, reference, scale: OnceCell::new(), pods: OnceCell::new() };
     // A FederatedHPA has arithmetic of its own for pods, but the same for the rest.
     let mut warnings = lints::blocking_conditions(&object["status"]);
@@ -116,14 +109,16 @@ pub async fn explain(
 
     let is_its_own_view = extra.is_empty() && matches!(backend, Backend::Hub(_));
     let (mut metrics, mut is_known) = (Vec::new(), warnings.is_empty() && is_its_own_view);
-    for metric in spec.metrics.iter().flatten() {
-        let (name, target) = describe(metric);
+    for given in spec.metrics.iter().flatten() {
+        let (metric, target, r#type) = (Metric::of(given), target_of(given), given.type_.clone());
         let (mut usage, mut has_options) = (None, false);
         let read = async {
-            let mut ask = workload.ask(metric).await?;
-            ask.selector.extend(extra.requirements().iter().cloned());
+            let mut ask =
+                workload.ask(metric.as_ref().context("this type of metric is unknown here")?).await?;
+            ask.request.selector.extend(extra.requirements().iter().cloned());
             usage.clone_from(&ask.usage);
-            has_options = ask.selector.requirements().iter().any(|wanted| Options::is_reserved(&wanted.key));
+            has_options =
+                ask.request.selector.requirements().iter().any(|wanted| Options::is_reserved(&wanted.key));
             Reading::take(backend, &ask).await
         };
         let mut reading = read.await.unwrap_or_else(|error| Reading::failed(&error));
@@ -134,36 +129,42 @@ pub async fn explain(
                 .notes
                 .push("another provider on the hub serves this metric, and no member is asked".into());
         }
-        let needs_pods = lints::needs_pods_on_hub(kind, &metric.type_, &target.r#type);
-        let pods = if needs_pods { workload.pods(usage.as_ref()).await.ok() } else { None };
-        let pods = pods.as_deref();
-        let context = MetricContext { kind, metric_type: &metric.type_, target_type: &target.r#type, pods };
+        let needs_pods = lints::needs_pods_on_hub(kind, &r#type, &target.r#type);
+        let (resource, container) = usage.unzip();
+        let pods = if needs_pods { workload.pods(container.flatten().as_deref()).await.ok() } else { None };
+        let pods = pods.as_ref();
+        let context = MetricContext { kind, metric_type: &r#type, target_type: &target.r#type, pods };
         reading.warnings.extend(lints::find(&context, &reading));
-        reading.notes.extend(workload.expression_behind(metric).await);
+        if let Some(metric) = &metric {
+            reading.notes.extend(workload.expression_behind(metric).await);
+        }
 
-        let present = Present { replicas, observed, tolerance: tolerance(&spec), pods };
-        let is_cpu = usage.is_some_and(|(resource, _)| resource == "cpu");
-        let values: Vec<_> = reading.merged.iter().map(|item| (&*item.object, item.value)).collect();
-        let proposal = reading.error.is_none().then(|| match goal(&metric.type_, &target) {
-            _ if kind == AutoscalerKind::FederatedHpa && metric.type_ == "External" => Proposal::Unknown,
+        let scale = Scale { replicas, observed, tolerance: hpa.behavior.tolerance };
+        let worked = reading.error.is_none().then(|| match metric.as_ref().and_then(|metric| metric.goal) {
+            _ if kind == AutoscalerKind::FederatedHpa && r#type == "External" => Worked::Unknown,
             Some(goal) if counts.is_some() || matches!(goal, Goal::ValuePerReplica(_)) => {
-                present.propose(goal, &values, is_cpu)
+                arithmetic::work_out(
+                    scale,
+                    goal,
+                    &reading.merged,
+                    pods,
+                    resource.as_deref().and_then(Resource::named),
+                )
             }
-            _ => Proposal::Unknown,
+            _ => Worked::Unknown,
         });
-        is_known &= proposal != Some(Proposal::Unknown) && !reading.is_unread;
-        let (replicas, arithmetic) = match proposal {
-            Some(Proposal::Count { replicas, working }) => (Some(replicas), Some(working)),
-            Some(Proposal::Fails(why)) => (None, Some(why)),
-            Some(Proposal::Unknown) | None => (None, None),
+        is_known &= worked != Some(Worked::Unknown) && !reading.is_unread;
+        let (replicas, arithmetic) = match worked {
+            Some(Worked::Count { replicas, working }) => (Some(replicas), Some(working)),
+            Some(Worked::Fails(why)) => (None, Some(why)),
+            Some(Worked::Unknown) | None => (None, None),
         };
-        let r#type = metric.type_.clone();
-        metrics.push(Explained { r#type, metric: name, target, replicas, arithmetic, reading });
+        let metric = metric.map(|metric| metric.source.to_string()).unwrap_or_default();
+        metrics.push(Explained { r#type, metric, target, replicas, arithmetic, reading });
     }
     let outcome = is_known.then(|| {
         let asked: Vec<_> = metrics.iter().map(|metric| metric.replicas).collect();
-        let limits = (spec.min_replicas.unwrap_or(1).unsigned_abs(), spec.max_replicas.unsigned_abs());
-        let (desired_replicas, reason) = calculator::decide(&asked, replicas, limits);
+        let (desired_replicas, reason) = arithmetic::decide(&asked, replicas, hpa.bounds());
         Outcome { current_replicas: replicas, desired_replicas, reason }
     });
     let status = workload.fleet_status().await.unwrap_or_else(|error| {
@@ -183,97 +184,54 @@ pub async fn explain(
     })
 }
 
-fn goal(metric_type: &str, target: &Target) -> Option<Goal> {
-    let quantity = target.value.parse::<Quantity>().ok().filter(|quantity| quantity.nanos() > 0);
-    match (&*target.r#type, lints::is_single_value(metric_type)) {
-        ("Value", true) => quantity.map(Goal::Value),
-        ("AverageValue", true) => quantity.map(Goal::ValuePerReplica),
-        ("AverageValue", false) => quantity.map(Goal::AverageValue),
-        _ => {
-            target.value.strip_suffix('%')?.parse().ok().filter(|percent| *percent > 0).map(Goal::Utilization)
-        }
-    }
-}
-
-/// For scaling down, and up.
-fn tolerance(spec: &HorizontalPodAutoscalerSpec) -> [f64; 2] {
-    let behavior = spec.behavior.clone().unwrap_or_default();
-    let of = |rules: HPAScalingRules| Some(rules.tolerance?.0.parse::<Quantity>().ok()?.nanos() as f64 / 1e9);
-    [behavior.scale_down, behavior.scale_up].map(|rules| rules.and_then(of).unwrap_or(TOLERANCE))
-}
-
-fn describe(metric: &MetricSpec) -> (String, Target) {
-    let MetricSpec { object, pods, external, resource, container_resource, .. } = metric;
-    let described = [
-        object.as_ref().map(|m| {
-            (
-                format!("{} of {}/{}", m.metric.name, m.described_object.kind, m.described_object.name),
-                &m.target,
-            )
-        }),
-        pods.as_ref().map(|m| (m.metric.name.clone(), &m.target)),
-        external.as_ref().map(|m| (m.metric.name.clone(), &m.target)),
-        resource.as_ref().map(|m| (m.name.clone(), &m.target)),
-        container_resource.as_ref().map(|m| (format!("{} of container {}", m.name, m.container), &m.target)),
+/// As its author wrote it.
+fn target_of(MetricSpec { object, pods, external, resource, container_resource, .. }: &MetricSpec) -> Target {
+    let given = [
+        object.as_ref().map(|of| &of.target),
+        pods.as_ref().map(|of| &of.target),
+        external.as_ref().map(|of| &of.target),
+        resource.as_ref().map(|of| &of.target),
+        container_resource.as_ref().map(|of| &of.target),
     ];
-    described.into_iter().flatten().next().map(|(name, target)| (name, target.into())).unwrap_or_default()
+    given.into_iter().flatten().next().map(Target::from).unwrap_or_default()
 }
 
 /// What the autoscaler scales.
 struct Workload<'a> {
-    hub: &'a Hub,
+    hub: &'a Remote,
     namespace: &'a str,
-    reference: &'a CrossVersionObjectReference,
+    reference: &'a hpa::Target,
     scale: OnceCell<Value>,
     /// On the hub itself.
-    pods: OnceCell<Vec<Pod>>,
+    pods: OnceCell<Value>,
 }
 
 impl Workload<'_> {
-    async fn ask(&self, metric: &MetricSpec) -> anyhow::Result<Ask> {
-        let namespace = self.namespace;
-        let custom = |route: &[&str], metric: &MetricIdentifier| {
-            let route = [&["namespaces", namespace], route, &[metric.name.as_str()]].concat();
-            anyhow::Ok(Ask::new(Api::Custom, &route, selector(metric.selector.clone())?))
-        };
-        let usage = async |resource: &str, container: Option<&String>| {
-            let ask = Ask::new(Api::Resource, &["namespaces", namespace, "pods"], self.pod_selector().await?);
-            Ok(Ask { usage: Some((resource.into(), container.cloned())), ..ask })
-        };
-        match metric {
-            MetricSpec { object: Some(object), .. } if object.described_object.kind == "Namespace" => {
-                custom(&["metrics"], &object.metric)
+    async fn ask(&self, metric: &Metric) -> anyhow::Result<Ask> {
+        let (mut resource, mut pods, mut usage) = (String::new(), Selector::default(), None);
+        match &metric.source {
+            Source::Object(object, _) if object.kind != "Namespace" => {
+                let (_, plural) = self.hub.resolve(&object.api_version, &object.kind).await?;
+                resource = format!("{plural}.{}", object.group()).trim_end_matches('.').into();
             }
-            MetricSpec { object: Some(object), .. } => {
-                let CrossVersionObjectReference { api_version, kind, name } = &object.described_object;
-                let api_version = api_version.as_deref().unwrap_or_default();
-                let (_, mut resource) = self.hub.resolve(api_version, kind).await?;
-                if let Some((group, _)) = api_version.split_once('/').filter(|(group, _)| !group.is_empty()) {
-                    resource = format!("{resource}.{group}");
-                }
-                custom(&[&resource, name], &object.metric)
+            Source::Object(..) | Source::External(_) => {}
+            Source::Pods(_) => pods = self.pod_selector().await?,
+            Source::Resource { name, container } => {
+                (pods, usage) = (self.pod_selector().await?, Some((name.clone(), container.clone())));
             }
-            MetricSpec { pods: Some(pods), .. } => {
-                Ok(Ask { objects: self.pod_selector().await?, ..custom(&["pods", "*"], &pods.metric)? })
-            }
-            MetricSpec { external: Some(external), .. } => {
-                // client-go lower-cases this part of the path.
-                let route = ["namespaces", namespace, &external.metric.name.to_lowercase()];
-                Ok(Ask::new(Api::External, &route, selector(external.metric.selector.clone())?))
-            }
-            MetricSpec { resource: Some(resource), .. } => usage(&resource.name, None).await,
-            MetricSpec { container_resource: Some(of), .. } => usage(&of.name, Some(&of.container)).await,
-            _ => bail!("this type of metric is unknown here"),
         }
+        Ok(Ask {
+            usage,
+            ..metric.request(self.namespace, &resource, &pods).map_err(anyhow::Error::msg)?.into()
+        })
     }
 
     /// If the metric is a FleetMetric's with PromQL in it, and the caller may read that.
-    async fn expression_behind(&self, metric: &MetricSpec) -> Option<String> {
-        let object =
-            Some(&metric.object.as_ref()?.described_object).filter(|object| object.kind == "FleetMetric")?;
-        let path = api_path(fleet_workload::API_VERSION)
-            + &encode_path(&["namespaces", self.namespace, "fleetmetrics", &object.name]);
-        let found = self.hub.get(&path).await.ok()?;
+    async fn expression_behind(&self, metric: &Metric) -> Option<String> {
+        let (name, _) = metric.of_kind("FleetMetric")?;
+        let path =
+            api_path(API_VERSION) + &encode_path(&["namespaces", self.namespace, "fleetmetrics", name]);
+        let found = self.hub.json(&path).await.ok()?;
         let words: Vec<_> = found["spec"]["prometheus"]["query"].as_str()?.split_whitespace().collect();
         Some(format!(
             "each member's Prometheus is asked {}, within the namespace {}",
@@ -284,21 +242,21 @@ impl Workload<'_> {
 
     /// `None` unless it is a FleetWorkload.
     async fn fleet_status(&self) -> anyhow::Result<Option<Status>> {
-        if self.reference.kind != fleet_workload::KIND {
+        if self.reference.kind != WORKLOAD_KIND {
             return Ok(None);
         }
-        let path = api_path(fleet_workload::API_VERSION)
+        let path = api_path(API_VERSION)
             + &encode_path(&["namespaces", self.namespace, "fleetworkloads", &self.reference.name]);
-        let mut object = self.hub.get(&path).await.context("cannot show the shares")?;
+        let mut object = self.hub.json(&path).await.context("cannot show the shares")?;
         serde_json::from_value(object["status"].take()).context("the FleetWorkload's status")
     }
 
     async fn scale(&self) -> anyhow::Result<&Value> {
         let read = async || {
-            let CrossVersionObjectReference { api_version, kind, name } = self.reference;
-            let (served, plural) = self.hub.resolve(api_version.as_deref().unwrap_or_default(), kind).await?;
+            let hpa::Target { api_version, kind, name } = self.reference;
+            let (served, plural) = self.hub.resolve(api_version, kind).await?;
             let path = encode_path(&["namespaces", self.namespace, &plural, name, "scale"]);
-            self.hub.get(&(api_path(&served) + &path)).await
+            self.hub.json(&(api_path(&served) + &path)).await
         };
         self.scale.get_or_try_init(read).await
     }
@@ -318,18 +276,15 @@ impl Workload<'_> {
         read.await.context("cannot find the scale target's pods")
     }
 
-    async fn pods(&self, usage: Option<&(String, Option<String>)>) -> anyhow::Result<Vec<HubPod>> {
+    /// With a `container`, their requests are that one's.
+    async fn pods(&self, container: Option<&str>) -> anyhow::Result<HubPods> {
         let list = async || {
             let selector: String =
                 form_urlencoded::byte_serialize(self.pod_selector().await?.to_string().as_bytes()).collect();
             let path = encode_path(&["api", "v1", "namespaces", self.namespace, "pods"]);
-            let mut pods = self.hub.get(&format!("{path}?labelSelector={selector}")).await?;
-            anyhow::Ok(serde_json::from_value(pods.get_mut("items").context("it is no list")?.take())?)
+            self.hub.json(&format!("{path}?labelSelector={selector}")).await
         };
-        Ok(self.pods.get_or_try_init(list).await?.iter().map(|pod| pods::on_hub(pod, usage)).collect())
+        let read = |pod: &Value| Ok((text(&pod["metadata"]["name"]).into(), Pod::read(pod, container)?));
+        items(&self.pods.get_or_try_init(list).await?["items"]).iter().map(read).collect()
     }
-}
-
-fn selector(labels: Option<LabelSelector>) -> anyhow::Result<Selector> {
-    Selector::from_object(labels.unwrap_or_default()).context("the metric's selector")
 }

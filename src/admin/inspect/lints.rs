@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::arithmetic::{HubPods, ready_pods};
 use super::{AutoscalerKind, Reading};
 use crate::base::text::list_within;
 use crate::model::query::{MEMBER_LABEL, MERGE_LABEL, MergeRule};
-use crate::scaling::hpa::calculator::HubPod;
 
 const NAME_LIST_SIZE: usize = 120;
 const USE_FLEET_WORKLOAD: &str = "to scale pods in members, use a FleetWorkload and an Object or External metric with an AverageValue target";
@@ -15,7 +15,7 @@ pub(super) struct MetricContext<'a> {
     pub metric_type: &'a str,
     pub target_type: &'a str,
     /// The scale target's, on the hub. `None` if they could not be listed.
-    pub pods: Option<&'a [HubPod]>,
+    pub pods: Option<&'a HubPods>,
 }
 
 /// A FederatedHPA counts pods in members instead.
@@ -24,13 +24,13 @@ pub(super) fn needs_pods_on_hub(kind: AutoscalerKind, metric_type: &str, target_
         && !(is_single_value(metric_type) && target_type == "AverageValue")
 }
 
-pub(super) fn is_single_value(metric_type: &str) -> bool {
+fn is_single_value(metric_type: &str) -> bool {
     matches!(metric_type, "Object" | "External")
 }
 
 /// The HPA multiplies a value of the whole fleet by the pods of the hub alone.
-fn of_value_target(pods: Option<&[HubPod]>) -> String {
-    let consequence = match pods.map(|pods| pods.iter().filter(|pod| pod.is_ready).count()) {
+fn of_value_target(pods: Option<&HubPods>) -> String {
+    let consequence = match pods.map(ready_pods) {
         Some(0) => "and none is ready there, so the HPA cannot use it".to_owned(),
         Some(count) => format!("and multiplies only the {count} that are ready there"),
         None => "and fails without them".to_owned(),
@@ -41,7 +41,7 @@ fn of_value_target(pods: Option<&[HubPod]>) -> String {
 /// The HPA takes every pod in the reply for one of its own.
 fn of_pod_metric(context: &MetricContext<'_>, reading: &Reading) -> Option<String> {
     let MetricContext { metric_type, target_type, pods, .. } = *context;
-    let on_hub: BTreeSet<_> = pods.into_iter().flatten().map(|pod| &pod.name).collect();
+    let on_hub: BTreeSet<_> = pods.into_iter().flat_map(HubPods::keys).collect();
     let others = reading.merged.iter().filter(|item| !on_hub.contains(&item.object)).count();
     let count = match pods {
         Some(_) if others == 0 => return None,
@@ -66,7 +66,7 @@ fn of_pod_metric(context: &MetricContext<'_>, reading: &Reading) -> Option<Strin
 
 pub(super) fn find(context: &MetricContext<'_>, reading: &Reading) -> Vec<String> {
     let MetricContext { kind, metric_type, target_type, pods } = *context;
-    let (mut lints, has_no_pods) = (Vec::new(), pods.is_some_and(<[_]>::is_empty));
+    let (mut lints, has_no_pods) = (Vec::new(), pods.is_some_and(HubPods::is_empty));
     // What another provider serves is no value of the fleet's, and works as it does in any cluster.
     let is_fleets = !reading.is_foreign && !reading.merged.is_empty();
     if needs_pods_on_hub(kind, metric_type, target_type) {

@@ -1,14 +1,12 @@
 //! Seeing where a number came from: the work behind `query` and `explain`.
 
+mod arithmetic;
 mod backend;
+mod discovery;
 pub mod explain;
-mod first_release;
-mod hub;
 mod lints;
-mod pods;
 pub mod reading;
 
 pub use backend::Backend;
 pub use explain::{AutoscalerKind, explain};
-pub use hub::Hub;
 pub use reading::{Ask, Reading};

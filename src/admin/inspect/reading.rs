@@ -1,31 +1,28 @@
 //! One metric as an autoscaler gets it, beside each member's part in it. These types are the `-o json` output.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::backend::{Answered, Backend};
+use crate::base::duration;
 use crate::base::quantity::Quantity;
 use crate::base::selector::{Requirement, Selector};
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::{FailedMember, SomeMembers};
 use crate::model::query::{
-    Api, MEMBER_LABEL, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Query, QueryError,
-    STATE_LABEL, encode_path,
+    Api, MEMBER_LABEL, MERGE_LABEL, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, STATE_LABEL,
+    encode_path,
 };
 use crate::providers::windows::PromQl;
+use crate::scaling::hpa::MetricRequest;
 
 /// A query to make.
 #[derive(Clone)]
 pub struct Ask {
-    pub api: Api,
-    /// The path below the API's version.
-    pub route: Vec<String>,
-    /// For the API's options parameter.
-    pub selector: Selector,
-    /// For the `labelSelector` of custom metrics.
-    pub objects: Selector,
+    pub request: MetricRequest,
     /// For resource metrics: the resource, and the container unless it is all of them.
     pub usage: Option<(String, Option<String>)>,
     /// What members are asked in place of the route, which then only names the result.
@@ -37,42 +34,28 @@ impl Ask {
 
     pub fn of_promql(promql: Arc<PromQl>, options: Selector) -> Self {
         let route = ["namespaces", &promql.namespace, "expressions", Self::PROMQL_OBJECT, "value"];
-        let ask = Self::new(Api::Custom, &route, options);
+        let ask = MetricRequest::new(Api::Custom, &route, options).into();
         Self { promql: Some(promql), ..ask }
-    }
-
-    pub fn new(api: Api, route: &[&str], selector: Selector) -> Self {
-        let route = route.iter().map(|segment| (*segment).to_owned()).collect();
-        Self { api, route, selector, objects: Selector::default(), usage: None, promql: None }
     }
 
     /// Sets one of our reserved labels, in place of any value that it has.
     #[must_use]
     pub fn with_option(mut self, label: &str, value: &str) -> Self {
-        self.selector.take(|key| key == label);
-        self.selector.extend([Requirement::equals(label, value)]);
+        self.request.selector.take(|key| key == label);
+        self.request.selector.extend([Requirement::equals(label, value)]);
         self
     }
 
-    fn segments(&self) -> Vec<&str> {
-        self.route.iter().map(String::as_str).collect()
-    }
-
-    fn params(&self) -> String {
-        let selectors = [("labelSelector", &self.objects), (self.api.options_parameter(), &self.selector)];
-        let given = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
-        form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(given.map(|(name, s)| (name, s.to_string())))
-            .finish()
-    }
-
     pub(super) fn url(&self) -> String {
-        format!("{}?{}", encode_path(&self.segments()), self.params()).trim_end_matches('?').to_owned()
+        format!("{}?{}", encode_path(&self.request.segments()), self.request.params())
+            .trim_end_matches('?')
+            .to_owned()
     }
+}
 
-    /// As the server would read it.
-    pub fn query(&self) -> Result<Query, QueryError> {
-        Query::parse(self.api, &self.segments(), &crate::model::query::Params::decode(&self.params()))
+impl From<MetricRequest> for Ask {
+    fn from(request: MetricRequest) -> Self {
+        Self { request, usage: None, promql: None }
     }
 }
 
@@ -142,6 +125,11 @@ impl State {
 pub struct Merged {
     pub object: String,
     pub value: Quantity,
+    /// These two tell whether a pod's CPU is still that of starting up.
+    #[serde(skip)]
+    pub timestamp: Option<Timestamp>,
+    #[serde(skip)]
+    pub window: Option<Duration>,
 }
 
 /// What the three APIs' items have in common.
@@ -149,6 +137,7 @@ struct Point<'a> {
     object: &'a str,
     value: Quantity,
     timestamp: Option<Timestamp>,
+    window: Option<Duration>,
     labels: &'a Value,
 }
 
@@ -174,13 +163,13 @@ impl Reading {
             reading.error.get_or_insert_with(|| nobody.into());
         }
         if whole.is_foreign {
-            let group = ask.api.group();
+            let group = ask.request.api.group();
             reading.warnings.push(format!(
                 "the hub's {group} is not served by fleet-metrics, so this is not the fleet's value"
             ));
             return Ok(Self { is_foreign: true, ..reading });
         }
-        reading.rule = whole.rule.filter(|_| ask.api != Api::Resource).map(MergeRule::name);
+        reading.rule = whole.rule.filter(|_| ask.request.api != Api::Resource).map(MergeRule::name);
         reading.add_parts(ask, &whole, &parts);
         // The two replies can differ, and what the real one says of a member must not go unmentioned.
         let is_shown = |failed: &FailedMember| {
@@ -190,7 +179,7 @@ impl Reading {
         let remarks = whole.details.remarks.iter().cloned().chain(caveats(ask, &whole));
         reading.warnings = unexplained.map(FailedMember::warning).chain(remarks).collect();
         let is_counted = |hub: &str| reading.members.iter().any(|part| part.member == hub);
-        reading.warnings.extend(backend.nested_hub_among_members(ask.api, is_counted));
+        reading.warnings.extend(backend.nested_hub_among_members(ask.request.api, is_counted));
         reading.without_value = whole.details.without_value;
         reading.add_sharing(whole.details.sharing.or(parts.details.sharing));
         Ok(reading)
@@ -220,7 +209,7 @@ impl Reading {
         points
             .retain(|point| point.labels[STATE_LABEL] != "held" || !is_left_out(&point.labels[MEMBER_LABEL]));
         let total: f64 = points.iter().map(|point| point.value.nanos() as f64).sum();
-        for Point { object, value, timestamp, labels } in points {
+        for Point { object, value, timestamp, labels, .. } in points {
             let member = labels[MEMBER_LABEL].as_str().unwrap_or_default();
             let failed = failures().find(|failed| failed.member == member);
             self.members.push(Part {
@@ -257,14 +246,14 @@ impl Reading {
 fn caveats(ask: &Ask, whole: &Answered) -> Option<String> {
     let listed = whole.list.iter().filter_map(|list| list["items"].as_array()).map(Vec::len).sum::<usize>();
     let lacking = listed.saturating_sub(points(ask, whole).len());
-    match (&ask.usage, ask.route.last()) {
+    match (&ask.usage, ask.request.route.last()) {
         (Some((resource, None)), _) if lacking > 0 => {
             Some(format!("{lacking} more pods have no {resource} sample for some container"))
         }
         (Some((resource, Some(container))), _) if lacking > 0 => Some(format!(
             "{lacking} more pods have no {resource} sample for the container {container}; one without it fails the metric"
         )),
-        (_, Some(metric)) if ask.api == Api::External && *metric != metric.to_lowercase() => {
+        (_, Some(metric)) if ask.request.api == Api::External && *metric != metric.to_lowercase() => {
             Some(format!("an HPA would ask for this metric in lower case, as {}", metric.to_lowercase()))
         }
         _ => None,
@@ -274,18 +263,26 @@ fn caveats(ask: &Ask, whole: &Answered) -> Option<String> {
 /// What an autoscaler makes of the reply: it adds up external items, and takes the others one by one.
 fn merged(ask: &Ask, whole: &Answered) -> anyhow::Result<Vec<Merged>> {
     let points = points(ask, whole);
-    if let (Api::External, Some(first)) = (ask.api, points.first()) {
+    if let (Api::External, Some(first)) = (ask.request.api, points.first()) {
         let value = points.iter().try_fold(Quantity::default(), |sum, point| sum.checked_add(point.value))?;
-        return Ok(vec![Merged { object: first.object.into(), value }]);
+        return Ok(vec![Merged { object: first.object.into(), value, timestamp: None, window: None }]);
     }
-    Ok(points.into_iter().map(|point| Merged { object: point.object.into(), value: point.value }).collect())
+    Ok(points
+        .into_iter()
+        .map(|Point { object, value, timestamp, window, .. }| Merged {
+            object: object.into(),
+            value,
+            timestamp,
+            window,
+        })
+        .collect())
 }
 
 fn points<'a>(ask: &'a Ask, answered: &'a Answered) -> Vec<Point<'a>> {
     let items = answered.list.iter().filter_map(|list| list["items"].as_array()).flatten();
     let quantity = |value: &Value| value.as_str()?.parse::<Quantity>().ok();
     let read = |item: &'a Value| {
-        let (object, value, labels) = match (ask.api, &ask.usage) {
+        let (object, value, labels) = match (ask.request.api, &ask.usage) {
             (Api::Resource, Some((resource, container))) => {
                 let containers = item["containers"].as_array()?.iter();
                 let wanted =
@@ -294,16 +291,19 @@ fn points<'a>(ask: &'a Ask, answered: &'a Answered) -> Vec<Point<'a>> {
                 let total = usages.reduce(|sum, next| sum?.checked_add(next?).ok())?;
                 (item["metadata"]["name"].as_str(), total, &item["metadata"]["annotations"])
             }
-            (Api::External, _) => {
-                (ask.route.last().map(String::as_str), quantity(&item["value"]), &item["metricLabels"])
-            }
+            (Api::External, _) => (
+                ask.request.route.last().map(String::as_str),
+                quantity(&item["value"]),
+                &item["metricLabels"],
+            ),
             _ => {
                 let selector = item.get("selector").unwrap_or(&item["metric"]["selector"]);
                 (item["describedObject"]["name"].as_str(), quantity(&item["value"]), &selector["matchLabels"])
             }
         };
         let timestamp = item["timestamp"].as_str().and_then(|text| text.parse().ok());
-        Some(Point { object: object?, value: value?, timestamp, labels })
+        let window = item["window"].as_str().and_then(|text| duration::parse(text).ok());
+        Some(Point { object: object?, value: value?, timestamp, window, labels })
     };
     items.filter_map(read).collect()
 }

@@ -85,7 +85,7 @@ pub struct Token {
 #[derive(PartialEq, Eq)]
 pub struct Claim {
     pub key: String,
-    holder: String,
+    pub holder: String,
 }
 
 impl Claim {
@@ -97,6 +97,14 @@ impl Claim {
 
     pub fn of_print(name: &str) -> Self {
         Self::new(name, format!("{name}, whose kubeconfig was printed"))
+    }
+
+    /// For an account that `join` did not make. Nothing tells who else uses it, so it is never deleted.
+    pub fn of_others() -> Self {
+        let holder = format!(
+            "whoever made it without join (to remove it, delete what `join --dry-run` lists, with its namespace {NAMESPACE})"
+        );
+        Self::new("/", holder)
     }
 
     fn new(id: &str, holder: String) -> Self {
@@ -148,16 +156,21 @@ impl Account<'_> {
         Ok(claims.map(|(key, holder)| (key.clone(), printable(text(holder)))).collect())
     }
 
-    pub async fn claim(&self, claim: &Claim) -> anyhow::Result<()> {
-        self.annotate(&claim.key, Some(&claim.holder)).await
+    /// It is there, and no `join` has touched it.
+    pub async fn is_foreign(&self) -> anyhow::Result<bool> {
+        Ok(self.0.get(&Self::reference()).await?.is_some() && self.claims().await?.is_empty())
+    }
+
+    pub async fn claim(&self, claims: &[&Claim]) -> anyhow::Result<()> {
+        self.annotate(claims.iter().map(|claim| (&*claim.key, &*claim.holder)).collect()).await
     }
 
     pub async fn release(&self, key: &str) -> anyhow::Result<()> {
-        self.annotate(key, None).await
+        self.annotate(json!({key: null})).await
     }
 
-    async fn annotate(&self, key: &str, value: Option<&str>) -> anyhow::Result<()> {
-        self.0.merge(&Self::reference(), &json!({"metadata": {"annotations": {key: value}}})).await.map(drop)
+    async fn annotate(&self, annotations: Value) -> anyhow::Result<()> {
+        self.0.merge(&Self::reference(), &json!({"metadata": {"annotations": annotations}})).await.map(drop)
     }
 
     /// All that any `join` has made and that is still there, in the order to delete it in.

@@ -1,24 +1,21 @@
 //! How the server is set up, as its Deployment tells.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use clap::CommandFactory;
 use serde_json::Value;
 
 use crate::admin::remote::{Reference, Remote, items, text};
-use crate::cli::serve;
 
 /// Of the Deployment, the Service and the account, and by default of their namespace.
 pub const NAME: &str = "fleet-metrics";
 const KARMADA_PROGRAM: &str = "karmada-metrics-adapter";
 
-static SERVE: LazyLock<clap::Command> = LazyLock::new(serve::Flags::command);
-
 pub struct Installation {
     pub namespace: String,
     /// Null if it was not found, and then every flag has its default.
     pub deployment: Value,
+    /// The definition of the server's command line.
+    serve_flags: &'static clap::Command,
 }
 
 impl Installation {
@@ -26,9 +23,14 @@ impl Installation {
         Reference::new("apps/v1", "Deployment", Some(namespace), name)
     }
 
-    pub async fn read(cluster: &Remote, namespace: &str, name: &str) -> anyhow::Result<Self> {
-        let deployment = cluster.get(&Self::reference(namespace, name)).await?.unwrap_or_default();
-        Ok(Self { namespace: namespace.into(), deployment })
+    pub fn unknown(namespace: &str, serve_flags: &'static clap::Command) -> Self {
+        Self { namespace: namespace.into(), deployment: Value::Null, serve_flags }
+    }
+
+    /// With the Deployment of this name, if there is one.
+    pub async fn read(&self, cluster: &Remote, name: &str) -> anyhow::Result<Self> {
+        let deployment = cluster.get(&Self::reference(&self.namespace, name)).await?.unwrap_or_default();
+        Ok(Self { deployment, ..Self::unknown(&self.namespace, self.serve_flags) })
     }
 
     pub fn is_found(&self) -> bool {
@@ -53,7 +55,8 @@ impl Installation {
     /// A flag of `serve`: its values, or else its defaults. The command line is not parsed whole, since it may have
     /// `$(VARIABLE)`s, and flags of another version.
     pub fn values(&self, flag: &str) -> Vec<String> {
-        let Some(definition) = SERVE.get_arguments().find(|arg| arg.get_long() == Some(flag)) else {
+        let Some(definition) = self.serve_flags.get_arguments().find(|arg| arg.get_long() == Some(flag))
+        else {
             return Vec::new();
         };
         let (mut words, mut given) = (self.words(), Vec::new());
@@ -125,46 +128,5 @@ impl Installation {
             items(&volume["secret"]["items"]).iter().find(|item| Path::new(text(&item["path"])) == file);
         let key = renamed.map_or(file.to_str()?.trim_end_matches('/'), |item| text(&item["key"]));
         Some((Reference::secret(&self.namespace, volume["secret"]["secretName"].as_str()?), key.into()))
-    }
-}
-
-#[cfg(test)]
-pub mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    /// With the Secret `members` at `/etc/members`.
-    pub fn with_args(args: &str) -> Installation {
-        let container = json!({"name": NAME, "args": args.split(' ').collect::<Vec<_>>(),
-                               "volumeMounts": [{"name": "m", "mountPath": "/etc/members"}]});
-        let pod = json!({"containers": [{"name": "proxy"}, container],
-                         "volumes": [{"name": "m", "secret": {"secretName": "members"}}]});
-        Installation { namespace: "own".into(), deployment: json!({"spec": {"template": {"spec": pod}}}) }
-    }
-
-    #[test]
-    fn flags_are_read_in_every_spelling_among_ones_that_cannot_be_parsed() {
-        let found = with_args(
-            "serve --newer=1 --metrics-bind-address=$(IP):80 --allow-scale --member-source argocd,ocm \
-             --member-source=secrets --share-held=False --member-selector=a=b,c=d --leader-elect-resource-name=x",
-        );
-        assert_eq!(found.sources(), ["argocd", "ocm", "secrets"]);
-        assert_eq!(found.values("member-selector"), ["a=b,c=d"]);
-        assert_eq!(
-            ["allow-scale", "allow-vpa", "share-held"].map(|on| found.is_on(on)),
-            [true, false, false]
-        );
-        assert_eq!(found.lease().unwrap().to_string(), "Lease own/x");
-        assert_eq!(with_args("--controllers=none").lease(), None);
-        assert_eq!(with_args("/bin/karmada-metrics-adapter").sources(), ["karmada"]);
-    }
-
-    #[test]
-    fn a_path_leads_to_its_secret_and_key() {
-        let (found, secret) = (with_args("serve"), Reference::secret("own", "members"));
-        assert_eq!(found.secret_at("/etc/members/"), Some((secret.clone(), String::new())));
-        assert_eq!(found.secret_at("/etc/members/a.yaml"), Some((secret, "a.yaml".into())));
-        assert_eq!(found.secret_at("/etc/members2"), None);
     }
 }

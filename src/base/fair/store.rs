@@ -18,7 +18,7 @@ struct Shelves<K, V> {
     tenant: Tenant,
     asked_once: Shelf<K, V>,
     repeated: Shelf<K, V>,
-    /// The last that its tenant gives up. It counts towards the tenant's share like the rest.
+    /// The last that its tenant gives up.
     pinned: Shelf<K, V>,
 }
 
@@ -160,9 +160,13 @@ impl<K: Hash + Eq, V> FairStore<K, V> {
             return None;
         }
         self.tidy();
-        let tenants =
-            self.namespaces.values_mut().max_by_key(|all| all.iter().map(Shelves::weight).sum::<usize>())?;
-        let largest = tenants.iter_mut().max_by_key(|shelves| shelves.weight())?;
+        // Half of the room is for what is pinned, whoever has it. Beyond that it counts towards a share like the rest.
+        let pinned: usize = self.namespaces.values().flatten().map(|shelves| shelves.pinned.weight).sum();
+        let is_spared = pinned <= self.max_weight / 2;
+        let weight =
+            |shelves: &Shelves<K, V>| shelves.weight() - if is_spared { shelves.pinned.weight } else { 0 };
+        let tenants = self.namespaces.values_mut().max_by_key(|all| all.iter().map(weight).sum::<usize>())?;
+        let largest = tenants.iter_mut().max_by_key(|shelves| weight(shelves))?;
         // New queries keep some room, or none could ever get to be repeated.
         let has_excess = largest.asked_once.weight > largest.repeated.weight / 3;
         let is_pinned = largest.weight() == largest.pinned.weight;
@@ -267,6 +271,10 @@ mod tests {
             (100..200).flat_map(|key| [key; 2]).for_each(|key| ask(store, "hpa", "shop", key));
         };
         let mut store = FairStore::new(100);
+        (0..5).for_each(|key| pin(&mut store, key));
+        (0..60).for_each(|namespace| ask(&mut store, "hpa", &namespace.to_string(), 0));
+        assert!((0..5).all(|key| store.get("shop", &key).is_some()));
+        store.sweep(|_, ()| None);
         ask(&mut store, "hpa", "quiet", 0);
         (0..8).for_each(|key| pin(&mut store, key));
         flood(&mut store);

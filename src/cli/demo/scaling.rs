@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use tabwriter::TabWriter;
 
-use crate::controllers::fleet_workload::schema::State;
-use crate::sim::scaling::{Cluster, Health, Traffic, World};
+use crate::scaling::placement::State;
+use crate::sim::scaling::{Health, Member, Traffic, World};
 
 /// What happens, how many minutes pass, and the demand and health that it leaves east, north and west with.
 const STORY: [(&str, u32, [f64; 3], Health); 5] = [
@@ -22,28 +22,26 @@ pub(super) fn show(mut out: impl Write) -> io::Result<()> {
         out,
         "The plan and the metric are the server's own code. The members, the HPA and the clock are simulated.\n"
     )?;
-    let clusters =
-        [("east", 6), ("north", 2), ("west", 4)].map(|(name, replicas)| Cluster::new(name, replicas));
-    let mut world = World::new(clusters.into(), Traffic::Regional, 0);
-    world.has_weights_from = true;
+    let members =
+        [("east", 6), ("north", 2), ("west", 4)].map(|(name, replicas)| Member::new(name, replicas));
+    let mut world = World::new(members.into(), Traffic::Regional, 0);
+    world.hub.iter_mut().for_each(|hub| hub.sample_interval = Some(1));
     let mut table = TabWriter::new(out).padding(3);
     writeln!(table, "  MINUTE\tTOTAL\tEAST\tNORTH\tWEST\tWHAT HAS HAPPENED")?;
     for (event, minutes, demands, west) in STORY {
-        world.clusters.iter_mut().zip(demands).for_each(|(cluster, demand)| cluster.demand = demand);
-        world.clusters[2].health = west;
-        for _ in 0..minutes * 60 {
-            world.pass_time();
-            world.reconcile();
-        }
-        let cells = world.status.members.iter().map(|member| match member.state {
+        world.members.iter_mut().zip(demands).for_each(|(member, demand)| member.demand = demand);
+        world.members[2].health = west;
+        world.run_for(minutes * 60);
+        let Some(hub) = &world.hub else { break };
+        let cells = hub.status.members.iter().map(|member| match member.state {
             State::Active => member.ready_replicas.to_string(),
             other => format!("{other:?}"),
         });
         writeln!(
             table,
             "  {}\t{}\t{}\t{event}",
-            world.second / 60,
-            world.total,
+            world.second() / 60,
+            hub.total,
             cells.collect::<Vec<_>>().join("\t")
         )?;
     }

@@ -155,7 +155,10 @@ mod tests {
             cause: value.is_none().then(|| "\x1b[2J".repeat(99)),
             reason: None,
         };
-        let merged = value.map(|value| Merged { object: "jobs".into(), value }).into_iter().collect();
+        let merged = value
+            .map(|value| Merged { timestamp: None, window: None, object: "jobs".into(), value })
+            .into_iter()
+            .collect();
         Reading { members: (0..members).map(part).collect(), merged, rule: Some("sum"), ..Reading::default() }
     }
 

@@ -13,9 +13,9 @@ use crate::admin::inspect::{AutoscalerKind, Reading};
 use crate::base::duration;
 use crate::base::text::escape;
 use crate::cli::print::history::History;
-use crate::controllers::fleet_workload::schema::{MemberStatus, State as Standing, Status};
 use crate::model::answer::SomeMembers;
 use crate::model::condition::Truth;
+use crate::scaling::placement::{MemberStatus, State as Standing, Status};
 
 /// kubectl's.
 const COLUMN_GAP: usize = 3;
@@ -140,7 +140,7 @@ impl<W: Write> Printer<W> {
         // Pod metrics are not merged, so a second table would only repeat the first.
         if reading.rule.is_some() || parts.is_empty() {
             let rule = reading.rule.unwrap_or(NOTHING);
-            let row = |Merged { object, value }: &Merged| {
+            let row = |Merged { object, value, .. }: &Merged| {
                 let trend = history.map(|history| history.sparkline(None, Some(object)));
                 [safe(object), rule.into(), value.to_string()].into_iter().chain(trend).collect::<Vec<_>>()
             };

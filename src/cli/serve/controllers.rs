@@ -12,12 +12,17 @@ use crate::cli::values::{GoArg, positive_duration};
 use crate::controllers::Writer;
 use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
 use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
-use crate::controllers::fleet_workload::{WorkloadReconciler, Workloads, Writes};
-use crate::controllers::hpa_events::{Publisher, RecentOutcomes, Reporter, Written};
+use crate::controllers::fleet_workload::WorkloadReconciler;
+use crate::controllers::hpa_events::{Publisher, Reporter, Written};
 use crate::controllers::stage_pod_autoscaler::StageReconciler;
 use crate::fleet::Fleet;
+use crate::fleet::watches::hub_hpas::HubHpas;
+use crate::fleet::watches::namespace::Writes;
 use crate::fleet::watches::replicas::Watches;
+use crate::providers::Provider;
+use crate::providers::outcomes::RecentOutcomes;
 use crate::providers::windows::Collectors;
+use crate::providers::workload::Workloads;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::{Elector, LeaseSettings, Reconciler, run_keyed};
 
@@ -83,7 +88,7 @@ pub(super) struct Flags {
 #[derive(Default)]
 pub(super) struct Reconciling {
     pub is_active: bool,
-    pub collectors: Vec<Arc<Collectors>>,
+    pub providers: Vec<Arc<dyn Provider>>,
     pub workloads: Option<(Arc<Workloads>, Writes)>,
     pub hpa_events: Option<(Arc<RecentOutcomes>, Written)>,
     /// For releasing the Lease at the end.
@@ -128,10 +133,14 @@ impl Flags {
             started.status_writes.clone(),
             Arc::clone(&fleet.limits.refusals),
         );
+        let (hub_hpas, mut fleet_metrics) = (Arc::new(HubHpas::new(server.clone())), None);
         if has(Controller::HpaEvents) {
             let (outcomes, written) = started.hpa_events.insert(<_>::default()).clone();
             let publisher = Publisher { hub: client.clone(), instance: identity.clone(), written };
-            tasks.spawn_singleton("hpa-events", Reporter::new(outcomes, server.clone(), publisher));
+            tasks.spawn_singleton(
+                "hpa-events",
+                Reporter::new(outcomes, server.clone(), Arc::clone(&hub_hpas), publisher),
+            );
         }
         if self.leader_elect {
             let settings = LeaseSettings {
@@ -165,7 +174,9 @@ impl Flags {
                     tasks,
                 );
                 tasks.spawn(name, Arc::clone(&collectors).supervise());
-                started.collectors.push(collectors);
+                fleet_metrics =
+                    fleet_metrics.or_else(|| (kind == Kind::FleetMetric).then(|| Arc::clone(&collectors)));
+                started.providers.push(collectors);
             }
         }
         let watches = Arc::<Watches>::default();
@@ -177,8 +188,7 @@ impl Flags {
                 done: Counter::default(),
                 failed: Counter::default(),
             };
-            let fleet_metrics = started.collectors.first().filter(|_| has(Controller::FleetMetric)).cloned();
-            tasks.spawn(name, Arc::clone(&workloads).follow(server.clone()));
+            tasks.spawn(name, Arc::clone(&workloads).follow(hub_hpas));
             let reconciler = WorkloadReconciler::new(
                 Arc::clone(&workloads),
                 writer.clone(),
@@ -187,6 +197,7 @@ impl Flags {
                 fleet_metrics,
             );
             run(name, reconciler, client, tasks);
+            started.providers.push(Arc::clone(&workloads) as _);
             started.workloads = Some((workloads, writes));
         }
         if has(Controller::FleetPodAutoscaler) {

@@ -21,13 +21,14 @@ use crate::cluster::kubeconfig;
 use crate::cluster::pki::{self, Roots};
 use crate::fleet::held::sharing::{Flusher, Sharer};
 use crate::fleet::{Fleet, Registry};
+use crate::providers::Providers;
 use crate::runtime::Elector;
 use crate::runtime::tasks::Tasks;
+use crate::server::Server;
 use crate::server::auth::TrustStore;
 use crate::server::listener::{ListenOptions, Listener};
 use crate::server::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, WorkloadState, logging};
 use crate::server::tls::ServingCertificate;
-use crate::server::{Controllers, Server};
 use controllers::Reconciling;
 
 pub(super) const EXAMPLE: &str = "\
@@ -40,6 +41,10 @@ Example:
 /// On top of a member's time-out: for authorization before it, and sending the reply after it.
 const GRACE_MARGIN: Duration = Duration::from_secs(6);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// For reading a running server's command line.
+pub(super) static DEFINITION: std::sync::LazyLock<clap::Command> =
+    std::sync::LazyLock::new(<Flags as clap::CommandFactory>::command);
 
 #[derive(clap::Parser)]
 #[command(args_override_self = true)]
@@ -110,7 +115,7 @@ impl Running {
 
         tasks
             .spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory, tasks.meters.clone()));
-        let Reconciling { is_active, collectors, workloads, hpa_events, elector, status_writes } =
+        let Reconciling { is_active, providers, workloads, hpa_events, elector, status_writes } =
             flags.controllers.start(access.hub.as_ref(), &fleet, &mut tasks);
         let mut metrics = metrics(&fleet, certificate, Arc::clone(&access.authenticator.trust));
         tasks.meters.register(metrics.registry());
@@ -122,7 +127,7 @@ impl Running {
             );
             metrics.registry().register_collector(Box::new(Leader(tasks.leadership.clone())));
         }
-        if let Some((workloads, writes)) = workloads.clone() {
+        if let Some((workloads, writes)) = workloads {
             metrics.registry().register_collector(Box::new(WorkloadState(workloads, writes)));
         }
         let (outcomes, written) = hpa_events.unzip();
@@ -130,8 +135,8 @@ impl Running {
             metrics.registry().register("fleet_metrics_hpa_events", "Tries at an Event on an HPA", written);
         }
         let server = Server::new(
-            fleet,
-            Controllers { collectors, workloads: workloads.map(|(workloads, _)| workloads), outcomes },
+            Arc::clone(&fleet),
+            (Providers::new(fleet, providers), outcomes),
             access.authenticator,
             access.authorizer,
             metrics,

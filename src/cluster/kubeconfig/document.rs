@@ -1,8 +1,12 @@
 //! From a file's bytes to its first YAML or JSON document.
 
-use anyhow::{Context, anyhow, ensure};
+use std::borrow::Cow;
+
+use anyhow::{anyhow, ensure};
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Options};
+
+use crate::base::text::decode;
 
 pub fn parse(bytes: &[u8]) -> anyhow::Result<Value> {
     let text = text(bytes)?;
@@ -14,20 +18,10 @@ pub fn parse(bytes: &[u8]) -> anyhow::Result<Value> {
     Ok(document)
 }
 
-pub fn text(bytes: &[u8]) -> anyhow::Result<String> {
-    decode(bytes).context("the text is neither UTF-8 nor UTF-16")
-}
-
-/// PowerShell's `>` writes UTF-16, and Windows editors add a byte order mark.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        char::decode_utf16(units.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
-    };
-    match bytes {
-        [0xFF, 0xFE, units @ ..] => utf16(units, u16::from_le_bytes),
-        [0xFE, 0xFF, units @ ..] => utf16(units, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, text @ ..] | text => String::from_utf8(text.to_vec()).ok(),
-    }
+pub fn text(bytes: &[u8]) -> anyhow::Result<Cow<'_, str>> {
+    let (text, is_malformed) = decode(bytes);
+    ensure!(!is_malformed, "the text is neither UTF-8 nor UTF-16");
+    Ok(text)
 }
 
 fn parse_yaml(text: &str) -> anyhow::Result<Value> {

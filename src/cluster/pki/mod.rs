@@ -33,7 +33,7 @@ pub fn earliest_expiry(certificates: &[CertificateDer<'_>]) -> Option<i64> {
 /// are not passed on.
 fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     const BEGIN: &str = "-----BEGIN ";
-    let text = format!("\n{}", String::from_utf8_lossy(pem).trim_start_matches('\u{feff}'));
+    let text = format!("\n{}", crate::base::text::decode(pem).0);
     let read = |block| CertificateDer::from_pem_slice(format!("{BEGIN}{block}\n").as_bytes()).ok();
     let found: Vec<_> = text.split(&format!("\n{BEGIN}")).skip(1).filter_map(read).collect();
     ensure!(!found.is_empty(), "no valid PEM certificate found");

@@ -45,7 +45,7 @@ impl Kind {
         }
     }
 
-    /// The schema should have refused a bad object, but the CRD on a hub may be older than we are, or be upstream's.
+    /// The schema should have refused a bad object, but the CRD on a hub may have been edited, or be upstream's.
     fn plan(self, object: &DynamicObject, permits: &Permits) -> anyhow::Result<Plan> {
         match self {
             Self::FleetMetric => plan::plan(object, permits),

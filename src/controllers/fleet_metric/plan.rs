@@ -179,7 +179,7 @@ mod tests {
             (scrape("/../../../secrets"), "scrape.path"),
             (scrape("/%2e%2e/x"), "scrape.path"),
             (scrape("metrics"), "scrape.path"),
-            (json!({"prometheus": {"query": "a b"}}), "prometheus.query: line 1, column 3"),
+            (json!({"prometheus": {"query": "a b"}}), "prometheus.query: this is not PromQL's syntax"),
         ] {
             let message = format!("{:#}", plan_of(&spec, true).unwrap_err());
             assert!(message.contains(cause), "{message}");

@@ -12,13 +12,12 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::events::EventType;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::Workloads;
-use super::schema::{FleetWorkload, State, Status};
+use super::schema::FleetWorkload;
 use crate::base::digest::Digest;
-use crate::base::moment::Moment;
+use crate::base::text::printable;
+use crate::base::timestamp::Timestamp;
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
 use crate::controllers::Writer;
@@ -27,11 +26,12 @@ use crate::fleet::Cluster;
 use crate::fleet::watches::namespace::Writes;
 use crate::model::answer::{Cause, Failure};
 use crate::providers::windows::Collectors;
-use crate::providers::workload::View;
+use crate::providers::workload::{ResolvedSpec, Stored, View, Workloads};
 use crate::runtime::{Next, Queue, Reconciler};
 use crate::scaling::placement;
 use crate::scaling::placement::{
-    Constraints, Decision, Member, Mode, Observed, PlanInput, PlannerState, Verdict, Weights,
+    Constraints, Decision, LoadSample, Member, Mode, Observed, PlanInput, PlannerState, State, Status,
+    Verdict, Weights,
 };
 
 /// Counts of pods alone are written to the status at most this often.
@@ -71,7 +71,14 @@ impl Reconciler for WorkloadReconciler {
     }
 
     fn observe(&self, object: &DynamicObject) {
-        self.workloads.observe(object);
+        let key = Key::of(object);
+        let spec = match ResolvedSpec::of(&key.name, &object.data["spec"]) {
+            _ if object.metadata.deletion_timestamp.is_some() => Err("it is being deleted".into()),
+            spec => spec.map_err(|error| printable(&format!("{error:#}"))),
+        };
+        let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+        let status = Status::read(&object.data["status"]);
+        self.workloads.observe(key, Stored { created, version: object.resource_version(), spec, status });
     }
 
     fn forget(&self, key: &Key) {
@@ -85,10 +92,8 @@ impl Reconciler for WorkloadReconciler {
 
     async fn reconcile(&self, object: &DynamicObject) -> anyhow::Result<Next> {
         let (key, generation) = (Key::of(object), object.metadata.generation);
-        let (about, current) = (
-            self.writer.about(&self.resource, object),
-            Status::deserialize(&object.data["status"]).unwrap_or_default(),
-        );
+        let (about, current) =
+            (self.writer.about(&self.resource, object), Status::read(&object.data["status"]));
         if let Some((reason, flaw)) = self.workloads.flaw(&key) {
             let status = current.clone().judged(&key.name, generation, &Verdict::not_ready(reason, flaw));
             return Ok(if status == current {
@@ -141,7 +146,8 @@ impl Reconciler for WorkloadReconciler {
         if is_written {
             announce(&about, &status, &before).await;
         }
-        let due = decision.due.map(|at| at.since(Moment::now()) + Duration::from_millis(1));
+        let due =
+            decision.due.map(|at| at.duration_since(Instant::now().into_std()) + Duration::from_millis(1));
         Ok(Next::After(due.into_iter().chain(put_off).fold(RESYNC_INTERVAL, Duration::min)))
     }
 }
@@ -219,11 +225,12 @@ impl WorkloadReconciler {
                 is_hub(cluster) == Some(false) && cluster.entries.iter().any(crate::fleet::Entry::is_up)
             }),
             before,
-            now: Moment::now(),
+            now: Instant::now().into_std(),
+            wall_time: Timestamp::now(),
         })
     }
 
-    fn loads(&self, key: &Key, fleet_metric: Option<&str>) -> (Weights, HashMap<Arc<str>, f64>) {
+    fn loads(&self, key: &Key, fleet_metric: Option<&str>) -> (Weights, HashMap<Arc<str>, LoadSample>) {
         let Some(name) = fleet_metric else { return (Weights::Plain, HashMap::new()) };
         let collectors = self
             .fleet_metrics

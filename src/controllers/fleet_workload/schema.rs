@@ -4,9 +4,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::timestamp::Timestamp;
 use crate::controllers::common::selector::LabelSelector;
-use crate::model::condition::Condition;
+use crate::scaling::placement::Status;
 
 const FAILOVER: &str = r"^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$";
 const API_VERSION: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[a-z0-9]+$";
@@ -109,97 +108,4 @@ pub struct WeightsFrom {
     /// A FleetMetric in this namespace. Each member's part of its stable window replaces a weight that is not 0.
     #[schemars(pattern(NAME), length(max = 253))]
     pub fleet_metric: String,
-}
-
-/// Written by the leader.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Status {
-    /// The generation of the spec that this is about.
-    pub observed_generation: Option<i64>,
-    /// What is scaled, as KIND/NAME.
-    pub target: Option<String>,
-    /// The total that was accepted, whether or not it all runs.
-    #[schemars(with = "Option<i32>")]
-    pub replicas: Option<u32>,
-    /// The ready pods in the members that answer and have a share.
-    #[schemars(with = "Option<i32>")]
-    pub ready_replicas: Option<u32>,
-    /// The part of the total that no member can take.
-    #[schemars(with = "Option<i32>")]
-    pub unplaced_replicas: Option<u32>,
-    /// For autoscalers, which need one. It matches no pod.
-    pub selector: Option<String>,
-    /// The first members' shares, in a line.
-    pub shares: Option<String>,
-    /// Each selected member, by name.
-    #[serde(default)]
-    pub members: Vec<MemberStatus>,
-    /// Ready is True when every share is written, and nothing is failed over, refused, full, in conflict or unplaced.
-    #[serde(default)]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct MemberStatus {
-    /// As in kubectl get fleetmembers.
-    pub name: String,
-    /// Active, Absent, Unreachable, Refused, FailedOver, Full or Conflict.
-    #[schemars(with = "String")]
-    pub state: State,
-    /// Its share of the total.
-    #[schemars(with = "i32")]
-    pub assigned: u32,
-    /// The target's count there, as last seen.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>")]
-    pub replicas: Option<u32>,
-    /// Its ready pods, as last seen.
-    #[schemars(with = "i32")]
-    pub ready_replicas: u32,
-    /// With weightsFrom: its part of the load that is in force, in millionths.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>")]
-    pub load_part: Option<u32>,
-    /// When it was scaled to zero, while it stays so.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>")]
-    pub emptied_at: Option<Timestamp>,
-    /// Why it is not Active, or why its share is not the one that its weight gives.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub enum State {
-    Active,
-    Absent,
-    Unreachable,
-    Refused,
-    FailedOver,
-    Full,
-    Conflict,
-}
-
-impl State {
-    /// Its count is ours to set.
-    pub fn is_managed(self) -> bool {
-        matches!(self, Self::Active | Self::Full)
-    }
-
-    /// We cannot set its count, and go on counting on it.
-    pub fn keeps_count(self) -> bool {
-        matches!(self, Self::Unreachable | Self::Refused)
-    }
-}
-
-impl Status {
-    pub fn member(&self, name: &str) -> Option<&MemberStatus> {
-        self.members
-            .binary_search_by(|member| member.name.as_str().cmp(name))
-            .ok()
-            .map(|index| &self.members[index])
-    }
 }

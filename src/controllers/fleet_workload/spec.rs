@@ -9,23 +9,13 @@ use serde_json::Value;
 use super::schema::{Placement, Spec};
 use crate::base::duration;
 use crate::controllers::common::selector::{LabelSelector, selector};
-use crate::fleet::watches::scale::Target;
+use crate::model::WORKLOAD_KIND;
 use crate::model::query::MemberFilter;
+use crate::providers::workload::ResolvedSpec;
+use crate::scaling::hpa::Target;
 use crate::scaling::placement::Rule;
 
 const FAILOVER_AFTER: Duration = Duration::from_mins(1);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ResolvedSpec {
-    pub target: Target,
-    pub total: Option<u32>,
-    pub members: MemberFilter,
-    pub placement: Vec<(MemberFilter, Rule)>,
-    pub weights_from: Option<String>,
-    /// `None` for never.
-    pub failover_after: Option<Duration>,
-    pub is_dry_run: bool,
-}
 
 impl ResolvedSpec {
     /// The schema should have refused a bad spec, but the CRD on a hub may not be ours.
@@ -39,7 +29,7 @@ impl ResolvedSpec {
         };
         ensure!(target.is_possible(), "targetRef has an impossible name or apiVersion");
         ensure!(
-            target.kind != super::KIND,
+            target.kind != WORKLOAD_KIND,
             "targetRef cannot be a FleetWorkload, which has no pods to be seen ready"
         );
         let failover_after = match spec.failover_after.as_deref() {

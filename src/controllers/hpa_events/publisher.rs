@@ -10,12 +10,12 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use serde_json::{Value, json};
 
-use super::state::Verdict;
 use crate::base::digest::Digest;
 use crate::base::moment::Moment;
 use crate::cluster::hub::{self, HubError};
 use crate::cluster::objects::Key;
 use crate::model::answer::Coverage;
+use crate::providers::outcomes::Verdict;
 
 /// The same news from longer ago than this was of another outage, or is due for a reminder.
 const RECENT: Duration = Duration::from_mins(5);

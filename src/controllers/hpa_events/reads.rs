@@ -1,107 +1,34 @@
 //! Which queries an HPA makes, as far as its spec tells.
 
-use k8s_openapi::api::autoscaling::v2::{CrossVersionObjectReference, MetricIdentifier, MetricSpec};
-use serde::{Deserialize, Serialize};
-
-use crate::base::fair::id_of;
 use crate::base::selector::Selector;
-use crate::cluster::objects::Object;
-use crate::model::query::{Api, GroupKind, Params, Query, Target};
-
-#[derive(PartialEq, Deserialize, Serialize)]
-pub struct Hpa {
-    pub metadata: Metadata,
-    pub spec: Spec,
-}
-
-#[derive(PartialEq, Deserialize, Serialize)]
-pub struct Metadata {
-    pub uid: String,
-}
-
-#[derive(PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Spec {
-    pub scale_target_ref: CrossVersionObjectReference,
-    #[serde(default)]
-    pub metrics: Vec<MetricSpec>,
-}
-
-impl Object for Hpa {}
+use crate::model::query::{Query, Target};
+use crate::providers::outcomes::signature;
+use crate::scaling::hpa::{Metric, Source};
 
 /// One metric of an HPA.
-pub struct Read<'a> {
+pub(super) struct Read<'a> {
     /// As the Event calls it.
     pub name: String,
     pub signature: u64,
-    subject: Subject<'a>,
-}
-
-/// What is left to compare once signatures are equal.
-enum Subject<'a> {
-    Nothing,
-    Object(&'a CrossVersionObjectReference),
-    Pods,
-}
-
-/// The part of a query that an HPA's spec fixes: all but the resource's plural and the selector of pods.
-pub fn signature(query: &Query) -> u64 {
-    let (name, metric, series) = match &query.target {
-        Target::Custom(target) => (target.name.as_deref(), &*target.metric, Some(query.selector())),
-        Target::External(target) => (None, &*target.metric, Some(query.selector())),
-        Target::Resource(target) => (target.name.as_deref(), target.measured.resource(), None),
-    };
-    let rest = format!("{series:?}{:?}", query.options);
-    id_of((query.target.api(), query.target.namespace(), name, metric, rest))
+    pub source: &'a Source,
 }
 
 impl<'a> Read<'a> {
     /// `None` for a metric that no query can be made of.
-    pub fn of(namespace: &str, spec: &'a MetricSpec) -> Option<Self> {
-        let read = |name, api: Api, route: &[&str], metric: Option<&MetricIdentifier>, subject| {
-            let labels = metric.and_then(|metric| metric.selector.clone()).unwrap_or_default();
-            let params = form_urlencoded::Serializer::new(String::new())
-                .append_pair(api.options_parameter(), &Selector::from_object(labels).ok()?.to_string())
-                .finish();
-            let route = [&["namespaces", namespace], route].concat();
-            let query = Query::parse(api, &route, &Params::decode(&params)).ok()?;
-            Some(Self { name, signature: signature(&query), subject })
-        };
-        if let Some(of) = &spec.object {
-            let (object, metric) = (&of.described_object, &*of.metric.name);
-            let name = format!("{metric} of {}/{}", object.kind, object.name);
-            let (route, subject) = match &*object.kind {
-                "Namespace" => (vec!["metrics", metric], Subject::Nothing),
-                _ => (vec!["objects", &object.name, metric], Subject::Object(object)),
-            };
-            read(name, Api::Custom, &route, Some(&of.metric), subject)
-        } else if let Some(of) = &spec.pods {
-            let name = &of.metric.name;
-            read(name.clone(), Api::Custom, &["pods", "*", name], Some(&of.metric), Subject::Pods)
-        } else if let Some(of) = &spec.external {
-            // client-go asks for it in lower case.
-            let name = &of.metric.name;
-            read(name.clone(), Api::External, &[&name.to_lowercase()], Some(&of.metric), Subject::Nothing)
-        } else {
-            let of_container = spec.container_resource.as_ref().map(|of| &of.name);
-            let name = spec.resource.as_ref().map(|of| &of.name).or(of_container)?;
-            read(name.clone(), Api::Resource, &["pods"], None, Subject::Pods)
-        }
-    }
-
-    pub fn is_of_pods(&self) -> bool {
-        matches!(self.subject, Subject::Pods)
+    pub fn of(namespace: &str, metric: &'a Metric) -> Option<Self> {
+        let (source, signature) = (&metric.source, signature(&metric.partial_query(namespace)?));
+        Some(Self { name: source.to_string(), signature, source })
     }
 
     /// For a query with this signature. Where the selector of the target's `pods` is unknown, any selector counts.
     pub fn is_asked_by(&self, query: &Query, pods: Option<&Selector>) -> bool {
         let selects = |asked: &Selector| pods.map_or(!asked.is_empty(), |pods| pods == asked);
-        match (&self.subject, &query.target) {
-            (Subject::Object(object), Target::Custom(target)) => {
-                GroupKind::new(object.api_version.as_deref(), &object.kind).is_served_as(&target.resource)
+        match (self.source, &query.target) {
+            (Source::Object(object, _), Target::Custom(target)) => {
+                object.group_kind().is_served_as(&target.resource)
             }
-            (Subject::Pods, Target::Custom(target)) => target.resource == "pods" && selects(&query.objects),
-            (Subject::Pods, _) => selects(query.selector()),
+            (Source::Pods(_), Target::Custom(target)) => target.resource == "pods" && selects(&query.objects),
+            (Source::Resource { .. }, _) => selects(query.selector()),
             _ => true,
         }
     }
@@ -112,9 +39,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::model::query::Api;
 
     fn is_read(metric: &Value, api: Api, url: &str, pods: Option<&str>) -> bool {
-        let spec = serde_json::from_value(metric.clone()).unwrap();
+        let spec = Metric::of(&serde_json::from_value(metric.clone()).unwrap()).unwrap();
         let (read, query) = (Read::of("shop", &spec).unwrap(), Query::from_url(api, url).unwrap());
         read.signature == signature(&query)
             && read.is_asked_by(&query, pods.map(|text| text.parse().unwrap()).as_ref())

@@ -1,23 +1,24 @@
-//! The loop that turns sightings into Events. It watches the hub's HPAs only while there is trouble.
+//! The loop that turns recent outcomes of queries into Events. It watches the hub's HPAs only while there is trouble.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::autoscaling::v1::Scale;
-use k8s_openapi::api::autoscaling::v2::CrossVersionObjectReference;
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
-use super::reads::{Hpa, Read};
-use super::state::{EventState, Verdict};
-use super::{Publisher, RecentOutcomes};
+use super::Publisher;
+use super::reads::Read;
+use super::state::EventState;
 use crate::base::fair::{FairRateLimiter, id_of};
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, State};
+use crate::fleet::watches::hub_hpas::{HubHpa, HubHpas};
 use crate::model::answer::{Cause, Coverage};
-use crate::providers::outcomes::{RecentOutcome, Snapshot};
+use crate::providers::outcomes::{RecentOutcome, RecentOutcomes, Snapshot, Verdict};
 use crate::runtime::{Next, Singleton};
+use crate::scaling::hpa::Target;
 
 const PASS_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE: Duration = Duration::from_mins(10);
@@ -28,7 +29,8 @@ pub struct Reporter {
     outcomes: Arc<RecentOutcomes>,
     hub: ApiServer,
     publisher: Publisher,
-    hpas: Option<Mirror<Hpa>>,
+    hub_hpas: Arc<HubHpas>,
+    hpas: Option<Mirror<HubHpa>>,
     /// After the hub has refused the watch.
     watch_not_before: Instant,
     cases: HashMap<Key, Case>,
@@ -40,7 +42,7 @@ pub struct Reporter {
 /// An HPA that has, or has just had, trouble.
 struct Case {
     uid: String,
-    target: CrossVersionObjectReference,
+    target: Target,
     pods: Pods,
     state: EventState,
     not_before: Instant,
@@ -91,12 +93,18 @@ impl Singleton for Reporter {
 }
 
 impl Reporter {
-    pub fn new(outcomes: Arc<RecentOutcomes>, hub: ApiServer, publisher: Publisher) -> Self {
+    pub fn new(
+        outcomes: Arc<RecentOutcomes>,
+        hub: ApiServer,
+        hub_hpas: Arc<HubHpas>,
+        publisher: Publisher,
+    ) -> Self {
         let now = Instant::now();
         Self {
             outcomes,
             hub,
             publisher,
+            hub_hpas,
             hpas: None,
             watch_not_before: now,
             cases: HashMap::new(),
@@ -108,13 +116,12 @@ impl Reporter {
     fn survey(&mut self, snapshot: &Snapshot, attended: &HashSet<String>) -> Survey {
         let now = Instant::now();
         if self.hpas.is_none() && !attended.is_empty() && now >= self.watch_not_before {
-            let all = Collection::new("autoscaling/v2", None, "horizontalpodautoscalers");
-            self.hpas = Some(Mirror::start(self.hub.clone(), all));
+            self.hpas = Some(self.hub_hpas.watch());
         }
-        let look = |state: &State<Hpa>| match state {
+        let look = |state: &State<HubHpa>| match state {
             State::Current(hpas) => {
                 self.cases.retain(|key, case| {
-                    hpas.get(key).is_some_and(|hpa| hpa.metadata.uid == case.uid)
+                    hpas.get(key).is_some_and(|hpa| hpa.uid == case.uid)
                         && (case.state.last_told().is_none() || !case.state.is_over(now))
                 });
                 let mut survey = Survey::default();
@@ -181,11 +188,11 @@ impl Reporter {
 }
 
 impl Survey {
-    fn examine(&mut self, key: &Key, hpa: &Hpa, snapshot: &Snapshot, cases: &mut HashMap<Key, Case>) {
+    fn examine(&mut self, key: &Key, hpa: &HubHpa, snapshot: &Snapshot, cases: &mut HashMap<Key, Case>) {
         let now = Instant::now();
         let reads: Vec<_> =
             hpa.spec.metrics.iter().filter_map(|spec| Read::of(&key.namespace, spec)).collect();
-        let target = &hpa.spec.scale_target_ref;
+        let target = &hpa.spec.target;
         if let Some(case) = cases.get_mut(key).filter(|case| case.target != *target) {
             (case.target, case.pods) = (target.clone(), Pods::NotLookedUp);
         }
@@ -206,13 +213,13 @@ impl Survey {
         self.claimed.extend(seen.iter().map(|(_, one)| one.id));
 
         let case = cases.entry(key.clone()).or_insert_with(|| Case {
-            uid: hpa.metadata.uid.clone(),
+            uid: hpa.uid.clone(),
             target: target.clone(),
             pods: Pods::NotLookedUp,
             state: EventState::new(now),
             not_before: now,
         });
-        if matches!(case.pods, Pods::NotLookedUp) && seen.iter().any(|(read, _)| read.is_of_pods()) {
+        if matches!(case.pods, Pods::NotLookedUp) && seen.iter().any(|(read, _)| read.source.is_of_pods()) {
             self.jobs.push((key.clone(), Job::LookUpPods));
             return;
         }
@@ -228,12 +235,8 @@ impl Survey {
 }
 
 /// We have the right to the scale of Kubernetes' own workloads only.
-async fn selector(
-    hub: &ApiServer,
-    namespace: &str,
-    target: &CrossVersionObjectReference,
-) -> Option<Selector> {
-    target.api_version.as_deref().filter(|version| version.starts_with("apps/"))?;
+async fn selector(hub: &ApiServer, namespace: &str, target: &Target) -> Option<Selector> {
+    (target.group() == "apps").then_some(())?;
     let all = Collection::new("apps/v1", Some(namespace), &format!("{}s", target.kind.to_lowercase()));
     let scale: Scale = hub.object(all.path_of(&[&target.name, "scale"])).await.ok()??;
     scale.status?.selector?.parse().ok()

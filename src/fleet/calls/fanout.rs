@@ -11,6 +11,7 @@ use super::call::{Call, Delivery, Form};
 use super::permit::Permit;
 use super::single_flight;
 use crate::base::fair::{Limit, Tenant};
+use crate::base::moment::Moment;
 use crate::base::pattern::choose;
 use crate::fleet::held::overrides::MetricId;
 use crate::fleet::members::duplicates;
@@ -20,15 +21,18 @@ use crate::fleet::{Cluster, Entry, Fleet, HeldLookup, Service};
 use crate::model::answer::Failure;
 use crate::model::merge::{Outcome, Report, Seen, Tally, Terms};
 use crate::model::query::{Api, Expect, MemberQuery, MergeRule, Query, Via};
-use crate::runtime::threads;
-
-const MANY_REPLIES: usize = 128;
 
 /// What the members said, ready to merge.
 pub struct Gathered {
     pub tally: Tally,
     pub rule: MergeRule,
     _deliveries: Vec<Arc<Delivery>>,
+}
+
+impl Gathered {
+    pub fn new(tally: Tally, rule: MergeRule) -> Self {
+        Self { tally, rule, _deliveries: Vec::new() }
+    }
 }
 
 /// One query's ways of asking.
@@ -78,7 +82,7 @@ impl Fleet {
             permit.0.claim.guard(round.ask_all(&clusters, &permit.0)).await.ok_or(Limit::Calls)??;
         drop(permit);
 
-        let outcomes = round.lookup.outcomes(&clusters, seen).zip(&clusters);
+        let outcomes = round.lookup.outcomes(&clusters, seen, Moment::now()).zip(&clusters);
         let asked = outcomes.map(|(outcome, cluster)| {
             round.count(cluster, &outcome);
             Report { member: Arc::clone(&cluster.name), outcome }
@@ -136,20 +140,21 @@ impl Round {
         spec.wants(&self.subject) && spec.covers(self.namespace.as_deref())
     }
 
-    /// For a caller that paces each cluster itself.
+    /// For a caller that paces each cluster itself. The error is a limit of ours, for which no member has failed.
+    pub async fn try_one(&self, cluster: &Cluster) -> Result<Seen, Limit> {
+        let permit = self.fleet.permit(&self.lookup.tenant, cluster.call_weight())?;
+        let asked =
+            permit.claim.guard(timeout(self.wait, self.ask(cluster, &permit))).await.ok_or(Limit::Calls)?;
+        let seen = asked.map_or_else(|_| self.timed_out(cluster), |(seen, _)| seen);
+        seen.failure().and_then(|failure| failure.crowded_at).map_or(Ok(seen), Err)
+    }
+
+    /// For one that has nobody to turn away, and so loses the sample.
     pub async fn ask_one(&self, cluster: &Cluster) -> Seen {
-        let asked = async {
-            let permit = self.fleet.permit(&self.lookup.tenant, cluster.call_weight())?;
-            permit.claim.guard(timeout(self.wait, self.ask(cluster, &permit))).await.ok_or(Limit::Calls)
-        };
-        let seen = match asked.await {
-            Ok(asked) => asked.map_or_else(|_| self.timed_out(cluster), |(seen, _)| seen),
-            Err(limit) => Seen::Failed(Failure::crowded(limit)),
-        };
-        if let Some(limit) = seen.failure().and_then(|failure| failure.crowded_at) {
+        self.try_one(cluster).await.unwrap_or_else(|limit| {
             self.fleet.limits.refusals.count(limit, &self.lookup.tenant);
-        }
-        seen
+            Seen::Failed(Failure::crowded(limit))
+        })
     }
 
     fn timed_out(&self, cluster: &Cluster) -> Seen {
@@ -183,10 +188,6 @@ impl Round {
                 results[index] = Some(seen);
                 revocations
                     .extend(delivery.as_ref().and_then(|kept| Some(kept.reservation.claim()?.revoked())));
-                // Only replies that are not small have a claim, and those repay a wake-up each.
-                if pending.len() >= MANY_REPLIES && delivery.is_some() && revocations.is_empty() {
-                    threads::expect_many_replies();
-                }
                 deliveries.extend(delivery);
             }
         };
@@ -205,8 +206,16 @@ impl Round {
         cluster.entries.iter().filter(concerned)
     }
 
-    /// Asks through one entry after another, those that worked last time first, until one answers.
     async fn ask(&self, cluster: &Cluster, permit: &Arc<Permit>) -> Asked {
+        if cluster.presumption.is_some() {
+            Box::pin(self.test_presumption(cluster, permit)).await
+        } else {
+            self.ask_any(cluster, permit).await
+        }
+    }
+
+    /// Asks through one entry after another, those that worked last time first, until one answers.
+    async fn ask_any(&self, cluster: &Cluster, permit: &Arc<Permit>) -> Asked {
         let mut entries: Vec<&Entry> = self.entries(cluster).collect();
         entries.sort_by_cached_key(|entry| !entry.member.read(|state| state.works(self.api)));
         let (mut first_failure, mut trouble) = (None, None);
@@ -218,24 +227,15 @@ impl Round {
                     continue;
                 }
                 (Ok(connection), Service::Serving(serving)) => {
-                    single_flight::ask(
-                        &self.fleet,
-                        Some(cluster.key.id),
-                        connection,
-                        self.call(serving),
-                        permit,
-                    )
-                    .await
+                    single_flight::ask(&self.fleet, Some(cluster.key), connection, self.call(serving), permit)
+                        .await
                 }
                 (Err(failure), _) | (_, Service::Unknown(failure)) => Err(failure.clone()),
                 (Ok(_), Service::Untried) => Err(Failure::not_reached()),
             };
             match called {
                 Ok(delivery) if delivery.form == Form::Loop => return (Seen::Loop, None),
-                Ok(delivery) => {
-                    self.test_presumption(cluster);
-                    return (Seen::of(Arc::clone(&delivery.answer)), Some(delivery));
-                }
+                Ok(delivery) => return (Seen::of(Arc::clone(&delivery.answer)), Some(delivery)),
                 Err(failure) => _ = first_failure.get_or_insert(failure),
             }
         }
@@ -243,14 +243,21 @@ impl Round {
         (first_failure.map(failed).map_or_else(|| Seen::NotServing(trouble.map(failed)), Seen::Failed), None)
     }
 
-    fn test_presumption(&self, cluster: &Cluster) {
-        let Some(first) = cluster.entries.first().filter(|_| cluster.presumption.is_some()) else { return };
+    /// Asks every entry, since they may be several clusters. If they differ, the largest answer errs on the safe side.
+    async fn test_presumption(&self, cluster: &Cluster, permit: &Arc<Permit>) -> Asked {
         let with_call = |entry: &Entry| match &entry.facts.apis[self.api] {
             Service::Serving(serving) => Some((entry.clone(), Arc::clone(self.call(serving)))),
             _ => None,
         };
-        let asked = || self.entries(cluster).filter_map(with_call).collect();
-        duplicates::compare(&self.fleet, first, &self.lookup.tenant, asked);
+        let asked: Vec<_> = self.entries(cluster).filter_map(with_call).collect();
+        if asked.len() < 2 {
+            return self.ask_any(cluster, permit).await;
+        }
+        match duplicates::ask_each(&self.fleet, cluster, asked, permit).await {
+            Ok(delivery) if delivery.form == Form::Loop => (Seen::Loop, None),
+            Ok(delivery) => (Seen::of(Arc::clone(&delivery.answer)), Some(delivery)),
+            Err(failure) => (Seen::Failed(cluster.failed(failure)), None),
+        }
     }
 
     fn call(&self, &Serving { version, is_nested, .. }: &Serving) -> &Arc<Call> {

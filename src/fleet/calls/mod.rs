@@ -8,7 +8,7 @@ pub(super) mod connection;
 pub(super) mod dialer;
 mod direct;
 pub(super) mod fanout;
-mod permit;
+pub(super) mod permit;
 pub(super) mod single_flight;
 
 #[cfg(test)]

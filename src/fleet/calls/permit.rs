@@ -28,7 +28,9 @@ impl Permit {
 
 impl Cluster {
     pub fn call_weight(&self) -> usize {
-        self.entries.iter().map(Entry::call_weight).max().unwrap_or(1)
+        let weights = self.entries.iter().map(Entry::call_weight);
+        // Each is asked while they are only presumed to be one cluster.
+        if self.presumption.is_some() { weights.sum() } else { weights.max().unwrap_or(1) }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::base::fair::{Limit, Owner, Tenant};
 use crate::base::moment::Moment;
 use crate::cluster::objects::within;
 use crate::fleet::Fleet;
-use crate::fleet::members::identity::ClusterId;
+use crate::fleet::members::identity::ClusterKey;
 use crate::fleet::members::member::Locked;
 use crate::fleet::members::state::{Admission, CallEnd, Wait};
 use crate::model::answer::{Cause, Coverage, Failure};
@@ -26,7 +26,7 @@ use crate::model::answer::{Cause, Coverage, Failure};
 /// one is given.
 pub(in crate::fleet) async fn ask<D: Dialer>(
     fleet: &Arc<Fleet>,
-    cluster: Option<ClusterId>,
+    cluster: Option<ClusterKey>,
     connection: &Arc<Connection<D>>,
     call: &Arc<Call>,
     permit: &Arc<Permit>,
@@ -95,7 +95,7 @@ impl Drop for SpawnOnDrop<'_> {
 /// A call that the member's state knows of. The state is told of its end, however that comes.
 struct OpenCall<D> {
     fleet: Arc<Fleet>,
-    cluster: Option<ClusterId>,
+    cluster: Option<ClusterKey>,
     connection: Arc<Connection<D>>,
     call: Arc<Call>,
     is_open: bool,

@@ -21,7 +21,7 @@ pub struct HeldLookup {
     terms: Terms,
     pub(in crate::fleet) policy: OnFailure,
     /// Whose share it all counts against.
-    pub(in crate::fleet) tenant: Tenant,
+    pub tenant: Tenant,
     /// What a FleetWorkload's HPA would be reading.
     pub metric: Option<MetricId>,
 }
@@ -60,15 +60,20 @@ impl HeldLookup {
         &self.forms[usize::from(is_nested)]
     }
 
-    pub fn hold(&self, cluster: &Cluster, seen: &Seen) {
+    pub fn hold(&self, cluster: &Cluster, seen: &Seen, now: Moment) {
         if let Seen::Value(answer) = seen {
-            self.fleet.cache.hold(cluster.key.id, &self.forms[0], answer, Some(&self.tenant), Moment::now());
+            self.fleet.cache.hold(cluster.key, &self.forms[0], answer, Some(&self.tenant), now);
         }
     }
 
     /// In the same order.
-    pub fn outcomes(&self, clusters: &[&Cluster], seen: Vec<Seen>) -> impl Iterator<Item = Outcome> {
-        let (now, hold_overrides) = (Moment::now(), self.hold_overrides());
+    pub fn outcomes(
+        &self,
+        clusters: &[&Cluster],
+        seen: Vec<Seen>,
+        now: Moment,
+    ) -> impl Iterator<Item = Outcome> {
+        let hold_overrides = self.hold_overrides();
         let keys = clusters
             .iter()
             .zip(&seen)
@@ -92,9 +97,10 @@ impl HeldLookup {
                 now,
             )
             .pop()?;
-        let has_failed =
-            matches!(self.judge(cluster, seen.clone(), noted, hold_override, now), Outcome::Failed(..));
-        let last_value = has_failed.then(|| self.last_value(cluster, hold_override, now)).flatten();
+        let last_value = match self.judge(cluster, seen.clone(), noted, hold_override, now) {
+            Outcome::Failed(_, held) => held.filter(|held| held.answer.items.count() > 0),
+            _ => None,
+        };
         Some(LookedUp { history: noted.0, last_value, hold_override })
     }
 

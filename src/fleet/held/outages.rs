@@ -61,16 +61,10 @@ impl TrueMember {
 fn ask(fleet: &Arc<Fleet>, url: &str, names: &[&str], seen: Vec<Seen>) -> (Option<i128>, Coverage) {
     let query = Query::from_url(Api::Custom, url).unwrap();
     let lookup = fleet.round(&query, Via::default(), MINUTE).lookup;
-    let of_name = |name: &&str| Cluster {
-        name: (*name).into(),
-        key: cluster(name),
-        entries: Vec::new(),
-        presumption: None,
-    };
-    let clusters: Vec<_> = names.iter().map(of_name).collect();
-    clusters.iter().zip(&seen).for_each(|(cluster, seen)| lookup.hold(cluster, seen));
+    let clusters: Vec<_> = names.iter().copied().map(Cluster::named).collect();
+    clusters.iter().zip(&seen).for_each(|(cluster, seen)| lookup.hold(cluster, seen, Moment::now()));
     let clusters: Vec<_> = clusters.iter().collect();
-    let outcomes = lookup.outcomes(&clusters, seen).zip(names);
+    let outcomes = lookup.outcomes(&clusters, seen, Moment::now()).zip(names);
     let reports = outcomes.map(|(outcome, name)| Report { member: (*name).into(), outcome });
     let tally = Tally::new(lookup.policy, reports.collect());
     (single_value(&tally, MergeRule::Sum).ok().flatten().map(Quantity::nanos), tally.coverage())

@@ -1,4 +1,4 @@
-//! Which metrics scale a FleetWorkload, and what each member has at stake in it.
+//! Which metrics scale a FleetWorkload, and how that changes the hold of each member in them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use crate::base::selector::Selector;
-use crate::model::merge::HoldOverride;
+use crate::model::merge::{HoldOverride, MemberOverrides};
 use crate::model::query::{GroupKind, Query, Target};
 
 /// A metric, as far as an HPA's spec and a query both tell it.
@@ -27,16 +27,13 @@ struct MetricName {
 
 /// The type of a metric's object. An HPA names its kind and a query its resource, so the two cannot share a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Described {
+enum Described {
     Nothing,
     Kind(GroupKind),
     Resource(String),
 }
 
-/// One workload's, by member.
-pub type MemberOverrides = HashMap<Arc<str>, HoldOverride>;
-
-/// A workload's name, the type of object that its HPA reads a metric of, and its stakes.
+/// A workload's name, the type of object that its HPA reads a metric of, and its overrides.
 type Reader = (String, Described, Arc<MemberOverrides>);
 
 #[derive(Default)]
@@ -47,7 +44,7 @@ pub struct HoldOverrides(RwLock<HashMap<MetricName, Vec<Reader>>>);
 pub struct MetricOverrides(Vec<Arc<MemberOverrides>>);
 
 impl MetricId {
-    pub fn new(namespace: &str, (of, object): (Described, &str), metric: &str, series: &Selector) -> Self {
+    fn new(namespace: &str, (of, object): (Described, &str), metric: &str, series: &Selector) -> Self {
         let (namespace, series) = (namespace.into(), series.to_string());
         Self { name: MetricName { namespace, object: object.into(), metric: metric.into(), series }, of }
     }
@@ -55,6 +52,12 @@ impl MetricId {
     /// For what we work out ourselves, of an object of this kind. No metric's name has a slash.
     pub fn of_own(namespace: &str, kind: &str, name: &str) -> Self {
         Self::new(namespace, (Described::Nothing, name), &format!("/{kind}"), &Selector::default())
+    }
+
+    /// For an object that is known by its kind.
+    #[must_use]
+    pub fn of_kind(self, kind: GroupKind) -> Self {
+        Self { of: Described::Kind(kind), ..self }
     }
 
     /// `None` for what no HPA of a FleetWorkload can read.

@@ -15,11 +15,22 @@ pub struct ClusterId(u128);
 #[derive(Clone, Copy, Debug)]
 pub struct ClusterKey {
     pub id: ClusterId,
-    /// What its id was before its UID was known.
+    /// What its id was before its UID was known. For several entries without a UID, what it is if the first one goes.
     pub address: ClusterId,
+    /// That second case, in which all is remembered under both.
+    pub is_kept_twice: bool,
 }
 
 impl ClusterKey {
+    pub fn new(id: ClusterId, address: ClusterId) -> Self {
+        Self { id, address, is_kept_twice: false }
+    }
+
+    /// Those that its answers and histories are written under.
+    pub fn written_ids(self) -> impl Iterator<Item = ClusterId> {
+        std::iter::once(self.id).chain(self.is_kept_twice.then_some(self.address))
+    }
+
     /// It is the same too if one of the two is from before its UID was known.
     pub fn is_same(self, other: Self) -> bool {
         self.id == other.id || self.id == other.address || self.address == other.id

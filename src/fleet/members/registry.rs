@@ -106,8 +106,17 @@ impl Registry {
         (self.refused, self.unloaded) = (refused, inventory.unloaded.clone());
 
         let mut previous = std::mem::take(&mut self.entries);
+        // An entry that is renamed while it is down cannot say that it is the same cluster.
+        let renamed = previous.iter().filter(|(name, _)| !admitted.contains_key(*name));
+        let renamed: Vec<_> = renamed
+            .filter_map(|(_, old)| Some((old.spec.endpoint.clone().ok()?, Arc::clone(old.uid()?))))
+            .collect();
         for (name, spec) in admitted {
-            let entry = self.entry_for(spec, previous.remove(&name));
+            let mut entry = self.entry_for(spec, previous.remove(&name));
+            if entry.uid().is_none() {
+                let same = renamed.iter().find(|(endpoint, _)| entry.spec.endpoint.as_ref() == Ok(endpoint));
+                entry.shared_uid = same.map(|(_, uid)| Arc::clone(uid));
+            }
             self.entries.insert(name, entry);
         }
         for (name, entry) in previous {

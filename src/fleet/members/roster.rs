@@ -130,6 +130,12 @@ impl Roster {
 }
 
 impl Cluster {
+    /// One that cannot be called, for a simulation.
+    pub fn named(name: &str) -> Self {
+        let key = ClusterKey::new(ClusterId::of_uid(name), ClusterId::of_address(name, None));
+        Self { name: name.into(), key, entries: Vec::new(), presumption: None }
+    }
+
     /// The failure, with whether this cluster may be held through it.
     pub fn failed(&self, failure: Failure) -> Failure {
         let bars_holding = |entry: &Entry| {

@@ -1,5 +1,6 @@
-//! Caches of members' objects, which controllers and providers share, and the `quota` that they count against.
+//! Caches of the members' and the hub's objects, which controllers and providers share, and the `quota` that they count against.
 
+pub mod hub_hpas;
 pub mod namespace;
 pub mod quota;
 pub mod replicas;

@@ -1,23 +1,16 @@
 //! A workload in one cluster, through its scale subresource.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection};
 use crate::model::answer::Failure;
 use crate::model::query::{encode_path, is_safe_segment};
+use crate::scaling::hpa::Target;
 
 /// Each costs a call, and a member says how many there are.
 const MAX_VERSIONS: usize = 16;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Target {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-}
 
 /// How a server has a target's kind.
 pub enum Served {
@@ -72,16 +65,6 @@ impl Scale {
 impl Target {
     fn version(&self) -> &str {
         if self.api_version.is_empty() { "v1" } else { &self.api_version }
-    }
-
-    pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
-    }
-
-    /// In whichever version. An HPA may leave the group out.
-    pub fn is_same(&self, other: &Self) -> bool {
-        (&self.kind, &self.name) == (&other.kind, &other.name)
-            && (self.group() == other.group() || self.api_version.is_empty() || other.api_version.is_empty())
     }
 
     /// Whether its parts can stand in a path.

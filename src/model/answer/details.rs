@@ -33,7 +33,7 @@ pub struct SomeMembers {
 #[serde(default, rename_all = "camelCase")]
 pub struct FailedMember {
     pub member: String,
-    /// The name of a [`super::Cause`]. It is text, since a later server may know more of them.
+    /// The name of a [`super::Cause`].
     pub cause: Option<String>,
     pub message: String,
     /// The age of what stands in for it, as in `47s`. With none, it is left out.

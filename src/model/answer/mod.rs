@@ -9,6 +9,7 @@ pub mod external;
 mod failure;
 mod json;
 mod labels;
+mod load;
 pub mod resource;
 pub mod warning;
 
@@ -18,6 +19,7 @@ pub use details::{DETAILS_HEADER, Details, FailedMember, SomeMembers};
 pub use failure::{Cause, Failure};
 pub use json::status_message;
 pub use labels::Labels;
+pub use load::{Group, Load};
 
 use crate::base::timestamp::Timestamp;
 use crate::model::query::{MemberQuery, Target};
@@ -71,6 +73,8 @@ pub enum Items {
     Custom(custom::List),
     External(json::List<external::Item>),
     Resource(json::List<resource::Item>),
+    /// What we have worked out of a member's pods, and when. It is pooled before anyone gets it.
+    Load(Box<(Load, Timestamp)>),
 }
 
 impl Items {
@@ -99,7 +103,15 @@ impl Items {
     }
 
     pub fn count(&self) -> usize {
-        if let Self::Custom(list) = self { list.len() } else { self.external().len() + self.resource().len() }
+        match self {
+            Self::Custom(list) => list.len(),
+            Self::Load(_) => 1,
+            _ => self.external().len() + self.resource().len(),
+        }
+    }
+
+    pub fn load(&self) -> Option<(Load, Timestamp)> {
+        if let Self::Load(load) = self { Some(**load) } else { None }
     }
 
     /// Those of custom or external metrics.
@@ -114,6 +126,7 @@ impl Items {
     fn weight(&self) -> usize {
         match self {
             Self::NotFound => 0,
+            Self::Load(load) => size_of_val(&**load),
             Self::Custom(list) => list.weight(),
             Self::External(list) => list.weight,
             Self::Resource(list) => list.weight,

@@ -225,7 +225,7 @@ impl History {
             // To count load that has moved twice is the safe side for a sum, and for nothing else.
             Some(_) if is_expected => terms.rule.adds_up().then(last_value).flatten(),
             Some(at) => Some(Held { answer: Arc::default(), age: now.since(at) })
-                .filter(|held| held.age < terms.hold_for()),
+                .filter(|held| held.age < terms.hold_nothing_for()),
         };
         Outcome::Failed(failure, held)
     }

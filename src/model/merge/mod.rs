@@ -14,7 +14,7 @@ pub use expect::{Change, History, Seen};
 pub use json::Json;
 pub use overflow::overflow_warning;
 pub use policy::{Contribution, Held, LONG_HOLD, Outcome, Report, Tally, long_hold_advice};
-pub use terms::{HoldOverride, Retention, Terms};
+pub use terms::{HoldOverride, MemberOverrides, Retention, Terms};
 
 use crate::base::quantity::{Quantity, QuantityError};
 use crate::base::table::Table;

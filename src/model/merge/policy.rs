@@ -63,15 +63,15 @@ pub struct Tally {
     contributions: Vec<Contribution>,
     gaps: Vec<Gap>,
     given_up: Vec<(Arc<str>, Timestamp)>,
-    /// Remarks on members that may or may not be one cluster.
-    pub doubts: Vec<String>,
+    /// Further warnings, which do not make the answer less than whole.
+    pub remarks: Vec<String>,
 }
 
 /// What to tell of a member that has been held for long.
 pub fn long_hold_advice(member: &str, age: Duration) -> String {
     format!(
         "member {member} has been held for {}. To end that, mend it, remove it (fleet-metrics leave {member}), or put \
-         {ON_FAILURE_LABEL}=skip in the metric's selector",
+         {ON_FAILURE_LABEL}=skip in the metric's selector (in a FleetMetric, onFailure: skip)",
         duration::age(age)
     )
 }
@@ -84,7 +84,7 @@ impl Tally {
             contributions: Vec::with_capacity(reports.len()),
             gaps: Vec::new(),
             given_up: Vec::new(),
-            doubts: Vec::new(),
+            remarks: Vec::new(),
         };
         for Report { member, outcome } in reports {
             let (answer, is_held) = match outcome {
@@ -103,6 +103,12 @@ impl Tally {
             tally.contributions.extend(answer.map(|answer| Contribution { member, answer, is_held }));
         }
         tally
+    }
+
+    /// For one that was not among the reports.
+    pub fn leave_out(&mut self, member: Arc<str>, failure: Failure) {
+        let index = self.gaps.partition_point(|gap| gap.member < member);
+        self.gaps.insert(index, Gap { member, failure, held_age: None });
     }
 
     /// Puts other items in place of each contribution's, in their order.
@@ -199,7 +205,7 @@ impl Tally {
         {
             brief.add(text);
         }
-        brief.details.remarks.extend(self.doubts.iter().cloned());
+        brief.details.remarks.extend(self.remarks.iter().cloned());
         brief.details
     }
 }

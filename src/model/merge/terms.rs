@@ -3,6 +3,8 @@
 //! An HPA never scales down on a metric that is missing, but it ignores our warnings. So a total must not go short with
 //! time, and errs towards too many replicas instead. Nothing else has a safe side, and is soon let go.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::base::moment::Moment;
@@ -21,7 +23,7 @@ pub struct Retention {
 }
 
 /// What a FleetWorkload does with a member, as far as it matters to the metrics that scale it. Of two workloads'
-/// stakes in one member, the later variant counts.
+/// overrides for one member, the later variant counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HoldOverride {
     #[default]
@@ -33,6 +35,9 @@ pub enum HoldOverride {
     /// It runs pods, or is to. If its load left the metric, the HPA would take that out of the others.
     Share,
 }
+
+/// One workload's, by member.
+pub type MemberOverrides = HashMap<Arc<str>, HoldOverride>;
 
 /// How one query treats a member that fails or has no value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,6 +85,11 @@ impl Terms {
             }
             _ => self.retention.brief_hold(),
         }
+    }
+
+    /// For a member that fails after answering without a value. It may have got one since, so that is soon too old.
+    pub fn hold_nothing_for(self) -> Duration {
+        Self { is_list: true, ..self }.hold_for()
     }
 
     pub fn expect_for(self) -> Duration {

@@ -4,7 +4,6 @@
 
 mod confine;
 mod parse;
-mod place;
 mod reply;
 mod service;
 mod token;
@@ -44,15 +43,8 @@ impl Confined {
             return Err(Refused(format!("it is longer than {MAX_LENGTH} bytes or {MAX_TOKENS} tokens")));
         }
         let confiner = Confiner { label: &label.0, namespace };
-        let confine = |text: &str| {
-            let mut tree = parse::parse(text)?;
-            confiner.confine(&mut tree).map_err(parse::Fault::Forbidden)?;
-            Ok(tree)
-        };
-        let tree = confine(text).map_err(|fault| {
-            let place = place::find(text, &fault, |part| confine(part).err());
-            Refused(format!("{place}: {}", printable(&fault.to_string())))
-        })?;
+        let mut tree = parse::parse(text).map_err(|why| Refused(printable(&why)))?;
+        confiner.confine(&mut tree).map_err(|why| Refused(printable(&why)))?;
         if let kind @ (ValueType::Matrix | ValueType::String) = tree.value_type() {
             return Err(Refused(format!(
                 "its result is a {kind}, and must be an instant vector or a scalar"

@@ -11,37 +11,23 @@ use crate::base::text::quoted;
 
 /// All that promql-parser says of a syntax error.
 const SYNTAX_ERROR: &str = "invalid promql query";
+const NOT_PROMQL: &str = "this is not PromQL's syntax";
 /// It reads each of a duration's numbers as 32 bits, and passes over one that is larger.
 const MAX_DURATION_DIGITS: usize = 9;
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Fault {
-    /// Of its characters and brackets.
-    #[error("{0}")]
-    Spelling(String),
-    #[error("this is not PromQL's syntax")]
-    Syntax,
-    #[error("{0}")]
-    Meaning(String),
-    /// It is PromQL, but not any that we send.
-    #[error("{0}")]
-    Forbidden(String),
-}
-
-pub(super) fn parse(text: &str) -> Result<Expr, Fault> {
+pub(super) fn parse(text: &str) -> Result<Expr, String> {
     let tokens = token::split(text);
     check_durations(&tokens)?;
     let text = with_plain_strings(text, &tokens)?;
     let parse = || {
-        parser::lexer(&text).map_err(Fault::Spelling)?;
-        parser::parse(&text)
-            .map_err(|why| if why == SYNTAX_ERROR { Fault::Syntax } else { Fault::Meaning(why) })
+        parser::lexer(&text)?;
+        parser::parse(&text).map_err(|why| if why == SYNTAX_ERROR { NOT_PROMQL.into() } else { why })
     };
-    std::panic::catch_unwind(parse).unwrap_or(Err(Fault::Syntax))
+    std::panic::catch_unwind(parse).unwrap_or(Err(NOT_PROMQL.into()))
 }
 
 /// The parser panics on a duration such as `1e30` or `NaN`.
-fn check_durations(tokens: &[Token<'_>]) -> Result<(), Fault> {
+fn check_durations(tokens: &[Token<'_>]) -> Result<(), String> {
     let (mut is_in_brackets, mut follows_offset) = (false, false);
     for Token { text, .. } in tokens {
         let is_number =
@@ -53,7 +39,7 @@ fn check_durations(tokens: &[Token<'_>]) -> Result<(), Fault> {
             })
         };
         if (is_in_brackets || follows_offset) && is_number && !is_plain() {
-            return Err(Fault::Meaning(format!("{} is no duration such as 90s or 1h30m", quoted(text))));
+            return Err(format!("{} is no duration such as 90s or 1h30m", quoted(text)));
         }
         is_in_brackets = *text == "[" || is_in_brackets && *text != "]";
         follows_offset = text.eq_ignore_ascii_case("offset") || follows_offset && matches!(*text, "+" | "-");
@@ -64,11 +50,11 @@ fn check_durations(tokens: &[Token<'_>]) -> Result<(), Fault> {
 /// The parser would compile each regular expression, at up to 10 MB each and in another dialect than Prometheus's. So
 /// it gets them in hexadecimal, and [`restore_pattern`] undoes that. It also takes a backslash between backticks for an
 /// escape, so it gets other strings in double quotes.
-fn with_plain_strings(text: &str, tokens: &[Token<'_>]) -> Result<String, Fault> {
+fn with_plain_strings(text: &str, tokens: &[Token<'_>]) -> Result<String, String> {
     let (mut plain, mut copied) = (String::new(), 0);
     for pair in tokens.windows(2).filter(|pair| pair[1].is_string()) {
-        let value = unquote_string(pair[1].text)
-            .map_err(|_| Fault::Spelling("a string is not closed, or has an unknown escape".into()))?;
+        let value =
+            unquote_string(pair[1].text).map_err(|_| "a string is not closed, or has an unknown escape")?;
         plain.extend([&text[copied..pair[1].start], "\""]);
         if matches!(pair[0].text, "=~" | "!~") {
             value.bytes().for_each(|byte| _ = write!(plain, "{byte:02x}"));

@@ -10,7 +10,7 @@ use crate::base::text::quoted;
 pub const MERGE_LABEL: &str = "fleetmetrics.dev/merge";
 pub const ON_FAILURE_LABEL: &str = "fleetmetrics.dev/on-failure";
 pub const EXPECT_LABEL: &str = "fleetmetrics.dev/expect";
-/// How a nested hub is told what to expect. An older one would refuse the label, and ignores this.
+/// How a nested hub is told what to expect. As a label it would be the caller's choice, and override that hub's flags.
 pub(super) const EXPECT_PARAMETER: &str = "fleetmetricsExpect";
 /// How a nested hub is told that we add up the items of a list, so that it holds them as it does a total.
 pub(super) const TOTAL_PARAMETER: &str = "fleetmetricsTotal";

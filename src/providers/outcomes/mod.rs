@@ -1,5 +1,7 @@
 //! How queries were last answered, in the namespaces that have trouble. For all others nothing is kept.
 
+mod verdict;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,11 +11,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+pub use verdict::Verdict;
+
 use crate::base::fair::{FairStore, Tenant, id_of};
-use crate::controllers::hpa_events::reads::signature;
-use crate::controllers::hpa_events::state::Verdict;
 use crate::model::answer::{Coverage, Details};
-use crate::model::query::Query;
+use crate::model::query::{Query, Target};
 
 const MAX_SIZE: usize = 8 << 20;
 /// For an entry and its query, without their text.
@@ -50,6 +52,17 @@ struct Kept {
     store: FairStore<u64, (RecentOutcome, usize)>,
     /// Where whole answers matter too.
     attended: HashSet<String>,
+}
+
+/// The part of a query that an HPA's spec fixes: all but the resource's plural and the selector of pods.
+pub fn signature(query: &Query) -> u64 {
+    let (name, metric, series) = match &query.target {
+        Target::Custom(target) => (target.name.as_deref(), &*target.metric, Some(query.selector())),
+        Target::External(target) => (None, &*target.metric, Some(query.selector())),
+        Target::Resource(target) => (target.name.as_deref(), target.measured.resource(), None),
+    };
+    let rest = format!("{series:?}{:?}", query.options);
+    id_of((query.target.api(), query.target.namespace(), name, metric, rest))
 }
 
 impl Default for RecentOutcomes {

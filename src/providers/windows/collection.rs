@@ -19,6 +19,7 @@ use crate::fleet::watches::quota;
 use crate::model::answer::custom::{About, List};
 use crate::model::answer::{Answer, Cause, Coverage, Failure, Items, Sample};
 use crate::model::merge::{self, Held, History, HoldOverride, Report, Seen, Tally, Terms};
+use crate::scaling::placement::LoadSample;
 
 const NAME_LIST_SIZE: usize = 512;
 
@@ -230,10 +231,11 @@ impl Collection {
     }
 
     /// The mean of each member whose latest sample has a value.
-    pub fn fresh(&self, span: Span) -> impl Iterator<Item = (&Arc<str>, Quantity)> {
+    pub fn fresh(&self, span: Span) -> impl Iterator<Item = (&Arc<str>, LoadSample)> {
         let fresh = self.members.iter().filter(|(_, record)| matches!(record.seen, Seen::Value(())));
         fresh.filter_map(move |(member, record)| {
-            Some((member, self.sample(record, View { metric: "", series: 0, span })?.value))
+            let mean = self.sample(record, View { metric: "", series: 0, span })?.value.nanos() as f64;
+            Some((member, LoadSample { mean, at: record.window.last_sampled()?.into_std() }))
         })
     }
 

@@ -18,6 +18,7 @@ use super::{Plan, Progress, Snapshot, Span, View};
 use crate::cluster::objects::Key;
 use crate::fleet::Fleet;
 use crate::runtime::Queue;
+use crate::scaling::placement::LoadSample;
 
 /// First samples are this far apart, so that a thousand objects do not all call every member in one instant.
 const START_SPACING: Duration = Duration::from_millis(1);
@@ -30,13 +31,6 @@ pub struct Served {
     pub kind: &'static str,
     pub api_version: &'static str,
     pub views: [View; 2],
-}
-
-impl Served {
-    /// Any other metric of the resource is left to members' adapters.
-    pub fn has(&self, resource: &str, metric: &str) -> bool {
-        resource == self.resource && self.views.iter().any(|view| view.metric == metric)
-    }
 }
 
 pub struct Collectors {
@@ -134,20 +128,19 @@ impl Collectors {
     }
 
     /// Each member's fresh mean over the stable window. `None` until there has been a try at them.
-    pub fn stable_by_member(&self, key: &Key) -> Result<Option<HashMap<Arc<str>, f64>>, String> {
+    pub fn stable_by_member(&self, key: &Key) -> Result<Option<HashMap<Arc<str>, LoadSample>>, String> {
         let Some(listing) = self.listing.lock().clone() else { return Ok(None) };
         let objects = self.objects.read();
         let collection =
             listing.and_then(|()| objects.get(key).ok_or("it does not exist")?.collection.clone())?;
         let collection = collection.lock();
         collection.over_limit.map_or(Ok(()), |limit| Err(limit.to_string()))?;
-        let means =
-            collection.fresh(Span::Stable).map(|(member, mean)| (Arc::clone(member), mean.nanos() as f64));
+        let means = collection.fresh(Span::Stable).map(|(member, mean)| (Arc::clone(member), mean));
         Ok(collection.has_begun.then(|| means.collect()))
     }
 
     /// The objects at start-up have had their first samples, or have had long enough. Later ones do not count.
-    pub fn is_ready(&self) -> bool {
+    pub(super) fn is_ready(&self) -> bool {
         let has_begun = |object: &Collector| {
             object.collection.iter().all(|collection| collection.lock().progress() != Progress::Starting)
         };

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use prost::Message;
 
 use super::line::{Line, Malformed};
+use crate::base::text::decode;
 
 const MAX_SERIES: usize = 10_000;
 
@@ -17,8 +18,8 @@ impl Series {
     /// Prometheus, of a series that is printed twice the first counts.
     pub fn parse(body: &[u8], metric: &str) -> Result<Self, &'static str> {
         const MALFORMED: &str = "it is not Prometheus text";
-        let (text, mut series) = (String::from_utf8_lossy(body), HashMap::new());
-        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+        let ((text, _), mut series) = (decode(body), HashMap::new());
+        let lines = text.lines().map(str::trim);
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
             let sample = Line::split(line).ok_or(MALFORMED)?;
             let Some(id) = sample.id_in(metric).map_err(|Malformed| MALFORMED)? else { continue };

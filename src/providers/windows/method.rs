@@ -144,7 +144,7 @@ fn seen_in(cluster: &Cluster, sample: Result<Option<Values>, Failure>) -> Seen<S
 fn remembered(lookup: Option<&HeldLookup>, cluster: &Cluster, seen: Seen<Sampled>) -> Observation {
     let Some(lookup) = lookup else { return seen.into() };
     let seen = seen.and_then(|sampled| Seen::Value(answer_of(&sampled, "", None)));
-    lookup.hold(cluster, &seen);
+    lookup.hold(cluster, &seen, Moment::now());
     recalled(lookup, cluster, seen)
 }
 

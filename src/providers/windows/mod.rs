@@ -1,7 +1,6 @@
 //! Sampling a number across the fleet, and keeping windows of it for each member. Every replica does this.
 
 mod admission;
-pub mod answer;
 mod collection;
 mod collectors;
 mod direct;
@@ -15,7 +14,7 @@ mod prometheus;
 mod sampler;
 mod scrape;
 mod serve;
-mod window;
+pub mod window;
 
 pub use collection::{Progress, Snapshot};
 pub use collectors::{Collectors, Served};

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::collection::{Collection, Observation};
 use super::method::{Evaluating, Method, Querying, Scraping};
 use super::{Plan, Progress, SampleSource};
+use crate::base::duration::doubled;
 use crate::cluster::objects::Key;
 use crate::fleet::held::overrides::MetricId;
 use crate::fleet::{ClusterKey, Fleet, Roster};
@@ -95,27 +96,28 @@ impl Sampler {
         let (mut first_round, mut retry_at, mut retries) = (None::<HashSet<_>>, None, HashMap::new());
         loop {
             let (at, is_tick) = tokio::select! {
-                at = ticks.next() => (at, true),
-                _ = rosters.changed(), if first_round.is_some() => (Instant::now(), false),
-                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => (Instant::now(), false),
-                Some((name, cluster, at, observation, state)) = running.next() => {
-                    let observation: Observation = observation;
-                    busy.remove(&name);
-                    if matches!(&observation.seen, Seen::Failed(why) if may_pass(why)) {
-                        let tries = retries.entry(Arc::clone(&name)).or_insert(0);
-                        let pause = RETRY_INTERVAL * 2u32.pow(std::mem::replace(tries, 16.min(*tries + 1)));
-                        let at = Some(Instant::now() + pause).filter(|_| self.plan.interval > 2 * pause);
-                        retry_at = retry_at.into_iter().chain(at).min();
-                    } else {
-                        retries.remove(&name);
-                    }
-                    let first_round = first_round.get_or_insert_default();
-                    first_round.remove(&name);
-                    idle.insert(Arc::clone(&name), state);
-                    self.record(name, cluster, at, observation, first_round.is_empty());
-                    continue;
-                }
-            };
+                            at = ticks.next() => (at, true),
+                            _ = rosters.changed(), if first_round.is_some() => (Instant::now(), false),
+                            () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => (Instant::now(), false),
+                            Some((name, cluster, at, observation, state)) = running.next() => {
+                                let observation: Observation = observation;
+                                busy.remove(&name);
+                                if matches!(&observation.seen, Seen::Failed(why) if may_pass(why)) {
+                                    let tries = retries.entry(Arc::clone(&name)).or_insert(0);
+                                    let pause = doubled(RETRY_INTERVAL, *tries, self.plan.interval);
+            *tries = tries.saturating_add(1);
+                                    let at = Some(Instant::now() + pause).filter(|_| self.plan.interval > 2 * pause);
+                                    retry_at = retry_at.into_iter().chain(at).min();
+                                } else {
+                                    retries.remove(&name);
+                                }
+                                let first_round = first_round.get_or_insert_default();
+                                first_round.remove(&name);
+                                idle.insert(Arc::clone(&name), state);
+                                self.record(name, cluster, at, observation, first_round.is_empty());
+                                continue;
+                            }
+                        };
             retry_at = None;
             let roster = Arc::clone(&rosters.borrow_and_update());
             let due = self.align(method, &roster, &filter, at, is_tick);

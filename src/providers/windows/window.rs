@@ -8,14 +8,14 @@ use tokio::time::Instant;
 use super::Average;
 
 /// In billionths. Only Knative's samples use the second.
-pub(super) type Values = [i128; 2];
+pub type Values = [i128; 2];
 
 /// Knative's: the weight that a window's worth of older samples is allowed, and the least decay for each second.
 const WEIGHT_BEYOND_WINDOW: f64 = 0.0001;
 const LEAST_DECAY: f64 = 0.2;
 
 #[derive(Default)]
-pub(super) struct Window {
+pub struct Window {
     samples: VecDeque<Point>,
     began: Option<Instant>,
 }
@@ -28,7 +28,7 @@ struct Point {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Mean {
+pub struct Mean {
     pub nanos: i128,
     /// The time that its samples stand for.
     pub span: Duration,
@@ -94,7 +94,7 @@ impl Window {
 
 /// To six decimals, which hides the noise of floats. `None` for what is no number, or an absurd one.
 #[expect(clippy::cast_possible_truncation, reason = "the value is rounded and in range")]
-pub(super) fn nanos_of(value: f64) -> Option<i128> {
+pub fn nanos_of(value: f64) -> Option<i128> {
     (value.abs() < 1e24).then(|| (value * 1e6).round() as i128 * 1000)
 }
 

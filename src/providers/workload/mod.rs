@@ -1,43 +1,69 @@
 //! Every FleetWorkload, as each replica follows it: its members, and what its shares mean for metrics.
 
+mod evaluate;
 mod hpas;
-pub mod serve;
+mod serve;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::DynamicObject;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::sync::Notify;
+use tokio::time::Instant;
+
+pub use evaluate::Evaluation;
 
 use crate::base::fair::Limit;
-use crate::base::text::printable;
-use crate::cluster::objects::{ApiServer, Collection, Key, Mirror};
-use crate::controllers::fleet_workload::KIND;
-use crate::controllers::fleet_workload::schema::Status;
-use crate::controllers::fleet_workload::spec::ResolvedSpec;
+use crate::cluster::objects::{Key, Mirror};
 use crate::fleet::held::overrides::MetricId;
+use crate::fleet::watches::hub_hpas::{HubHpa, HubHpas};
 use crate::fleet::watches::namespace::{NamespaceCaches, Subscription};
 use crate::fleet::watches::quota;
 use crate::fleet::watches::quota::{Cost, OVER_LIMIT, QuotaReservation};
 use crate::fleet::watches::replicas::Watches;
 use crate::fleet::{Fleet, Roster};
+use crate::model::WORKLOAD_KIND;
 use crate::model::answer::Failure;
+use crate::model::query::MemberFilter;
 use crate::runtime::Queue;
-use crate::scaling::placement::{Observed, hold_overrides};
-use hpas::{Hpa, Hpas};
+use crate::scaling::hpa::Target;
+use crate::scaling::placement::{Observed, Rule, Status, hold_overrides};
+use hpas::Hpas;
 
 /// What a workload takes for each member, as measured with one pod there.
 const MEMBER_SIZE: usize = 3 << 10;
 /// How often one that has no room tries again, and one that must give way is found.
 const QUOTA_INTERVAL: Duration = Duration::from_secs(10);
 
+/// What a FleetWorkload asks for, with its defaults filled in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResolvedSpec {
+    pub target: Target,
+    pub total: Option<u32>,
+    pub members: MemberFilter,
+    pub placement: Vec<(MemberFilter, Rule)>,
+    pub weights_from: Option<String>,
+    /// `None` for never.
+    pub failover_after: Option<Duration>,
+    pub is_dry_run: bool,
+}
+
+/// A FleetWorkload as the hub has it.
+pub struct Stored {
+    /// In seconds.
+    pub created: i64,
+    pub version: Option<String>,
+    /// Or why it cannot be used.
+    pub spec: Result<ResolvedSpec, String>,
+    pub status: Status,
+}
+
 pub struct Workloads {
     pub fleet: Arc<Fleet>,
     pub queue: Arc<Queue>,
-    pub hpas: Hpas,
+    hpas: Hpas,
+    started: Instant,
     caches: NamespaceCaches,
     known: Mutex<Known>,
     /// Told when the first workload comes, and when the last goes.
@@ -110,21 +136,15 @@ impl Workloads {
             fleet,
             queue,
             hpas: Hpas::default(),
+            started: Instant::now(),
             caches,
             known: Mutex::default(),
             count_changed: Notify::new(),
         })
     }
 
-    pub fn observe(&self, object: &DynamicObject) {
-        let (key, mut known) = (Key::of(object), self.known.lock());
-        let spec = match ResolvedSpec::of(&key.name, &object.data["spec"]) {
-            _ if object.metadata.deletion_timestamp.is_some() => Err("it is being deleted".into()),
-            spec => spec.map(Arc::new).map_err(|error| printable(&format!("{error:#}"))),
-        };
-        let mut status = Status::deserialize(&object.data["status"]).unwrap_or_default();
-        status.members.sort_by(|a, b| a.name.cmp(&b.name));
-        let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+    pub fn observe(&self, key: Key, Stored { created, version, spec, status }: Stored) {
+        let (spec, mut known) = (spec.map(Arc::new), self.known.lock());
         let old = known.all.remove(&key);
         let reach = |spec: &ResolvedSpec| (spec.target.clone(), spec.members.clone(), spec.is_dry_run);
         let (before, now) = (
@@ -135,7 +155,7 @@ impl Workloads {
             old.map(|old| (old.roster, old.routes, old.scaled_by, old.reservation)).unwrap_or_default();
         let mut workload = Workload {
             created,
-            version: object.metadata.resource_version.clone(),
+            version,
             spec,
             status: Arc::new(status),
             roster,
@@ -230,7 +250,7 @@ impl Workloads {
     }
 
     /// Whether queries for `cpu` and `memory` have once had what they need. Workloads that come later do not count.
-    pub fn has_loaded(&self) -> bool {
+    fn has_loaded(&self) -> bool {
         let mut known = self.known.lock();
         let has_heard =
             |route: &Route| route.subscription.as_ref().map_or(true, |one| one.observed().is_some());
@@ -242,8 +262,8 @@ impl Workloads {
     }
 
     /// Follows the fleet and the hub's HPAs for ever. Those are watched only while there is a workload.
-    pub async fn follow(self: Arc<Self>, hub: ApiServer) -> anyhow::Result<()> {
-        let (mut rosters, mut hpas) = (self.fleet.watch_roster(), None::<Mirror<Hpa>>);
+    pub async fn follow(self: Arc<Self>, hub_hpas: Arc<HubHpas>) -> anyhow::Result<()> {
+        let (mut rosters, mut hpas) = (self.fleet.watch_roster(), None::<Mirror<HubHpa>>);
         let mut ticks = tokio::time::interval(QUOTA_INTERVAL);
         loop {
             let hpas_changed = async {
@@ -273,14 +293,8 @@ impl Workloads {
                 () = self.count_changed.notified() => {}
                 () = hpas_changed => {}
             }
-            let start = || {
-                Mirror::start(
-                    hub.clone(),
-                    Collection::new("autoscaling/v2", None, "horizontalpodautoscalers"),
-                )
-            };
             let mut known = self.known.lock();
-            hpas = (!known.all.is_empty()).then(|| hpas.take().unwrap_or_else(start));
+            hpas = (!known.all.is_empty()).then(|| hpas.take().unwrap_or_else(|| hub_hpas.watch()));
             if let Some(hpas) = &mut hpas {
                 hpas.read(|state| self.hpas.update(state));
             }
@@ -334,7 +348,7 @@ impl Workloads {
             .reads(key)
             .into_iter()
             .chain(weights)
-            .chain([MetricId::of_own(&key.namespace, KIND, &key.name)])
+            .chain([MetricId::of_own(&key.namespace, WORKLOAD_KIND, &key.name)])
             .collect()
     }
 

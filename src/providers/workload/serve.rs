@@ -1,133 +1,155 @@
 //! Answering a query for `cpu` or `memory`, from the pods that we watch and one call for each member's samples.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, try_join_all};
 
-use super::{Selected, View};
+use super::{Evaluation, Selected, View, Workloads};
+use crate::base::fair::Limit;
+use crate::base::moment::Moment;
 use crate::base::selector::Selector;
-use crate::base::text::{list_within, printable};
-use crate::base::timestamp::Timestamp;
 use crate::cluster::objects::Key;
-use crate::controllers::fleet_workload::schema::State;
-use crate::controllers::fleet_workload::{API_VERSION, KIND, RESOURCE, Workloads};
-use crate::fleet::held::overrides::MetricId;
-use crate::fleet::{Cluster, HeldLookup};
-use crate::model::answer::custom::About;
+use crate::fleet::{Cluster, Gathered};
+use crate::model::WORKLOAD_RESOURCE;
 use crate::model::answer::{Cause, Failure};
-use crate::model::merge::{MergeError, Outcome, Report, Seen, Tally};
-use crate::model::query::{Api, CustomTarget, Expect, MemberQuery, MergeRule, OnFailure, Params, Query, Via};
-use crate::scaling::hpa::pod::{Phase, Resource};
+use crate::model::merge::{MergeError, Outcome, Report, Seen};
+use crate::model::query::{Api, CustomTarget, MergeRule, Target};
+use crate::providers::{Provided, Provider, ProviderError, Request};
+use crate::scaling::hpa::{MetricRequest, Phase, PodSample, Resource};
 use crate::scaling::placement::Observed;
-use crate::scaling::utilization::{Described, Load, added_elsewhere, counts, is_failed_over, pool};
+use crate::scaling::utilization::{SampledPod, counts};
 
-const NAME_LIST_SIZE: usize = 400;
-
-pub struct Utilization {
-    pub tally: Tally,
-    pub rule: MergeRule,
-    pub remarks: Vec<String>,
+fn asked_for(target: &Target) -> Option<(&CustomTarget, Resource)> {
+    let Target::Custom(target) = target else { return None };
+    Some((target, Resource::named(&target.metric).filter(|_| target.resource == WORKLOAD_RESOURCE)?))
 }
 
-/// What one query asks of each member.
-struct Asking<'a> {
-    workloads: &'a Workloads,
-    namespace: &'a str,
-    resource: Resource,
-    via: Via,
-    time_limit: Duration,
-    /// Otherwise pods without a sample are corrected for as the HPA does, even if they are all that a member has.
-    needs_samples: bool,
-}
+impl Provider for Workloads {
+    fn serves(&self, target: &Target) -> bool {
+        asked_for(target).is_some()
+    }
 
-fn unavailable(message: impl Into<String>) -> MergeError {
-    MergeError::Unavailable(message.into())
+    fn metrics(&self) -> Vec<String> {
+        Resource::ALL.iter().map(|resource| format!("{WORKLOAD_RESOURCE}/{}", resource.name())).collect()
+    }
+
+    fn readiness(&self) -> Option<(&'static str, Option<&'static str>)> {
+        let is_loading =
+            self.started.elapsed() < 2 * self.fleet.settings.member_timeout && !self.has_loaded();
+        Some(("workloads", is_loading.then_some("not every FleetWorkload's pods have been read yet")))
+    }
+
+    fn provide<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Provided, ProviderError>> {
+        Box::pin(async move { self.utilization(&request).await.map(Provided::One) })
+    }
 }
 
 impl Workloads {
-    /// The resource that a query asks for, if it is for us to answer.
-    pub fn serves(target: &CustomTarget) -> Option<Resource> {
-        Resource::ALL
-            .into_iter()
-            .find(|resource| target.resource == RESOURCE && target.metric == resource.name())
+    async fn utilization(&self, request: &Request<'_>) -> Result<Gathered, ProviderError> {
+        let (Request { query, tenant, .. }, unavailable) = (request, MergeError::Unavailable);
+        let named = asked_for(&query.target).and_then(|(target, resource)| {
+            Some((Key { namespace: target.namespace.clone()?, name: target.name.clone()? }, resource))
+        });
+        let (key, resource) = named.ok_or(ProviderError::Invalid("ask for one FleetWorkload by name"))?;
+        let view = self.view(&key).map_err(unavailable)?;
+        let view @ View { roster, selected, status, .. } =
+            &view.ok_or_else(|| MergeError::NotFound(query.target.not_found_message()))?;
+        let goal = self.hpas.goal(&key, resource);
+        let goal = goal.map_err(|why| unavailable(format!("cannot read the hub's HPAs: {why}")))?;
+        if !self.fleet.settings.apis.contains(&Api::Resource) {
+            return Err(unavailable("the server's --apis leaves out resource metrics".into()).into());
+        }
+
+        let options = &query.options;
+        let asked = selected.iter().map(|one| (&roster.clusters[one.index], one)).filter(|(cluster, one)| {
+            roster.selects(cluster, &options.members)
+                && one.older_workload.is_none()
+                && counts(one.observed.as_ref(), status.member(&one.name))
+        });
+        let mut reading = Vec::new();
+        for (cluster, one) in asked {
+            let pods = self.pods(request, (&key.namespace, resource), cluster, one);
+            reading.push(async move { Ok::<_, Limit>((cluster, pods.await?)) });
+        }
+        let members = try_join_all(reading).await?;
+        let evaluation = Evaluation {
+            fleet: &self.fleet,
+            key: &key,
+            resource,
+            status,
+            goal,
+            options,
+            tenant,
+            now: Moment::now(),
+        };
+        let mut reports = evaluation.reports(members)?;
+        reports.extend(view.missing(&key, request));
+        let mut tally = evaluation.pool(reports)?;
+        roster.add_doubts(&mut tally, MergeRule::Sum);
+        Ok(Gathered::new(tally, options.merge.filter(|rule| *rule == MergeRule::None).unwrap_or_default()))
     }
 
-    pub async fn utilization(
+    /// The outer error is a limit of ours, and the inner one the member's failure.
+    async fn pods(
         &self,
-        query: &Query,
-        key: &Key,
-        resource: Resource,
-        via: Via,
-        time_limit: Duration,
-    ) -> Result<Utilization, MergeError> {
-        let View { roster, selected, status, .. } = self
-            .view(key)
-            .map_err(unavailable)?
-            .ok_or_else(|| MergeError::NotFound(query.target.not_found_message()))?;
-        let goal = self
-            .hpas
-            .goal(key, resource)
-            .map_err(|why| unavailable(format!("cannot read the hub's HPAs: {why}")))?;
-        let (settings, options, subject) = (&self.fleet.settings, &query.options, query.target.subject());
-        if !settings.apis.contains(&Api::Resource) {
-            return Err(unavailable("the server's --apis leaves out resource metrics"));
-        }
-        let policy = options
-            .on_failure
-            .unwrap_or_else(|| crate::base::pattern::choose(&settings.on_failure, &subject));
-        let terms = settings.terms(options.expect, &subject, MergeRule::Sum);
-        let needs_samples = goal.is_none() || policy == OnFailure::Fail || terms.expect == Expect::All;
-        let asking =
-            Asking { workloads: self, namespace: &key.namespace, resource, via, time_limit, needs_samples };
+        request: &Request<'_>,
+        (namespace, resource): (&str, Resource),
+        cluster: &Cluster,
+        selected: &Selected,
+    ) -> Result<Result<Vec<SampledPod>, Failure>, Limit> {
+        let failed = |cause, message| Ok(Err(Failure::new(cause, message)));
+        let (selector, pods) =
+            match (&selected.observed, selected.subscription.as_ref().and_then(|one| one.pods())) {
+                (Some(Observed::Failed(failure)), _) => return Ok(Err(failure.clone())),
+                (Some(Observed::NoScale), _) => {
+                    return failed(Cause::Configuration, "the kind has no /scale with a selector there");
+                }
+                (_, None) => return failed(Cause::Stale, "its pods have not been read yet"),
+                (_, Some(found)) => found,
+            };
+        let has_running = pods.values().any(|pod| pod.is_live() && pod.phase != Phase::Pending);
+        let samples = if has_running {
+            self.samples(request, namespace, cluster, &selector).await?
+        } else {
+            Seen::NoValue(<_>::default())
+        };
+        let answer = match samples {
+            Seen::Value(answer) | Seen::NoValue(answer) => answer,
+            Seen::Failed(failure) | Seen::NotServing(Some(failure)) => return Ok(Err(failure)),
+            Seen::NotServing(None) | Seen::Loop => {
+                return failed(Cause::Absent, "it does not serve metrics.k8s.io");
+            }
+        };
+        let items: HashMap<_, _> = answer.items.resource().iter().map(|item| (&*item.name, item)).collect();
+        let sampled = pods.into_iter().map(|(name, pod)| {
+            let sample = items.get(&*name).and_then(|item| PodSample::of(item, resource));
+            SampledPod { name, pod, sample }
+        });
+        Ok(Ok(sampled.collect()))
+    }
 
-        let is_wanted = |one: &&Selected| roster.selects(&roster.clusters[one.index], &options.members);
-        let mut added_elsewhere = added_elsewhere(&status);
-        let asked = selected
-            .iter()
-            .filter(is_wanted)
-            .filter(|one| {
-                one.older_workload.is_none() && counts(one.observed.as_ref(), status.member(&one.name))
-            })
-            .map(|one| {
-                let cluster = &roster.clusters[one.index];
-                let is_full = status.member(&cluster.name).is_some_and(|member| member.state == State::Full);
-                let unscheduled = if let Some(Observed::Found(found)) = &one.observed {
-                    found.pods - found.scheduled
-                } else {
-                    0
-                };
-                let left_out = if is_full { unscheduled.min(added_elsewhere) } else { 0 };
-                added_elsewhere -= left_out;
-                (cluster, asking.member(cluster, one, left_out))
-            });
-        let (clusters, seen): (Vec<_>, Vec<_>) = asked.unzip();
-        let seen = join_all(seen).await.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let lacks_samples =
-            |seen: &Seen| matches!(seen, Seen::Value(answer) if Load::of_answer(answer).missing.pods > 0);
-        let unsampled: Vec<_> = clusters
-            .iter()
-            .zip(&seen)
-            .filter(|(_, seen)| lacks_samples(seen))
-            .map(|(c, _)| &c.name)
-            .collect();
-
-        let member_query =
-            member_query(key, resource).ok_or_else(|| unavailable("it has an impossible name"))?;
-        let lookup = HeldLookup::of_samples(
-            &self.fleet,
-            member_query,
-            (terms, policy),
-            MetricId::of_own(&key.namespace, KIND, &key.name),
-        );
-        for (cluster, seen) in clusters.iter().zip(&seen) {
-            lookup.hold(cluster, seen);
+    async fn samples(
+        &self,
+        request: &Request<'_>,
+        namespace: &str,
+        cluster: &Cluster,
+        pods: &Selector,
+    ) -> Result<Seen, Limit> {
+        match MetricRequest::new(Api::Resource, &["namespaces", namespace, "pods"], pods.clone()).query() {
+            Ok(query) => {
+                let mut round = self.fleet.round(&query, request.via.clone(), request.time_limit);
+                round.lookup.tenant = request.tenant.clone();
+                round.try_one(cluster).await
+            }
+            Err(error) => Ok(Seen::Failed(Failure::invalid(error))),
         }
-        let reports = lookup
-            .outcomes(&clusters, seen)
-            .zip(&clusters)
-            .map(|(outcome, cluster)| Report { member: Arc::clone(&cluster.name), outcome });
+    }
+}
+
+impl View {
+    /// The members that cannot even be asked.
+    fn missing(&self, key: &Key, request: &Request<'_>) -> Vec<Report> {
+        let (Self { roster, status, .. }, filter) = (self, &request.query.options.members);
         // While a source has not loaded, members that have a share may be missing from the roster altogether.
         let is_lost = |name: &str| {
             !roster.unloaded.is_empty() && roster.clusters.iter().all(|cluster| *cluster.name != *name)
@@ -136,109 +158,11 @@ impl Workloads {
         let lost = lost.map(|member| {
             (member.name.as_str().into(), Failure::new(Cause::Configuration, "its source has not loaded"))
         });
-        let missing = roster
-            .missing(&options.members, |spec| spec.covers(Some(&key.namespace)))
-            .chain(roster.misnamed(&options.members));
-        let missing = missing
+        let missing =
+            roster.missing(filter, |spec| spec.covers(Some(&key.namespace))).chain(roster.misnamed(filter));
+        missing
             .chain(lost)
-            .map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) });
-
-        let about = About {
-            kind: KIND,
-            api_version: API_VERSION,
-            namespace: &key.namespace,
-            metric: resource.name(),
-            ..About::default()
-        };
-        let described = Described { about, name: &key.name };
-        let mut tally = pool(reports.chain(missing).collect(), policy, &status, goal, described)?;
-        roster.add_doubts(&mut tally, MergeRule::Sum);
-        let held = tally.contributions()?.iter().filter(|part| part.is_held && goal.is_some());
-        let replaced: Vec<_> =
-            held.map(|part| &part.member).filter(|member| is_failed_over(&status, member)).collect();
-        let remarks = remarks(&unsampled, &replaced);
-        let rule = options.merge.filter(|rule| *rule == MergeRule::None).unwrap_or_default();
-        Ok(Utilization { tally, rule, remarks })
-    }
-}
-
-/// Names the members whose part of the value is not simply what their pods use.
-fn remarks(unsampled: &[&Arc<str>], replaced: &[&Arc<str>]) -> Vec<String> {
-    let remark = |text: &str, members: &[&Arc<str>]| {
-        (!members.is_empty()).then(|| format!("{text} {}", list_within(members.iter(), ", ", NAME_LIST_SIZE)))
-    };
-    let cut = remark("a held value cannot raise the total after a failover, so it may be cut for", replaced);
-    remark("some pods have no sample in", unsampled).into_iter().chain(cut).collect()
-}
-
-/// What members' loads are remembered under. It has no `Via`, so no caller's query is equal to it.
-fn member_query(key: &Key, resource: Resource) -> Option<MemberQuery> {
-    let route = ["namespaces", &key.namespace, RESOURCE, "*", &format!("{}:{}", key.name, resource.name())];
-    Some(MemberQuery::for_adapter(
-        &Query::parse(Api::Custom, &route, &Params::default()).ok()?,
-        Via::default(),
-    ))
-}
-
-impl Asking<'_> {
-    /// Its load, less `left_out` pods that are not scheduled. A container without a request fails the whole metric.
-    async fn member(
-        &self,
-        cluster: &Cluster,
-        selected: &Selected,
-        mut left_out: u32,
-    ) -> Result<Seen, MergeError> {
-        let failed = |cause, message| Ok(Seen::Failed(Failure::new(cause, message)));
-        let (selector, pods) =
-            match (&selected.observed, selected.subscription.as_ref().and_then(|one| one.pods())) {
-                (Some(Observed::Failed(failure)), _) => return Ok(Seen::Failed(failure.clone())),
-                (Some(Observed::NoScale), _) => {
-                    return failed(Cause::Configuration, "the kind has no /scale with a selector there");
-                }
-                (_, None) => return failed(Cause::Stale, "its pods have not been read yet"),
-                (_, Some(found)) => found,
-            };
-        let has_running = pods.iter().any(|(_, pod)| pod.is_live() && pod.phase != Phase::Pending);
-        let answer = match if has_running {
-            self.samples(cluster, &selector).await
-        } else {
-            Seen::NoValue(Arc::default())
-        } {
-            Seen::Value(answer) | Seen::NoValue(answer) => answer,
-            Seen::Failed(failure) | Seen::NotServing(Some(failure)) => return Ok(Seen::Failed(failure)),
-            Seen::NotServing(None) | Seen::Loop => {
-                return failed(Cause::Absent, "it does not serve metrics.k8s.io");
-            }
-        };
-        let samples: HashMap<_, _> = answer.items.resource().iter().map(|item| (&*item.name, item)).collect();
-        let (mut load, now) = (Load::default(), Timestamp::now());
-        for (name, pod) in &pods {
-            if left_out > 0 && pod.is_live() && !pod.is_scheduled {
-                left_out -= 1;
-            } else if let Err(container) =
-                load.add_pod(pod, samples.get(name.as_str()).copied(), self.resource, now)
-            {
-                let (resource, container) =
-                    (self.resource.name(), printable(&format!("container {container} of pod {name}")));
-                return Err(unavailable(format!(
-                    "member {}: there is no {resource} request in {container}",
-                    cluster.name
-                )));
-            }
-        }
-        if self.needs_samples && load.missing.pods > 0 && samples.is_empty() {
-            return failed(Cause::Absent, "its value is absent: none of its pods has a sample");
-        }
-        Ok(Seen::Value(load.to_answer()))
-    }
-
-    async fn samples(&self, cluster: &Cluster, selector: &Selector) -> Seen {
-        let params: Params = [("labelSelector".to_owned(), selector.to_string())].into_iter().collect();
-        match Query::parse(Api::Resource, &["namespaces", self.namespace, "pods"], &params) {
-            Ok(query) => {
-                self.workloads.fleet.round(&query, self.via.clone(), self.time_limit).ask_one(cluster).await
-            }
-            Err(error) => Seen::Failed(Failure::invalid(error)),
-        }
+            .map(|(member, failure)| Report { member, outcome: Outcome::Failed(failure, None) })
+            .collect()
     }
 }

@@ -1,13 +1,18 @@
-//! What we keep of a member's pod: whether it runs, and what it requests.
+//! What we keep of a pod, and how the HPA controller counts it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::duration;
 use crate::base::quantity::Quantity;
 use crate::base::timestamp::Timestamp;
-use crate::cluster::objects::Object;
-use crate::model::answer::Labels;
+use crate::model::answer::{Group, Labels, Load, resource};
+
+/// The controller's defaults.
+const CPU_INITIALIZATION: Duration = Duration::from_mins(5);
+const READINESS_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
@@ -41,7 +46,52 @@ pub enum Phase {
     Unknown,
 }
 
-impl Object for Pod {}
+/// What a metrics API says of one pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PodSample {
+    /// In thousandths.
+    pub usage: i128,
+    pub at: Option<Timestamp>,
+    /// The time before that which it covers.
+    pub window: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodGroup {
+    /// With its usage.
+    Counted(i128),
+    /// It is pending, or its CPU may still be that of starting up.
+    Unready,
+    /// It has no sample.
+    Missing,
+    /// It has failed, or is being deleted.
+    Ignored,
+}
+
+impl PodSample {
+    /// `None` unless every container in the item has the resource.
+    pub fn of(item: &resource::Item, resource: Resource) -> Option<Self> {
+        let containers =
+            item.usage.parts().map(|usage| thousandths(usage.get(resource.name())?).map(i128::from));
+        let usage = containers.reduce(|sum, next| Some(sum? + next?))??;
+        Some(Self { usage, at: item.timestamp, window: duration::parse(&item.window).unwrap_or_default() })
+    }
+}
+
+impl Load {
+    pub fn add_pod(&mut self, group: PodGroup, request: i64) {
+        let pods = match group {
+            PodGroup::Counted(usage) => {
+                self.usage = self.usage.saturating_add(usage);
+                &mut self.counted
+            }
+            PodGroup::Unready => &mut self.unready,
+            PodGroup::Missing => &mut self.missing,
+            PodGroup::Ignored => return,
+        };
+        *pods = *pods + Group { pods: 1, requests: request.into() };
+    }
+}
 
 impl Resource {
     pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
@@ -51,6 +101,10 @@ impl Resource {
             Self::Cpu => "cpu",
             Self::Memory => "memory",
         }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|resource| resource.name() == name)
     }
 }
 
@@ -67,12 +121,43 @@ impl Pod {
     pub fn request(&self, resource: Resource) -> Result<i64, &str> {
         self.requests[resource as usize].as_ref().copied().map_err(AsRef::as_ref)
     }
+
+    /// From its JSON. With a `container`, the requests are that one's alone.
+    pub fn read(json: &serde_json::Value, container: Option<&str>) -> serde_json::Result<Self> {
+        let mut wire = WirePod::deserialize(json)?;
+        if let Some(name) = container {
+            let Spec { mut containers, mut init_containers, .. } = wire.spec;
+            containers.retain(|one| one.name == name);
+            init_containers.retain(|one| one.name == name);
+            wire.spec = Spec { containers, init_containers, ..Spec::default() };
+        }
+        Ok(wire.into())
+    }
+
+    pub fn group(&self, sample: Option<PodSample>, is_cpu: bool, now: Timestamp) -> PodGroup {
+        match sample {
+            _ if self.is_terminating || self.phase == Phase::Failed => PodGroup::Ignored,
+            _ if self.phase == Phase::Pending => PodGroup::Unready,
+            None => PodGroup::Missing,
+            Some(sample) if is_cpu && self.is_starting(sample, now) => PodGroup::Unready,
+            Some(sample) => PodGroup::Counted(sample.usage),
+        }
+    }
+
+    /// A pod that has been ready for a while and no longer is, is not.
+    fn is_starting(&self, sample: PodSample, now: Timestamp) -> bool {
+        let (Some((ready, changed)), Some(started)) = (self.ready, self.started) else { return true };
+        let (is_unready, changed) = (ready == Some(false), changed.unwrap_or(started));
+        if now.since(started) < CPU_INITIALIZATION {
+            is_unready || sample.at.is_none_or(|at| at < changed || at.since(changed) < sample.window)
+        } else {
+            is_unready && changed.since(started) < READINESS_DELAY
+        }
+    }
 }
 
-/// As Go's `MilliValue`, which rounds up.
-pub fn thousandths(text: &str) -> Option<i64> {
-    let nanos = u128::try_from(text.parse::<Quantity>().ok()?.nanos()).ok()?;
-    nanos.div_ceil(1_000_000).try_into().ok()
+fn thousandths(text: &str) -> Option<i64> {
+    text.parse::<Quantity>().ok().filter(|amount| amount.nanos() >= 0)?.thousandths().try_into().ok()
 }
 
 type Amounts = BTreeMap<String, String>;

@@ -4,9 +4,7 @@
 //! therefore follow the measured ones quickly only when those are far off or quite still, and otherwise by their trend.
 
 use std::collections::VecDeque;
-use std::time::Duration;
-
-use crate::base::moment::Moment;
+use std::time::{Duration, Instant};
 
 /// What parts add up to. If all are zero there is no load, and the plain weights apply.
 pub const WHOLE: f64 = 1_000_000.0;
@@ -16,18 +14,26 @@ const NEAR: f64 = 0.1;
 const FAR: f64 = 0.3;
 /// For this long after a change, it takes twice as much to undo it.
 const REVERSAL_WINDOW: Duration = Duration::from_mins(5);
-/// So many looks that agree so closely show a load that has come to rest: one that is far off, and one that is not.
+/// A look needs new samples. So many looks that agree so closely show a load that has come to rest: one that is far off, and one that is not.
 const RESTS: [(usize, f64); 2] = [(4, 0.02), (9, 0.001)];
 /// A load that is far off and never rests is followed by its mean, once that is level over this many.
 const MOST_LOOKS: usize = 30;
 const TREND_TIME: Duration = Duration::from_mins(3);
 const LEAST_OF_EQUAL_PART: f64 = 0.1;
 
+/// A member's part of the FleetMetric that weights come from.
+#[derive(Clone, Copy, Debug)]
+pub struct LoadSample {
+    pub mean: f64,
+    /// That of the latest sample in the mean.
+    pub at: Instant,
+}
+
 /// One member that may be given replicas.
 #[derive(Clone, Copy)]
 pub(super) struct Demand {
     /// `None` while it has no value.
-    pub load: Option<f64>,
+    pub load: Option<LoadSample>,
     pub in_force: Option<u32>,
 }
 
@@ -36,20 +42,22 @@ pub(super) struct Damper {
     /// The latest first. They, and the trend, begin anew with each change.
     looks: VecDeque<Vec<f64>>,
     /// An exponential mean, as of the last look.
-    trend: Option<(Moment, Vec<f64>)>,
+    trend: Option<(Instant, Vec<f64>)>,
     /// The last change: when, and by how much for each member.
-    last_change: Option<(Moment, Vec<f64>)>,
+    last_change: Option<(Instant, Vec<f64>)>,
+    /// The time of the oldest of the members' samples, at the last look.
+    sampled_at: Option<Instant>,
 }
 
 fn measured(demands: &[Demand]) -> Option<Vec<f64>> {
-    let loads = || demands.iter().filter_map(|demand| demand.load).map(|load| load.max(0.0));
+    let loads = || demands.iter().filter_map(|demand| demand.load).map(|load| load.mean.max(0.0));
     let (total, share) = (loads().reduce(|a, b| a + b)?, loads().count() as f64 / demands.len() as f64);
     let last = |demand: &Demand| f64::from(demand.in_force.unwrap_or_default());
     let kept: f64 = demands.iter().filter(|demand| demand.load.is_none()).map(last).sum();
     let room = (WHOLE - kept).max(WHOLE * LEAST_OF_EQUAL_PART * share);
     let part = |demand: &Demand| match demand.load {
         None => last(demand),
-        Some(load) if total > 0.0 => room * load.max(0.0) / total,
+        Some(load) if total > 0.0 => room * load.mean.max(0.0) / total,
         Some(_) => 0.0,
     };
     Some(demands.iter().map(part).collect())
@@ -71,32 +79,43 @@ fn rounded(part: f64) -> u32 {
 
 impl Damper {
     /// The parts that are in force from now on, in the same order. `None` while there have never been any.
-    pub fn parts(&mut self, demands: &[Demand], now: Moment) -> Option<Vec<u32>> {
+    pub fn parts(&mut self, demands: &[Demand], now: Instant) -> Option<Vec<u32>> {
         let has_any = demands.iter().any(|demand| demand.in_force.is_some());
         let old: Vec<_> =
             demands.iter().map(|demand| f64::from(demand.in_force.unwrap_or_default())).collect();
+        // To look twice at the same samples would take their noise for a load that has come to rest.
+        let sampled_at = demands.iter().filter_map(|demand| Some(demand.load?.at)).min();
         let parts = match measured(demands) {
-            Some(new) if has_any => self.damp(&old, new, now).unwrap_or(old),
+            Some(_) if has_any && sampled_at <= self.sampled_at => old,
+            Some(new) if has_any => self.damp(&old, new, sampled_at, now).unwrap_or(old),
             Some(new) => new,
             None => Some(old).filter(|_| has_any)?,
         };
         Some(parts.into_iter().map(rounded).collect())
     }
 
-    fn damp(&mut self, old: &[f64], new: Vec<f64>, now: Moment) -> Option<Vec<f64>> {
+    fn damp(
+        &mut self,
+        old: &[f64],
+        new: Vec<f64>,
+        sampled_at: Option<Instant>,
+        now: Instant,
+    ) -> Option<Vec<f64>> {
         if self.trend.as_ref().is_some_and(|(_, trend)| trend.len() != old.len()) {
             *self = Self::default();
         }
         self.last_change
-            .take_if(|(at, change)| now.since(*at) >= REVERSAL_WINDOW || change.len() != old.len());
+            .take_if(|(at, change)| now.duration_since(*at) >= REVERSAL_WINDOW || change.len() != old.len());
         let (looked_at, trend) = self.trend.get_or_insert_with(|| (now, old.to_vec()));
-        if now.since(*looked_at) < LOOK_EVERY {
+        if now.duration_since(*looked_at) < LOOK_EVERY {
             return None;
         }
-        let weight = now.since(std::mem::replace(looked_at, now)).div_duration_f64(TREND_TIME).min(NEAR);
+        let weight =
+            now.duration_since(std::mem::replace(looked_at, now)).div_duration_f64(TREND_TIME).min(NEAR);
         for (trend, new) in trend.iter_mut().zip(&new) {
             *trend += weight * (new - *trend);
         }
+        self.sampled_at = sampled_at;
         self.looks.push_front(new);
         self.looks.truncate(MOST_LOOKS);
 
@@ -132,7 +151,7 @@ impl Damper {
             })?
         };
         let change = accepted.iter().zip(old).map(|(new, old)| new - old).collect();
-        *self = Self { last_change: Some((now, change)), ..Self::default() };
+        *self = Self { last_change: Some((now, change)), sampled_at, ..Self::default() };
         Some(accepted)
     }
 }

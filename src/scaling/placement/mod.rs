@@ -1,6 +1,6 @@
 //! From a spec, what is seen of members and the time, to a status and writes. Nothing here does I/O.
 //!
-//! Members get a `member_state`, weights follow `demand`, the total is made into `shares`, and `pace` says how far each
+//! Members get a `state`, weights follow `demand`, the total is made into `shares`, and `pace` says how far each
 //! may move now. All that must outlive a leader is in the status.
 
 mod demand;
@@ -14,14 +14,15 @@ mod status;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+pub use demand::LoadSample;
 pub use divide::{Constraints, Rule};
 pub use observed::{Found, Observed, Removal};
 pub use report::{Verdict, hold_overrides};
+pub use status::{MemberStatus, State, Status};
 
-use crate::base::moment::Moment;
-use crate::controllers::fleet_workload::schema::{MemberStatus, State, Status};
+use crate::base::timestamp::Timestamp;
 use demand::{Damper, Demand};
 use shares::{Candidate, Shares, sum};
 
@@ -37,7 +38,9 @@ pub struct PlanInput<'a> {
     /// Some member that is neither selected nor the hub does.
     pub do_others_answer: bool,
     pub before: &'a Status,
-    pub now: Moment,
+    pub now: Instant,
+    /// Only for what goes into the status. No timer runs on it.
+    pub wall_time: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +70,7 @@ pub struct Member {
     pub is_hub: Option<bool>,
     /// One that has the same target there.
     pub older_workload: Option<String>,
-    pub load: Option<f64>,
+    pub load: Option<LoadSample>,
 }
 
 /// What a leader keeps of one workload between passes.
@@ -80,6 +83,8 @@ pub struct PlannerState {
 pub struct Decision {
     /// The one that is accepted.
     pub total: Option<u32>,
+    /// It is being written to members.
+    pub is_in_force: bool,
     pub members: Vec<MemberStatus>,
     pub unplaced: u32,
     pub verdict: Verdict,
@@ -90,7 +95,7 @@ pub struct Decision {
     /// Likewise, the count that a member that refuses would be given.
     pub aims: Vec<(usize, u32)>,
     /// When something may change with no news.
-    pub due: Option<Moment>,
+    pub due: Option<Instant>,
 }
 
 impl Member {
@@ -106,7 +111,7 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
     let running = sum(rows.iter().filter(|row| row.state.is_managed()).filter_map(|row| row.replicas));
     // A tool that applies the spec may remove the total. One that was only tried out does not come back.
     let last_total =
-        input.before.replicas.filter(|_| input.mode == Mode::Write && report::was_in_force(input.before));
+        input.before.replicas.filter(|_| input.mode == Mode::Write && input.before.in_force == Some(true));
     let total = input.total.or(last_total).unwrap_or(running);
     let candidates =
         input.members.iter().zip(&rows).zip(all_constraints).map(|((member, row), constraints)| Candidate {
@@ -145,6 +150,7 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
     let refusing = rows.iter().enumerate().filter(|(_, row)| may_write && row.state.keeps_count());
     Decision {
         total: input.total.or(last_total),
+        is_in_force: input.mode == Mode::Write,
         verdict: input.verdict(&rows, &shares, &contested, has_weights),
         seed: (may_write && may_seed).then_some(total),
         aims: refusing
@@ -159,7 +165,7 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
 
 impl PlanInput<'_> {
     /// Each member's status but for its share. One that keeps its count has that as `assigned`.
-    fn rows(&self, planner: &mut PlannerState, due: &mut Vec<Moment>) -> Vec<MemberStatus> {
+    fn rows(&self, planner: &mut PlannerState, due: &mut Vec<Instant>) -> Vec<MemberStatus> {
         let (may_fail_over, mut known) = (self.may_fail_over(), std::mem::take(&mut planner.members));
         let row = |member: &Member| {
             let (before, found) = (self.before.member(&member.name), member.found());
@@ -202,7 +208,7 @@ impl PlanInput<'_> {
         &self,
         rows: &mut [MemberStatus],
         damper: &mut Damper,
-        due: &mut Vec<Moment>,
+        due: &mut Vec<Instant>,
     ) -> Vec<Constraints> {
         let mut all_constraints: Vec<_> = self.members.iter().map(|member| member.constraints).collect();
         if self.weights == Weights::Plain {
@@ -234,7 +240,7 @@ impl PlanInput<'_> {
         shares: &Shares,
         rows: &mut [MemberStatus],
         planner: &mut PlannerState,
-        due: &mut Vec<Moment>,
+        due: &mut Vec<Instant>,
     ) -> Vec<(usize, u32)> {
         let managed =
             self.members.iter().zip(&*rows).enumerate().filter(|(_, (_, row))| row.state.is_managed());
@@ -259,7 +265,7 @@ impl PlanInput<'_> {
                 && drift.times().is_none_or(|(pause_ends, _)| pause_ends <= self.now)
             {
                 drift.expected = Some(count);
-                rows[index].emptied_at = (count == 0).then(|| self.now.into());
+                rows[index].emptied_at = (count == 0).then(|| self.wall_time);
                 writes.push((index, count));
             }
         }

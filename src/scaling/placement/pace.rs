@@ -1,11 +1,11 @@
 //! How far each member may go towards its share just now.
 
 use std::cmp::Reverse;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Found;
 use super::shares::sum;
-use crate::base::moment::Moment;
+use crate::base::duration::doubled;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -45,21 +45,21 @@ pub(super) struct DriftBackoff {
     /// The count that we last saw or wrote.
     pub expected: Option<u32>,
     /// How many there have been, and when the last was.
-    changes: Option<(u32, Moment)>,
+    changes: Option<(u32, Instant)>,
 }
 
 impl DriftBackoff {
-    pub fn see(&mut self, replicas: u32, now: Moment) {
-        self.changes.take_if(|(_, at)| now.since(*at) >= CALM_AFTER);
+    pub fn see(&mut self, replicas: u32, now: Instant) {
+        self.changes.take_if(|(_, at)| now.duration_since(*at) >= CALM_AFTER);
         if self.expected.replace(replicas).is_some_and(|expected| expected != replicas) {
             self.changes = Some((self.changes.map_or(1, |(count, _)| count.saturating_add(1)), now));
         }
     }
 
     /// While there is a drift: until when it is not written, and when the drift counts as over.
-    pub fn times(&self) -> Option<(Moment, Moment)> {
+    pub fn times(&self) -> Option<(Instant, Instant)> {
         let (count, at) = self.changes?;
-        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(count.checked_sub(CONTESTED_FROM)?));
-        Some((at + pause.min(LONGEST_PAUSE), at + CALM_AFTER))
+        let pause = doubled(FIRST_PAUSE, count.checked_sub(CONTESTED_FROM)?, LONGEST_PAUSE);
+        Some((at + pause, at + CALM_AFTER))
     }
 }

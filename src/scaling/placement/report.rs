@@ -2,12 +2,10 @@
 
 use super::demand::WHOLE;
 use super::shares::{Candidate, Shares};
-use super::{Mode, Observed, PlanInput, Weights};
+use super::{MemberStatus, Mode, Observed, PlanInput, State, Weights};
 use crate::base::text::list_within;
-use crate::controllers::fleet_workload::schema::{MemberStatus, State, Status};
-use crate::fleet::held::overrides::MemberOverrides;
 use crate::model::condition::{STARTING, Truth};
-use crate::model::merge::HoldOverride;
+use crate::model::merge::{HoldOverride, MemberOverrides};
 
 const MESSAGE_SIZE: usize = 900;
 
@@ -23,23 +21,6 @@ impl Verdict {
     pub fn not_ready(reason: &'static str, message: impl Into<String>) -> Self {
         Self { status: Truth::False, reason, message: message.into() }
     }
-}
-
-/// Whether a status is from a time when its total was being written. [`PlanInput::verdict`] gives these only then.
-pub(super) fn was_in_force(status: &Status) -> bool {
-    const REASONS: [&str; 10] = [
-        "Refused",
-        "FailedOver",
-        "Conflict",
-        STARTING,
-        "Full",
-        "Contested",
-        "Unreachable",
-        "Unplaced",
-        "Moving",
-        "Placed",
-    ];
-    status.conditions.iter().any(|ready| REASONS.contains(&ready.reason.as_str()))
 }
 
 /// What members' shares mean for the metrics that scale the workload.

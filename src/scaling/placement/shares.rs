@@ -1,7 +1,7 @@
 //! Each member's share, given that some cannot be written and some cannot run all of theirs.
 
+use super::State;
 use super::divide::{Constraints, divide};
-use crate::controllers::fleet_workload::schema::State;
 
 pub(super) struct Candidate {
     pub constraints: Constraints,

@@ -1,11 +1,10 @@
 //! Each member's state, from what is seen of it and for how long that has been so.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::observed::is_refusal;
-use super::{Member, Observed, PlanInput};
-use crate::base::moment::Moment;
-use crate::controllers::fleet_workload::schema::{MemberStatus, State};
+use super::{Member, MemberStatus, Observed, PlanInput, State};
+use crate::base::timestamp::Timestamp;
 use crate::model::answer::Cause;
 
 /// A member that was failed over must answer for this long, or for `failoverAfter` if that is shorter.
@@ -16,15 +15,17 @@ const LOOK_FOR_CONTACT_AFTER: Duration = Duration::from_secs(5);
 /// A new leader starts them afresh, which can only delay a move.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Timers {
-    silent_since: Option<Moment>,
-    answering_since: Option<Moment>,
+    silent_since: Option<Instant>,
+    answering_since: Option<Instant>,
+    /// Since when its oldest unschedulable pod has been so: by the member's clock, and by ours.
+    unschedulable_since: Option<(Timestamp, Instant)>,
 }
 
 pub(super) struct MemberState {
     pub state: State,
     pub message: Option<String>,
     /// When it may change with no news from the member.
-    pub due: Option<Moment>,
+    pub due: Option<Instant>,
 }
 
 impl MemberState {
@@ -32,7 +33,7 @@ impl MemberState {
         Self { state, message: Some(message.into()), due: None }
     }
 
-    fn until(self, due: Option<Moment>) -> Self {
+    fn until(self, due: Option<Instant>) -> Self {
         Self { due, ..self }
     }
 }
@@ -115,7 +116,18 @@ impl PlanInput<'_> {
             )
             .until(Some(steady_at));
         }
-        match found.unschedulable_since.zip(self.failover_after).map(|(since, wait)| since + wait) {
+        // The member's clock may be wrong, so it only tells how much younger one pod is than another.
+        timers.unschedulable_since = found.unschedulable_since.map(|stamp| {
+            (stamp, was.unschedulable_since.map_or(now, |(earlier, at)| now.min(at + stamp.since(earlier))))
+        });
+        let was_full =
+            before.is_some_and(|before| before.state == State::Full) && was.answering_since.is_none();
+        if let Some(((_, since), wait)) =
+            timers.unschedulable_since.as_mut().zip(self.failover_after).filter(|_| was_full)
+        {
+            *since = now.checked_sub(wait).unwrap_or(now);
+        }
+        match timers.unschedulable_since.zip(self.failover_after).map(|((_, since), wait)| since + wait) {
             Some(full_at) if full_at <= now => {
                 MemberState::new(State::Full, "some of its pods cannot be scheduled")
             }

@@ -1,31 +1,111 @@
-//! From a decision to the status that says it, and the Events for what has changed. Nothing here does I/O.
+//! A FleetWorkload's status, which is all that one leader leaves the next. The CRD takes these doc comments.
 
-use std::collections::BTreeMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{Decision, Verdict};
+use super::Decision;
 use crate::base::text::list_within;
-use crate::controllers::fleet_workload::schema::{MemberStatus, State, Status};
-use crate::fleet::members::inventory::member_name;
-use crate::model::condition::{Condition, Convention, READY};
+use crate::base::timestamp::Timestamp;
+use crate::model::condition::Condition;
 
-const SELECTOR_LABEL: &str = "fleetmetrics.dev/workload";
 /// It is a column of `kubectl get`.
 const SHARES_SIZE: usize = 48;
-const NOTE_SIZE: usize = 900;
 
-impl Status {
-    /// With another verdict, for this workload as its spec now is.
-    pub fn judged(self, name: &str, generation: Option<i64>, verdict: &Verdict) -> Self {
-        let ready = Condition::new(READY, verdict.status, verdict.reason, &verdict.message);
-        Self {
-            observed_generation: generation,
-            selector: Some(format!("{SELECTOR_LABEL}={}", member_name(name))),
-            conditions: vec![ready.succeeding(&self.conditions, Convention::Kubernetes { generation })],
-            ..self
-        }
+/// Written by the leader.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this is about.
+    pub observed_generation: Option<i64>,
+    /// What is scaled, as KIND/NAME.
+    pub target: Option<String>,
+    /// The total that was accepted, whether or not it all runs.
+    #[schemars(with = "Option<i32>")]
+    pub replicas: Option<u32>,
+    /// Whether that total was being written to members, as it is not in a dry run.
+    pub in_force: Option<bool>,
+    /// The ready pods in the members that answer and have a share.
+    #[schemars(with = "Option<i32>")]
+    pub ready_replicas: Option<u32>,
+    /// The part of the total that no member can take.
+    #[schemars(with = "Option<i32>")]
+    pub unplaced_replicas: Option<u32>,
+    /// For autoscalers, which need one. It matches no pod.
+    pub selector: Option<String>,
+    /// The first members' shares, in a line.
+    pub shares: Option<String>,
+    /// Each selected member, by name.
+    #[serde(default)]
+    pub members: Vec<MemberStatus>,
+    /// Ready is True when every share is written, and nothing is failed over, refused, full, in conflict or unplaced.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberStatus {
+    /// As in kubectl get fleetmembers.
+    pub name: String,
+    /// Active, Absent, Unreachable, Refused, FailedOver, Full or Conflict.
+    #[schemars(with = "String")]
+    pub state: State,
+    /// Its share of the total.
+    #[schemars(with = "i32")]
+    pub assigned: u32,
+    /// The target's count there, as last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub replicas: Option<u32>,
+    /// Its ready pods, as last seen.
+    #[schemars(with = "i32")]
+    pub ready_replicas: u32,
+    /// With weightsFrom: its part of the load that is in force, in millionths.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub load_part: Option<u32>,
+    /// When it was scaled to zero, while it stays so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub emptied_at: Option<Timestamp>,
+    /// Why it is not Active, or why its share is not the one that its weight gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum State {
+    Active,
+    Absent,
+    Unreachable,
+    Refused,
+    FailedOver,
+    Full,
+    Conflict,
+}
+
+impl State {
+    /// Its count is ours to set.
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::Active | Self::Full)
     }
 
-    pub fn decided(self, Decision { total, members, unplaced, .. }: &Decision) -> Self {
+    /// We cannot set its count, and go on counting on it.
+    pub fn keeps_count(self) -> bool {
+        matches!(self, Self::Unreachable | Self::Refused)
+    }
+}
+
+impl Status {
+    pub fn member(&self, name: &str) -> Option<&MemberStatus> {
+        self.members
+            .binary_search_by(|member| member.name.as_str().cmp(name))
+            .ok()
+            .map(|index| &self.members[index])
+    }
+
+    pub fn decided(self, Decision { total, is_in_force, members, unplaced, .. }: &Decision) -> Self {
         let ready =
             members.iter().filter(|member| member.state.is_managed()).map(|member| member.ready_replicas);
         let shares = members
@@ -35,45 +115,12 @@ impl Status {
         Self {
             // An HPA proposes this very number while within its tolerance, so it must not be a count of pods.
             replicas: *total,
+            in_force: Some(*is_in_force),
             ready_replicas: Some(ready.fold(0, u32::saturating_add)),
             unplaced_replicas: Some(*unplaced),
             shares: Some(list_within(shares.collect::<Vec<_>>().iter(), ",", SHARES_SIZE)),
             members: members.clone(),
             ..self
         }
-    }
-
-    /// Whether it differs only in counts that are seen, and in messages. Those may change all the time.
-    pub fn is_alike(&self, other: &Self) -> bool {
-        let gist =
-            |member: &MemberStatus| (member.state, member.assigned, member.load_part, member.emptied_at);
-        let is_alike = |(ours, theirs): (&MemberStatus, &MemberStatus)| {
-            ours.name == theirs.name && gist(ours) == gist(theirs)
-        };
-        (self.observed_generation, self.replicas, self.members.len())
-            == (other.observed_generation, other.replicas, other.members.len())
-            && self.members.iter().zip(&other.members).all(is_alike)
-            && !self.conditions.iter().any(|condition| condition.is_news(&other.conditions))
-    }
-
-    /// A note for each state that members have entered. To begin as Active or Absent is no news.
-    pub fn changes_since(&self, before: &Self) -> Vec<(State, String)> {
-        let mut entered = BTreeMap::<_, Vec<_>>::new();
-        for MemberStatus { name, state, message, .. } in &self.members {
-            if before
-                .member(name)
-                .map_or(!matches!(state, State::Active | State::Absent), |before| before.state != *state)
-            {
-                let why = message.as_ref().filter(|_| *state != State::Active).map(|why| format!(": {why}"));
-                entered
-                    .entry(*state)
-                    .or_default()
-                    .push(format!("member {name} is {state:?}{}", why.unwrap_or_default()));
-            }
-        }
-        entered
-            .into_iter()
-            .map(|(state, notes)| (state, list_within(notes.iter(), "; ", NOTE_SIZE)))
-            .collect()
     }
 }

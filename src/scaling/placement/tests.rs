@@ -13,7 +13,7 @@ struct Rig {
     are_sources_loaded: bool,
     status: Status,
     planner: PlannerState,
-    now: Moment,
+    now: Instant,
 }
 
 fn running(replicas: u32) -> Observed {
@@ -51,7 +51,7 @@ impl Rig {
             are_sources_loaded: true,
             status: Status::default(),
             planner: PlannerState::default(),
-            now: Moment::now(),
+            now: Instant::now(),
         };
         assert!(rig.pass(0).writes.is_empty());
         rig
@@ -74,9 +74,10 @@ impl Rig {
             do_others_answer: false,
             before: &self.status,
             now: self.now,
+            wall_time: Timestamp::now(),
         };
         let decision = plan(&input, &mut self.planner);
-        self.status = Status::default().decided(&decision).judged("web", None, &decision.verdict);
+        self.status = Status::default().decided(&decision);
         for (index, count) in &decision.writes {
             let found = self.found(*index);
             (found.ready, found.replicas, found.pods) = (found.ready_at(*count), *count, *count);
@@ -217,14 +218,17 @@ fn pods_that_cannot_be_scheduled_stay_and_as_many_are_added_until_they_run() {
     let mut rig = Rig::new([5, 5, 1]);
     (rig.total, rig.members[2].constraints.rule.tier, rig.members[2].observed) = (Some(10), 1, running(0));
     let fill_up = |rig: &mut Rig, index, room| {
-        let (now, found) = (rig.now, rig.found(index));
-        (found.ready, found.scheduled, found.unschedulable_since) = (room, room, Some(now));
+        let found = rig.found(index);
+        (found.ready, found.scheduled, found.unschedulable_since) = (room, room, Some(Timestamp::now()));
+        rig.pass(0);
     };
     rig.planner = PlannerState::default();
     fill_up(&mut rig, 0, 3);
     assert_eq!([rig.after(59), rig.after(1)], ["5 5 0 Placed", "5:Full 7 0 Full"]);
     fill_up(&mut rig, 1, 6);
     assert_eq!([rig.after(60), rig.after(600)], ["5:Full 7:Full 1 Full"; 2]);
+    rig.planner = PlannerState::default();
+    assert_eq!(rig.after(0), "5:Full 7:Full 1 Full");
     rig.all_get_ready();
     assert_eq!(rig.after(0), "5 5 0 Moving");
 }
@@ -293,7 +297,9 @@ fn weights_follow_a_load_that_has_moved_and_neither_noise_nor_a_lost_value() {
     let run = |rig: &mut Rig, seconds: u64, loads: &dyn Fn(u64) -> [Option<f64>; 3]| {
         let mut shares = Vec::new();
         for second in 0..seconds {
-            rig.members.iter_mut().zip(loads(second)).for_each(|(member, load)| member.load = load);
+            for (member, load) in rig.members.iter_mut().zip(loads(second)) {
+                member.load = load.map(|mean| LoadSample { mean, at: rig.now });
+            }
             rig.pass(1);
             shares.extend(rig.status.shares.clone());
         }
@@ -341,6 +347,11 @@ fn a_total_that_is_removed_comes_back_only_if_it_was_in_force() {
         (rig.mode, rig.total) = (Mode::Write, None);
         assert_eq!(rig.pass(0).seed, Some(seed), "{mode:?}");
     }
+    let mut rig = Rig { total: Some(12), ..Rig::new([3, 3, 3]) };
+    rig.members[0].observed = Observed::NoScale;
+    assert_eq!(rig.pass(0).verdict.reason, "NoScale");
+    rig.total = None;
+    assert_eq!(rig.pass(0).seed, Some(12));
 }
 
 #[test]

@@ -1,20 +1,23 @@
 //! The metrics `cpu` and `memory`: the number of the target's pods times their pooled utilization in percent.
 
-mod load;
+mod member;
 mod propose;
 
-pub use crate::providers::workload::serve::Utilization;
-pub use load::{Group, Load};
-pub use propose::Goal;
+use std::sync::Arc;
 
-use super::placement::Observed;
+pub use member::{Measurement, SampledPod, counts};
+pub use propose::UtilizationGoal;
+
+use super::placement::{State, Status};
 use crate::base::quantity::Quantity;
+use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
-use crate::controllers::fleet_workload::schema::{MemberStatus, State, Status};
 use crate::model::answer::custom::{About, List};
-use crate::model::answer::{Items, Sample};
+use crate::model::answer::{Items, Load, Sample};
 use crate::model::merge::{Held, MergeError, Outcome, Report, Tally};
 use crate::model::query::OnFailure;
+
+const NAME_LIST_SIZE: usize = 400;
 
 /// How the metric's one item is described.
 #[derive(Clone, Copy, Default)]
@@ -25,31 +28,24 @@ pub struct Described<'a> {
 
 /// What one member adds to the metric.
 struct Part {
+    member: Arc<str>,
+    is_held: bool,
     load: Load,
     timestamp: Option<Timestamp>,
     /// It is held after a failover, so its pods have been started again elsewhere.
     is_replaced: bool,
 }
 
-pub fn is_failed_over(status: &Status, member: &str) -> bool {
-    status.member(member).is_some_and(|member| member.state == State::FailedOver)
-}
-
-/// Members in conflict are left out, and so are those that had no part, even while they cannot say so again.
-pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> bool {
-    match observed {
-        Some(Observed::Found(found)) => found.conflicting_hpa.is_none(),
-        Some(Observed::NoKind | Observed::NoTarget) => false,
-        _ => member.is_none_or(|member| {
-            member.assigned > 0 || member.state == State::FailedOver || member.replicas.is_none()
-        }),
-    }
-}
-
-/// How many replicas run twice over, because a full member cannot schedule them.
-pub fn added_elsewhere(status: &Status) -> u32 {
-    let assigned = status.members.iter().fold(0, |sum: u32, member| sum.saturating_add(member.assigned));
-    assigned.saturating_sub(status.replicas.unwrap_or(u32::MAX))
+/// Names the members whose part of the value is not simply what their pods use.
+fn remarks(parts: &[Part], may_cut: bool) -> Vec<String> {
+    let remark = |text: &str, is_meant: &dyn Fn(&&Part) -> bool| {
+        let members: Vec<_> = parts.iter().filter(is_meant).map(|part| &part.member).collect();
+        (!members.is_empty()).then(|| format!("{text} {}", list_within(members.iter(), ", ", NAME_LIST_SIZE)))
+    };
+    let unsampled =
+        remark("some pods have no sample in", &|part| !part.is_held && part.load.missing.pods > 0);
+    let cut = "a held value cannot raise the total after a failover, so it may be cut for";
+    unsampled.into_iter().chain(remark(cut, &|part| may_cut && part.is_replaced)).collect()
 }
 
 /// From members' [`Load`]s to a tally whose values add up to the metric.
@@ -57,8 +53,9 @@ pub fn pool(
     mut reports: Vec<Report>,
     policy: OnFailure,
     status: &Status,
-    goal: Option<Goal>,
+    goal: Option<UtilizationGoal>,
     item: Described<'_>,
+    now: Timestamp,
 ) -> Result<Tally, MergeError> {
     for Report { member, outcome } in &mut reports {
         let share = status.member(member).map_or(0, |member| member.assigned);
@@ -67,19 +64,22 @@ pub fn pool(
             && goal.is_some()
             && share > 0
         {
-            let answer = Load { assumed: share.into(), ..Load::default() }.to_answer();
+            let answer = Load { assumed: share.into(), ..Load::default() }.measured_at(now);
             *held = Some(Held { answer, age: std::time::Duration::ZERO });
         }
     }
     let mut tally = Tally::new(policy, reports);
     let parts = tally.contributions()?.iter().map(|part| Part {
-        load: Load::of_answer(&part.answer),
-        timestamp: part.answer.items.timestamps().min().flatten(),
-        is_replaced: part.is_held && is_failed_over(status, &part.member),
+        member: Arc::clone(&part.member),
+        is_held: part.is_held,
+        load: part.answer.items.load().map(|(load, _)| load).unwrap_or_default(),
+        timestamp: part.answer.items.load().map(|(_, at)| at),
+        is_replaced: part.is_held
+            && status.member(&part.member).is_some_and(|of| of.state == State::FailedOver),
     });
     let parts: Vec<_> = parts.collect();
     let load_of = |is_wanted: &dyn Fn(&Part) -> bool| {
-        parts.iter().filter(|part| is_wanted(part)).fold(Load::default(), |sum, part| sum.plus(part.load))
+        parts.iter().filter(|part| is_wanted(part)).fold(Load::default(), |sum, part| sum + part.load)
     };
     let (fleet, running) = (load_of(&|_| true), load_of(&|part| !part.is_replaced));
     let no_sample = || {
@@ -115,6 +115,7 @@ pub fn pool(
         List::of_one(item.about, item.name, sample).map_or(Items::NotFound, Items::Custom)
     });
     tally.replace_items(items);
+    tally.remarks.extend(remarks(&parts, goal.is_some()));
     Ok(tally)
 }
 

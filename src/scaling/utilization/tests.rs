@@ -4,12 +4,14 @@ use serde_json::json;
 
 use super::*;
 use crate::base::timestamp::Timestamp;
-use crate::model::answer::Failure;
+use crate::model::answer::{Failure, Group};
 use crate::model::merge::single_value;
 use crate::model::query::{Api, MemberQuery, MergeRule, Query, Via};
-use crate::scaling::hpa::pod::{Pod, Resource};
+use crate::scaling::hpa::{Pod, PodSample, Resource, Tolerance};
 
-const GOAL: Goal = Goal { target: 50.0, tolerance: [0.1; 2] };
+fn goal() -> UtilizationGoal {
+    UtilizationGoal { percent: "50".parse().unwrap(), tolerance: Tolerance::default() }
+}
 
 /// Pods that request 200m: those that each use `millicores`, unready ones, and ones with no sample.
 fn load(counted: i128, millicores: i128, unready: i128, missing: i128) -> Load {
@@ -23,21 +25,29 @@ fn load(counted: i128, millicores: i128, unready: i128, missing: i128) -> Load {
     }
 }
 
-fn pooled(outcomes: Vec<Outcome>, status: &Status, goal: Option<Goal>) -> Result<Tally, MergeError> {
+fn pooled(
+    outcomes: Vec<Outcome>,
+    status: &Status,
+    goal: Option<UtilizationGoal>,
+) -> Result<Tally, MergeError> {
     let reports = outcomes
         .into_iter()
         .zip(["east", "west"])
         .map(|(outcome, member)| Report { member: member.into(), outcome });
-    pool(reports.collect(), OnFailure::Hold, status, goal, Described::default())
+    pool(reports.collect(), OnFailure::Hold, status, goal, Described::default(), Timestamp::now())
 }
 
-fn served(outcomes: Vec<Outcome>, status: &Status, goal: Option<Goal>) -> Result<i128, MergeError> {
+fn served(
+    outcomes: Vec<Outcome>,
+    status: &Status,
+    goal: Option<UtilizationGoal>,
+) -> Result<i128, MergeError> {
     Ok(single_value(&pooled(outcomes, status, goal)?, MergeRule::Sum)?.unwrap().nanos() / 1_000_000)
 }
 
-fn of(loads: &[Load], total: u32, goal: Option<Goal>) -> Result<i128, MergeError> {
+fn of(loads: &[Load], total: u32, goal: Option<UtilizationGoal>) -> Result<i128, MergeError> {
     served(
-        loads.iter().map(|load| Outcome::Answered(load.to_answer())).collect(),
+        loads.iter().map(|load| Outcome::Answered(load.measured_at(Timestamp::now()))).collect(),
         &Status { replicas: Some(total), ..Status::default() },
         goal,
     )
@@ -59,7 +69,7 @@ fn with_a_target_it_proposes_what_utilization_would_and_without_it_is_the_plain_
         (load(25, 56, 0, 0), 700, 15),
     ] {
         assert_eq!(of(&[load], 10, None), Ok(plain * 1000));
-        assert_eq!(GOAL.proposal(of(&[load], 10, Some(GOAL)).unwrap(), 10), proposal, "{load:?}");
+        assert_eq!(goal().proposal(of(&[load], 10, Some(goal())).unwrap(), 10), proposal, "{load:?}");
     }
 }
 
@@ -67,8 +77,8 @@ fn with_a_target_it_proposes_what_utilization_would_and_without_it_is_the_plain_
 fn members_are_pooled_before_dividing_and_no_pods_are_no_load() {
     let pods = |usage, requests| Load { counted: Group { pods: 2, requests }, usage, ..Load::default() };
     assert_eq!(of(&[pods(180, 200), pods(600, 2000)], 4, None), Ok(140_000));
-    assert_eq!(of(&[Load::default(); 2], 0, Some(GOAL)), Ok(0));
-    assert!(matches!(of(&[load(0, 0, 2, 1)], 3, Some(GOAL)), Err(MergeError::Unavailable(_))));
+    assert_eq!(of(&[Load::default(); 2], 0, Some(goal())), Ok(0));
+    assert!(matches!(of(&[load(0, 0, 2, 1)], 3, Some(goal())), Err(MergeError::Unavailable(_))));
 }
 
 #[test]
@@ -77,10 +87,10 @@ fn a_member_with_a_share_and_nothing_held_counts_as_at_the_target() {
     let status = Status::deserialize(&json!({"replicas": 10, "members": members})).unwrap();
     for (millicores, proposal) in [(100, 10), (200, 14), (25, 7)] {
         let outcomes = vec![
-            Outcome::Answered(load(4, millicores, 0, 0).to_answer()),
+            Outcome::Answered(load(4, millicores, 0, 0).measured_at(Timestamp::now())),
             Outcome::Failed(Failure::not_reached(), None),
         ];
-        assert_eq!(GOAL.proposal(served(outcomes, &status, Some(GOAL)).unwrap(), 10), proposal);
+        assert_eq!(goal().proposal(served(outcomes, &status, Some(goal())).unwrap(), 10), proposal);
     }
 }
 
@@ -90,16 +100,17 @@ fn a_member_that_is_held_after_its_failover_raises_the_total_no_further_than_the
     let status = Status::deserialize(&json!({"replicas": 6, "members": members})).unwrap();
     // East's part stays what its pods measure.
     for (millicores, proposal, parts) in [(90, 6, [270, 30]), (10, 4, [30, 132]), (150, 9, [450, 0])] {
-        let held = Held { answer: load(3, 90, 0, 0).to_answer(), age: std::time::Duration::ZERO };
+        let held =
+            Held { answer: load(3, 90, 0, 0).measured_at(Timestamp::now()), age: std::time::Duration::ZERO };
         let outcomes = vec![
-            Outcome::Answered(load(6, millicores, 0, 0).to_answer()),
+            Outcome::Answered(load(6, millicores, 0, 0).measured_at(Timestamp::now())),
             Outcome::Failed(Failure::not_reached(), Some(held)),
         ];
-        let tally = pooled(outcomes, &status, Some(GOAL)).unwrap();
+        let tally = pooled(outcomes, &status, Some(goal())).unwrap();
         let items = tally.contributions().unwrap().iter().flat_map(|part| part.answer.items.custom());
         let served: Vec<_> = items.map(|item| item.sample().value.nanos() / 1_000_000).collect();
         assert_eq!(served, parts.map(|part| part * 1000));
-        assert_eq!(GOAL.proposal(served.iter().sum(), 6), proposal);
+        assert_eq!(goal().proposal(served.iter().sum(), 6), proposal);
     }
 }
 
@@ -138,7 +149,11 @@ fn pods_are_sorted_as_the_hpa_sorts_them() {
         let pod = Pod::deserialize(&json!({"spec": {"containers": [container]}, "status": status})).unwrap();
         let sorted = Resource::ALL.map(|resource| {
             let mut load = Load::default();
-            load.add_pod(&pod, sample.map(|items| &items.resource()[0]), resource, Timestamp::now()).unwrap();
+            let sample = sample.and_then(|items| PodSample::of(&items.resource()[0], resource));
+            load.add_pod(
+                pod.group(sample, resource == Resource::Cpu, Timestamp::now()),
+                pod.request(resource).unwrap(),
+            );
             load
         });
         assert_eq!(sorted, [cpu, memory], "{status}");
@@ -153,7 +168,7 @@ proptest! {
         (counted, millicores, unready, missing) in (1..30i128, 102..900i128, 0..10i128, 0..10i128),
     ) {
         let total = u32::try_from(counted + unready + missing).unwrap();
-        let value = of(&[load(counted, millicores, 0, 0), load(0, 0, unready, missing)], total, Some(GOAL)).unwrap();
-        prop_assert!(GOAL.proposal(value, total) >= total.into());
+        let value = of(&[load(counted, millicores, 0, 0), load(0, 0, unready, missing)], total, Some(goal())).unwrap();
+        prop_assert!(goal().proposal(value, total) >= total);
     }
 }

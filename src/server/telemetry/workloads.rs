@@ -8,8 +8,9 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 
 use super::state::{family, gauge, single};
-use crate::controllers::fleet_workload::schema::State;
-use crate::controllers::fleet_workload::{Workloads, Writes};
+use crate::fleet::watches::namespace::Writes;
+use crate::providers::workload::Workloads;
+use crate::scaling::placement::State;
 
 const STATES: [State; 7] = [
     State::Active,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
+use crate::scaling::placement::{PlannerState, State};
 
 const NAMES: [&str; 4] = ["east", "north", "south", "west"];
 const TROUBLE_SECONDS: u32 = 3000;
@@ -14,38 +15,63 @@ const CALM_SECONDS: u32 = 900;
 /// In this long the HPA and the weights have seen a change.
 const NOTICED_SECONDS: u32 = 150;
 
+impl World {
+    pub(super) fn hub(&mut self) -> &mut Hub {
+        self.hub.as_mut().unwrap()
+    }
+
+    pub(super) fn counts(&self) -> Vec<u32> {
+        self.members.iter().map(|member| member.replicas).collect()
+    }
+}
+
+/// Runs each seed, and fails with what all those that fail have to say.
+pub(super) fn on_every_seed(usual: u64, mut run: impl FnMut(u64, &mut Rng) -> Result<(), String>) {
+    let seeds = 0..std::env::var("SCALING_SEEDS").map_or(usual, |count| count.parse().unwrap());
+    let failed = |seed| run(seed, &mut Rng::with_seed(seed)).err().map(|why| format!("seed {seed}: {why}"));
+    let failures: Vec<_> = seeds.filter_map(failed).collect();
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
 fn world(seed: u64, rng: &mut Rng) -> World {
-    let clusters = NAMES[..rng.usize(2..=4)].iter().map(|name| {
-        let mut cluster = Cluster::new(name, rng.u32(3..12));
-        (cluster.rule.weight, cluster.start_seconds) = (rng.u32(1..4), rng.choice([3, 20, 200]).unwrap());
-        cluster.rule.floor = rng.u32(..2);
-        cluster
+    let members = NAMES[..rng.usize(2..=4)].iter().map(|name| {
+        let mut member = Member::new(name, rng.u32(3..12));
+        (member.rule.weight, member.start_seconds) = (rng.u32(1..4), rng.choice([3, 20, 200]).unwrap());
+        member.rule.floor = rng.u32(..2);
+        member
     });
-    let clusters = clusters.collect();
+    let members = members.collect();
     let traffic = rng.choice([Traffic::FollowsPods, Traffic::Regional]).unwrap();
-    let mut world = World::new(clusters, traffic, seed);
-    world.has_weights_from = traffic == Traffic::Regional || rng.u8(..4) == 0;
-    world.noise = rng.choice([0.0, 0.1, 0.2]).unwrap();
-    world.failover_after = rng.choice([Some(SECOND * 60), Some(SECOND * 400), None]).unwrap();
+    let mut world = World::new(members, traffic, seed);
+    if traffic == Traffic::Regional || rng.u8(..4) == 0 {
+        world.hub().sample_interval = rng.choice([1, 5, 15]);
+    }
+    world.hub().failover_after = rng.choice([Some(60), Some(400), None]).unwrap().map(Duration::from_secs);
     world
 }
 
 /// The first member stays sound, so that the load always has somewhere to go.
 fn make_trouble(world: &mut World, rng: &mut Rng) -> String {
-    let (index, kind) = (rng.usize(1..world.clusters.len()), rng.u8(..12));
-    let cluster = &mut world.clusters[index];
+    let (index, kind) = (rng.usize(1..world.members.len()), rng.u8(..20));
+    let (member, hub) = (&mut world.members[index], world.hub.as_mut().unwrap());
     match kind {
-        0 => cluster.health = Health::CutOff,
-        1 => cluster.health = Health::Down,
-        2 | 3 => cluster.health = Health::Up,
-        4 => cluster.room = rng.usize(1..4),
-        5 => cluster.room = usize::MAX,
-        6 => cluster.has_own_hpa = !cluster.has_own_hpa,
-        7 if !world.has_weights_from => cluster.rule.weight = rng.u32(..4),
-        8 => world.dies_after = Some(rng.usize(..2)),
-        _ => world.clusters[rng.usize(..=index)].demand = rng.u32(3..20).into(),
+        0 => member.health = Health::CutOff,
+        1 => member.health = Health::Down,
+        2 => member.health = Health::Refusing,
+        3..6 => member.health = Health::Up,
+        6 => member.room = rng.usize(1..4),
+        7 => member.room = usize::MAX,
+        8 => member.own_hpa = member.own_hpa.take().xor(Some(Recommender::default())),
+        9 if hub.sample_interval.is_none() => member.rule.weight = rng.u32(..4),
+        10 => hub.dies_after = Some(rng.usize(..2)),
+        11 => member.writes = rng.choice([Writes::Slow, Writes::Rejected, Writes::TimedOut]).unwrap(),
+        12 => member.metrics = rng.choice([Metrics::Partial, Metrics::Down]).unwrap(),
+        13 | 14 => (member.writes, member.metrics) = (Writes::Quick, Metrics::Whole),
+        15 => member.roll_out(),
+        _ => world.members[rng.usize(..=index)].demand = rng.u32(3..20).into(),
     }
-    format!("{}s: trouble {kind} for member {index}", world.second)
+    hub.edit();
+    format!("{}s: trouble {kind} for member {index}", world.second())
 }
 
 struct Run {
@@ -59,50 +85,52 @@ struct Run {
 impl Run {
     /// Those that the fleet can be said to have: a member that keeps its share is taken at its last word.
     fn ready(&self) -> u32 {
-        let of = |cluster: &Cluster| match self.world.status.member(cluster.name) {
-            Some(member) if member.state.keeps_count() => member.ready_replicas,
-            Some(member) if !member.state.is_managed() => 0,
-            _ => cluster.ready(),
+        let of = |member: &Member| match self.world.hub.as_ref().unwrap().status.member(member.name) {
+            Some(row) if row.state.keeps_count() => row.ready_replicas,
+            Some(row) if !row.state.is_managed() => 0,
+            _ => member.ready(),
         };
-        self.world.clusters.iter().map(of).sum()
+        self.world.members.iter().map(of).sum()
     }
 
-    /// Returns whether a count has changed.
+    /// Returns whether the hub has changed a count.
     fn step(&mut self) -> Result<bool, String> {
         self.world.pass_time();
-        if self.world.leader.is_none() && self.world.second.is_multiple_of(20) {
-            self.world.leader = Some(PlannerState::default());
+        let second = self.world.second();
+        if second.is_multiple_of(20) {
+            self.world.hub().leader.get_or_insert_with(PlannerState::default);
         }
-        let (before, loads) = (self.world.clusters.clone(), self.world.loads());
+        let before: Vec<_> =
+            self.world.members.iter().map(|member| (member.replicas, member.ready())).collect();
+        let loads = self.world.loads();
         self.world.reconcile();
-        let World { clusters, total, second, status, .. } = &self.world;
+        let (members, Hub { total, status, .. }) = (&self.world.members, self.world.hub.as_ref().unwrap());
         self.states.extend(status.members.iter().map(|member| member.state));
-        self.most_demand = self.most_demand.max(clusters.iter().map(|cluster| cluster.demand).sum());
+        self.most_demand = self.most_demand.max(members.iter().map(|member| member.demand).sum());
         // Load that has moved counts twice while it is held, and each member that fails can add that once.
-        if f64::from(*total) > self.most_demand * clusters.len() as f64 {
+        if f64::from(*total) > self.most_demand * members.len() as f64 {
             return Err(format!("the total has run away to {total}"));
         }
         let mut has_changed = false;
-        for ((old, new), load) in
-            before.iter().zip(clusters).zip(loads).filter(|((old, new), _)| old.replicas != new.replicas)
-        {
+        for (((count, ready), new), load) in before.into_iter().zip(members).zip(loads) {
+            if count == new.replicas {
+                continue;
+            }
+            let name = new.name;
             self.log.push(format!(
-                "{second}s: total {total}, {} {} -> {}, load {load:.1} on {}",
-                new.name,
-                old.replicas,
-                new.replicas,
-                old.ready()
+                "{second}s: total {total}, {name} {count} -> {}, load {load:.1} on {ready}",
+                new.replicas
             ));
             has_changed = true;
-            if old.health != Health::Up || old.has_own_hpa {
-                return Err(format!("{} was written", new.name));
-            } else if new.ready() < old.ready() && self.ready() < *total {
-                return Err(format!("lowering {} left {} ready of {total}", new.name, self.ready()));
-            } else if new.ready() < old.ready()
-                && load > 1.25 * f64::from(old.ready())
+            if new.health != Health::Up || new.own_hpa.is_some() {
+                return Err(format!("{name} was written"));
+            } else if new.ready() < ready && self.ready() < *total {
+                return Err(format!("lowering {name} left {} ready of {total}", self.ready()));
+            } else if new.ready() < ready
+                && load > CAPACITY * f64::from(ready)
                 && second - self.last_trouble > NOTICED_SECONDS
             {
-                return Err(format!("{} was lowered while overloaded", new.name));
+                return Err(format!("{name} was lowered while overloaded"));
             }
         }
         Ok(has_changed)
@@ -120,23 +148,24 @@ impl Run {
     }
 
     fn run(&mut self, rng: &mut Rng) -> Result<(), String> {
-        while self.world.second < TROUBLE_SECONDS {
+        while self.world.second() < TROUBLE_SECONDS {
             self.log.push(make_trouble(&mut self.world, rng));
-            self.last_trouble = self.world.second;
+            self.last_trouble = self.world.second();
             for _ in 0..rng.choice([5, 40, 200, 700]).unwrap() {
                 self.step()?;
             }
         }
         self.settle()?;
         // Once all is mended, it has about the pods that the load needs.
-        for cluster in &mut self.world.clusters {
-            (cluster.health, cluster.room, cluster.has_own_hpa) = (Health::Up, usize::MAX, false);
+        for member in &mut self.world.members {
+            (member.health, member.room, member.own_hpa) = (Health::Up, usize::MAX, None);
+            (member.writes, member.metrics) = (Writes::Quick, Metrics::Whole);
         }
-        self.last_trouble = self.world.second;
+        self.last_trouble = self.world.second();
         self.settle()?;
-        let (demand, World { total, status, .. }) = (self.world.loads().iter().sum::<f64>(), &self.world);
-        let is_right =
-            (demand / 1.15..=demand * 1.15 + 1.0).contains(&f64::from(*total)) && self.ready() == *total;
+        let (demand, ready) = (self.world.loads().iter().sum::<f64>(), self.ready());
+        let Hub { total, status, .. } = self.world.hub();
+        let is_right = (demand / 1.15..=demand * 1.15 + 1.0).contains(&f64::from(*total)) && ready == *total;
         let is_well = status.members.iter().all(|member| member.state == State::Active);
         if is_right && is_well { Ok(()) } else { Err(format!("it ends at {total} for a demand of {demand}")) }
     }
@@ -144,37 +173,74 @@ impl Run {
 
 #[test]
 fn through_any_trouble_no_move_runs_short_no_total_runs_away_and_it_settles() {
-    let (mut states, mut failures) = (BTreeSet::new(), Vec::new());
-    for seed in 0..std::env::var("SCALING_SEEDS").map_or(25, |count| count.parse().unwrap()) {
-        let mut rng = Rng::with_seed(seed);
-        let mut run =
-            Run { world: world(seed, &mut rng), log: Vec::new(), last_trouble: 0, most_demand: 0.0, states };
-        if let Err(why) = run.run(&mut rng) {
-            let World { traffic, has_weights_from, noise, failover_after, status, .. } = &run.world;
-            let members: Vec<_> = status.members.iter().map(|m| (m.state, m.assigned, m.load_part)).collect();
-            let log = run.log[run.log.len().saturating_sub(12)..].join("\n  ");
-            failures.push(format!("seed {seed}: {why}\n  {traffic:?} {has_weights_from} {noise} {failover_after:?} {members:?}\n  {log}"));
-        }
-        states = run.states;
-    }
-    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
-    assert!(states.into_iter().eq([
-        State::Active,
-        State::Unreachable,
-        State::FailedOver,
-        State::Full,
-        State::Conflict
-    ]));
+    let mut states = BTreeSet::new();
+    on_every_seed(25, |seed, rng| {
+        let mut run = Run {
+            world: world(seed, rng),
+            log: Vec::new(),
+            last_trouble: 0,
+            most_demand: 0.0,
+            states: BTreeSet::new(),
+        };
+        let ended = run.run(rng);
+        states.append(&mut run.states);
+        ended.map_err(|why| {
+            let (traffic, Hub { sample_interval, failover_after, status, .. }) =
+                (run.world.traffic, run.world.hub.as_ref().unwrap());
+            let members = status.members.iter().zip(&run.world.members);
+            let members: Vec<_> =
+                members.map(|(row, m)| (row.state, row.assigned, m.health, m.writes, m.metrics)).collect();
+            let log = run.log[run.log.len().saturating_sub(10)..].join("\n  ");
+            format!("{why}\n  {traffic:?} {sample_interval:?} {failover_after:?} {members:?}\n  {log}")
+        })
+    });
+    let all =
+        [State::Active, State::Unreachable, State::Refused, State::FailedOver, State::Full, State::Conflict];
+    assert!(states.into_iter().eq(all));
+}
+
+#[test]
+fn noise_moves_no_pods_under_weights_from_however_seldom_it_is_sampled() {
+    on_every_seed(12, |seed, rng| {
+        let members = NAMES[..3].iter().map(|name| Member::new(name, rng.u32(10..30))).collect();
+        let mut world = World::new(members, Traffic::Regional, seed);
+        let interval = [1, 15, 20, 30, 60, 120][usize::try_from(seed % 6).unwrap()];
+        // The total is fixed, so that whatever moves is the weights' doing.
+        (world.hpa.min_replicas, world.hpa.max_replicas) = (world.hub().total, world.hub().total);
+        world.hub().sample_interval = Some(interval);
+        world.run_for(300);
+        let before = world.counts();
+        world.noise = 0.15;
+        let has_moved = |_: &u32| {
+            world.run_for(10);
+            world.counts() != before
+        };
+        let moved = (0..360).find(has_moved);
+        moved
+            .map_or(Ok(()), |step| Err(format!("every {interval} s: {before:?} moved after {} s", 10 * step)))
+    });
 }
 
 #[test]
 fn a_member_that_keeps_its_share_costs_the_others_nothing_however_long_it_is_away() {
-    let mut world = World::new(vec![Cluster::new("east", 5), Cluster::new("west", 5)], Traffic::Regional, 0);
-    world.failover_after = None;
-    for second in 0..3600 {
-        world.clusters[1].health = if second < 60 { Health::Up } else { Health::CutOff };
-        world.pass_time();
-        world.reconcile();
-        assert_eq!((world.total, world.clusters[0].replicas), (10, 5), "after {second} s");
+    let mut world = World::new(vec![Member::new("east", 5), Member::new("west", 5)], Traffic::Regional, 0);
+    world.hub().failover_after = None;
+    world.run_for(60);
+    world.members[1].health = Health::CutOff;
+    for minute in 0..60 {
+        world.run_for(60);
+        assert_eq!((world.hub().total, world.members[0].replicas), (10, 5), "after {minute} minutes");
     }
+}
+
+#[test]
+fn an_hpa_in_each_member_follows_its_own_load_and_serves_it() {
+    let members = vec![Member::new("east", 20), Member::new("west", 2)];
+    let mut world = World::new(members, Traffic::Regional, 0).with_an_hpa_in_each_member();
+    world.members[1].demand = 5.0;
+    world.run_for(600);
+    let Totals { unserved, .. } = world.totals;
+    world.run_for(600);
+    assert_eq!(world.counts(), [20, 5]);
+    assert!(unserved > 0.0 && world.totals.unserved - unserved < 1e-6, "{:?}", world.totals);
 }

@@ -4,6 +4,7 @@ mod access;
 mod apis;
 mod arithmetic;
 mod autoscaling;
+mod behavior;
 pub mod control_plane;
 mod explain;
 mod fleet_metric;

@@ -138,7 +138,7 @@ async fn an_unusable_secret_or_missing_rights_cost_one_log_line_and_no_answer() 
     replica.stop().await;
     assert_eq!(installation.data().await, later);
 
-    // As an installation that has the new image and its old roles.
+    // Someone has removed the right to the Secret.
     hub.kubectl("delete rolebinding/fleet-metrics-held secret/fleet-metrics-held -n fleet-metrics").await;
     let may_list = async || {
         let account = "--as=system:serviceaccount:fleet-metrics:fleet-metrics";

@@ -224,13 +224,13 @@ async fn cluster_api_labels(lab: &Lab, hub: &Cluster) {
     });
     hub.apply(&clusters).await;
 
-    // The first release's role has no right to Clusters.
+    // Without its labels, no Cluster can be told from one that is excluded.
     let rules = json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch"]}]);
     hub.patch("role fleet-metrics-cluster-api", &json!({"rules": rules})).await;
     let flags = ["--member-source=cluster-api", "--member-namespace=default", "--member-selector=env=prod"];
-    hub.serve(lab, &flags[..2]).await.until_whole(JOBS, "7").await;
     let server = hub.serve(lab, &flags).await;
-    server.get(JOBS).await.assert_status(503, "--member-selector needs its label env");
+    server.until_logged("clusters.cluster.x-k8s.io is forbidden").await;
+    server.get(JOBS).await.assert_status(503, "cluster-api");
     hub.kubectl("apply -f apiservice/optional/source-cluster-api.yaml").await;
     server.until_whole(JOBS, "3").await;
     server.get(&jobs("member.fleetmetrics.dev/env=prod")).await.assert_whole("3");

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Action, Live, Reason, Report, Site, Vpa, collection, observe};
+use crate::base::duration::doubled;
 use crate::cluster::objects::{Mirror, Mirrors, State};
 
 /// After a write. It doubles with each write in a run past the first few, so that a fight with another controller slows.
@@ -49,10 +50,7 @@ impl Keeper {
                 Ok(true) => {
                     run = if last_write.elapsed() < RUN_ENDS_AFTER { run.saturating_add(1) } else { 1 };
                     last_write = Instant::now();
-                    sleep(
-                        LONGEST_RETRY.min(WRITE_PAUSE * 2u32.saturating_pow(run.saturating_sub(FREE_WRITES))),
-                    )
-                    .await;
+                    sleep(doubled(WRITE_PAUSE, run.saturating_sub(FREE_WRITES), LONGEST_RETRY)).await;
                     LONGEST_RETRY
                 }
                 Err(failure) => {

@@ -136,20 +136,15 @@ impl AnswerCache {
     /// Keeps an answer that has a value. The old one goes even if the new one is too large to keep.
     pub(in crate::fleet) fn hold(
         &self,
-        cluster: ClusterId,
+        cluster: ClusterKey,
         member_query: &Arc<MemberQuery>,
         answer: &Arc<Answer>,
         asker: Option<&Tenant>,
         at: Moment,
     ) {
-        if answer.items.count() > 0 {
-            self.replace(
-                self.answers.lock(),
-                (cluster, Arc::clone(member_query)),
-                Kept { answer: Arc::clone(answer), at, used_at: at },
-                asker,
-                at,
-            );
+        for id in cluster.written_ids().filter(|_| answer.items.count() > 0) {
+            let kept = Kept { answer: Arc::clone(answer), at, used_at: at };
+            self.replace(self.answers.lock(), (id, Arc::clone(member_query)), kept, asker, at);
         }
     }
 
@@ -163,6 +158,9 @@ impl AnswerCache {
     ) {
         let member_query = Arc::clone(&key.1);
         let old = answers.take(namespace(&member_query), &key);
+        // A call may have ended since the answer that stands in was looked up.
+        let newer = old.as_ref().filter(|(old, _)| old.at > value.at && old.at <= now + MAX_SKEW);
+        let value = newer.filter(|_| value.used_at > value.at).map_or(value, |(old, _)| old.clone());
         let weight = Weight {
             bytes: answer_weight(&member_query, &value.answer),
             is_pinned: value.is_standing_in(now),
@@ -196,7 +194,12 @@ impl AnswerCache {
         let (kept, key) =
             found.filter(|(kept, _)| is_within(kept.at, hold_for, now)).max_by_key(|(kept, _)| kept.at)?;
         let held = Held { answer: Arc::clone(&kept.answer), age: now.since(kept.at) };
-        self.replace(answers, key, Kept { used_at: now, ..kept }, None, now);
+        drop(answers);
+        let also = cluster.written_ids().filter(|id| cluster.is_kept_twice && *id != key.0);
+        for id in also.chain([key.0]) {
+            let kept = Kept { used_at: now, ..kept.clone() };
+            self.replace(self.answers.lock(), (id, Arc::clone(&key.1)), kept, None, now);
+        }
         Some(held)
     }
 
@@ -231,7 +234,7 @@ impl AnswerCache {
             let mut history = earlier.and_then(|earlier| self.current(*earlier, now)).unwrap_or_default();
             let change = history.note(seen, now, terms.expect_for());
             let change = if history.release(terms.hold_override) { Change::Released } else { change };
-            histories.insert(cluster.id, history);
+            histories.extend(cluster.written_ids().map(|id| (id, history)));
             (history, change)
         };
         let noted: Vec<_> =

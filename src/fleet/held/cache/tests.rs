@@ -11,7 +11,7 @@ pub fn cache(max_held_size: usize) -> AnswerCache {
 }
 
 pub fn cluster(uid: &str) -> ClusterKey {
-    ClusterKey { id: ClusterId::of_uid(uid), address: ClusterId::of_address(uid, None) }
+    crate::fleet::Cluster::named(uid).key
 }
 
 pub fn member_query(namespace: &str, metric: usize) -> Arc<MemberQuery> {
@@ -35,7 +35,7 @@ impl AnswerCache {
         answer: &Arc<Answer>,
         now: Moment,
     ) {
-        self.hold(cluster.id, member_query, answer, None, now);
+        self.hold(cluster, member_query, answer, None, now);
         self.note(
             member_query,
             [(cluster, &Seen::Value(Arc::clone(answer)), Terms::default())].into_iter(),

@@ -15,9 +15,10 @@ use serde_json::value::RawValue;
 use crate::base::moment::Moment;
 use crate::fleet::held::cache::{AnswerCache, Kept, MAX_SKEW, Remembered};
 use crate::fleet::members::identity::{ClusterId, Evidence, Identities};
-use crate::model::answer::{Answer, Coverage, Items};
+use crate::model::WORKLOAD_RESOURCE;
+use crate::model::answer::{Answer, Coverage, Group, Items, Load};
 use crate::model::merge::{History, Retention};
-use crate::model::query::{Api, MemberQuery, Via};
+use crate::model::query::{Api, MemberQuery, Target, Via};
 
 const FORMAT_KEY: &str = "format";
 const FORMAT: u32 = 1;
@@ -66,7 +67,11 @@ struct StoredAnswer<R> {
     coverage: String,
     warnings: Vec<String>,
     /// As a member sends it.
-    reply: R,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply: Option<R>,
+    /// In place of that, for a FleetWorkload's `cpu` or `memory`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load: Option<Load>,
 }
 
 /// Why a Secret is passed over.
@@ -92,24 +97,43 @@ impl Serialize for Unwritten<'_> {
         let Some(Kept { answer, at, used_at }) = &cache.kept(cluster, member_query) else {
             return serializer.serialize_none();
         };
+        let load = answer.items.load().map(|(load, _)| load);
+        let reply = load.is_none().then(|| answer.items.to_reply(member_query));
         let stored = StoredAnswer {
             at: *at,
             used_at: (used_at != at).then_some(*used_at),
             coverage: answer.coverage.name().into(),
             warnings: answer.warnings.clone(),
-            reply: answer.items.to_reply(member_query).map_err(ser::Error::custom)?,
+            reply: reply.transpose().map_err(ser::Error::custom)?,
+            load,
         };
         stored.serialize(serializer)
     }
 }
 
+/// An earlier release stored a load as a list, with an item for each field.
+fn load_from_items(items: &Items) -> Load {
+    let field = |name: &str| {
+        items.custom().find(|item| item.name == name).map_or(0, |item| item.sample().value.nanos())
+    };
+    let group = |name: &str| Group { pods: field(name), requests: field(&format!("{name}-requests")) };
+    let [counted, unready, missing] = ["counted", "unready", "missing"].map(group);
+    Load { counted, usage: field("usage"), unready, missing, assumed: field("assumed") }
+}
+
 /// It is checked against its query as any reply is, so it cannot hold another namespace's objects.
 fn decode_answer(member_query: &MemberQuery, json: &RawValue) -> Option<Kept> {
-    let StoredAnswer::<&RawValue> { at, used_at, coverage, warnings, reply } =
+    let StoredAnswer::<&RawValue> { at, used_at, coverage, warnings, reply, load } =
         serde_json::from_str(json.get()).ok()?;
-    let items = Items::parse(member_query, reply.get().as_bytes(), MAX_JSON_SIZE)
-        .ok()
-        .filter(|items| items.count() > 0)?;
+    let parse = || Items::parse(member_query, reply?.get().as_bytes(), MAX_JSON_SIZE).ok();
+    let is_of_workload =
+        matches!(&member_query.target, Target::Custom(of) if of.resource == WORKLOAD_RESOURCE);
+    let items = if is_of_workload && member_query.via == Via::default() {
+        let load = load.or_else(|| parse().as_ref().map(load_from_items))?;
+        Items::Load(Box::new((load.bounded(), at.into())))
+    } else {
+        parse().filter(|items| items.count() > 0)?
+    };
     let answer = Arc::new(Answer { items, coverage: Coverage::from_name(coverage.as_bytes()), warnings });
     Some(Kept { answer, at, used_at: used_at.unwrap_or(at) })
 }

@@ -149,3 +149,32 @@ fn when_room_is_short_idle_questions_go_and_then_the_answers_of_the_namespace_th
     assert!((0..100).all(|metric| recalled("busy", metric).0), "an expectation went before an answer");
     assert_eq!((packed.dropped_answers, held < 100), (100 - held + 2, true));
 }
+
+#[test]
+fn every_answer_and_history_that_a_release_stored_is_read() {
+    let json = include_str!("../../../../tests/data/stored/73e1a74-held.json");
+    let stored: serde_json::Value = serde_json::from_str(json).unwrap();
+    let now = Moment::EARLIEST + Duration::from_millis(stored["writtenAt"].as_u64().unwrap());
+    let document = Document::unpack(&data_of("1", json.as_bytes()), now).unwrap().unwrap();
+    let read: Vec<_> = document.into_parts(cache(ROOMY).retention).1.collect();
+    let length = |list: &serde_json::Value| list.as_array().unwrap().len();
+    let sizes = stored["questions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| (length(&one["histories"]), length(&one["answers"])));
+    assert_eq!(
+        Vec::from_iter(read.iter().map(|one| (one.histories.len(), one.answers.len()))),
+        Vec::from_iter(sizes)
+    );
+
+    let of_web = read
+        .iter()
+        .find(|one| one.member_query.tail().ends_with("cpu") && one.member_query.tail().contains("web"))
+        .unwrap();
+    let loads = of_web.answers.iter().map(|(_, kept)| kept.answer.items.load().unwrap().0);
+    let mut loads: Vec<_> =
+        loads.map(|load| (load.counted.pods, load.usage * 100 / load.counted.requests)).collect();
+    loads.sort_unstable();
+    assert_eq!(loads, [(1, 60), (2, 60), (3, 60)]);
+}

@@ -1,30 +1,31 @@
 //! Finding out whether entries that are presumed to be one cluster keep giving different values.
 //!
-//! One cluster's value can change between two calls, and can be noisy. So the entries are asked again and again, and
-//! differ only if the ranges of their values never meet. Noise does that by chance once in 300 million comparisons.
+//! Every query goes to each of them. One cluster's value can change between two calls, and can be noisy. So when they
+//! differ they are asked again and again, and are several clusters only if the ranges of their values never meet. Noise
+//! does that by chance once in 300 million comparisons.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::sync::Mutex;
-use tokio::time::sleep;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use crate::base::fair::{Tenant, id_of};
-use crate::fleet::calls::call::Call;
+use crate::base::moment::Moment;
+use crate::fleet::calls::call::{Call, Called};
+use crate::fleet::calls::permit::Permit;
 use crate::fleet::calls::single_flight;
-use crate::fleet::{Entry, Fleet};
-use crate::model::answer::Answer;
+use crate::fleet::{Cluster, Entry, Fleet};
+use crate::model::answer::{Answer, Cause, Failure};
 
 const ROUNDS: usize = 16;
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
-/// At most. It varies, so that not the same one of several queries is always the one that is compared.
-const BETWEEN_COMPARISONS: Duration = Duration::from_secs(15);
-/// After a query that has no value anywhere, and so tells nothing.
-const AFTER_NO_VALUE: Duration = Duration::from_secs(1);
+const BETWEEN_COMPARISONS: Duration = Duration::from_secs(10);
+/// Long enough for the answer that met it, and for those of a FleetMetric until its next sample.
+const DISSENT_LASTS: Duration = Duration::from_secs(30);
 
 /// Equal for equal answers, and in the order of their totals. Times are no part of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,8 +39,16 @@ pub(super) struct Fingerprint {
 /// Kept for the first entry of a cluster.
 #[derive(Default)]
 pub struct Comparisons {
-    turn: Arc<Mutex<()>>,
-    has_agreed: AtomicBool,
+    turn: Arc<tokio::sync::Mutex<()>>,
+    findings: Mutex<Findings>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Findings {
+    /// All the entries have once had the same value.
+    pub has_agreed: bool,
+    /// An entry that has lately failed or differed while another answered.
+    pub dissent: Option<(Arc<str>, Failure, Instant)>,
 }
 
 impl Fingerprint {
@@ -51,6 +60,11 @@ impl Fingerprint {
         }
     }
 
+    /// Within a tenth, as two adapters of one cluster may be. `self` is the smaller.
+    pub fn is_near(self, other: Self) -> bool {
+        self.names == other.names && other.total.abs_diff(self.total) <= other.total.unsigned_abs() / 10
+    }
+
     /// Any two clusters can agree on nothing, or on zero.
     pub fn is_telling(self) -> bool {
         self.total != 0 || self.names != 0
@@ -58,9 +72,10 @@ impl Fingerprint {
 }
 
 impl Comparisons {
-    /// As of the last comparison that told anything.
-    pub(super) fn has_agreed(&self) -> bool {
-        self.has_agreed.load(Ordering::Relaxed)
+    pub(super) fn findings(&self) -> Findings {
+        let mut findings = self.findings.lock();
+        findings.dissent.take_if(|(.., at)| at.elapsed() >= DISSENT_LASTS);
+        findings.clone()
     }
 }
 
@@ -89,26 +104,60 @@ fn overlapping<T: Ord + Copy>(ranges: &[RangeInclusive<T>]) -> Vec<usize> {
     firsts
 }
 
-/// Compares in the background, unless that is being done or has just been. `asked` has each entry with its call.
-pub fn compare(
+async fn call(fleet: &Arc<Fleet>, (entry, call): &(Entry, Arc<Call>), permit: &Arc<Permit>) -> Called {
+    single_flight::ask(fleet, None, entry.connection.as_ref().map_err(Failure::clone)?, call, permit).await
+}
+
+/// Makes each entry's call, and gives and holds the largest answer.
+pub async fn ask_each(
     fleet: &Arc<Fleet>,
-    first: &Entry,
-    tenant: &Tenant,
-    asked: impl FnOnce() -> Vec<(Entry, Arc<Call>)>,
-) {
-    let Ok(turn) = Arc::clone(&first.member.comparisons.turn).try_lock_owned() else { return };
-    let comparison = Comparison { fleet: Arc::clone(fleet), tenant: tenant.clone(), asked: asked() };
-    let member = Arc::clone(&first.member);
-    tokio::spawn(async move {
-        let is_telling = comparison.run(&member.comparisons.has_agreed).await;
-        sleep(if is_telling {
-            BETWEEN_COMPARISONS.mul_f64(1.0 - fastrand::f64() / 2.0)
-        } else {
-            AFTER_NO_VALUE
-        })
-        .await;
-        drop(turn);
-    });
+    cluster: &Cluster,
+    asked: Vec<(Entry, Arc<Call>)>,
+    permit: &Arc<Permit>,
+) -> Called {
+    let mut calls = Vec::new();
+    for one in &asked {
+        calls.push(call(fleet, one, permit));
+    }
+    let results = join_all(calls).await;
+    let fingerprint =
+        |called: &Called| called.as_ref().ok().map(|delivery| Fingerprint::of(&delivery.answer));
+    let all = || asked.iter().zip(&results);
+    let ((_, chosen), largest) =
+        all().rev().max_by_key(|(_, called)| fingerprint(called)).ok_or_else(Failure::not_reached)?;
+    let (delivery, member) =
+        (largest.clone()?, &cluster.entries.first().ok_or_else(Failure::not_reached)?.member);
+    fleet.cache.hold(
+        cluster.key,
+        &chosen.member_query,
+        &delivery.answer,
+        Some(&permit.tenant),
+        Moment::now(),
+    );
+
+    let Some(((entry, _), other)) = all().find(|(_, called)| fingerprint(called) != fingerprint(largest))
+    else {
+        member.comparisons.findings.lock().has_agreed |= Fingerprint::of(&delivery.answer).is_telling();
+        return Ok(delivery);
+    };
+    let why =
+        other.as_ref().err().cloned().unwrap_or_else(|| Failure::new(Cause::Invalid, "its value differs"));
+    member.comparisons.findings.lock().dissent = Some((Arc::clone(&entry.spec.name), why, Instant::now()));
+    let is_about_values = results.iter().filter_map(fingerprint).any(|one| Some(one) != fingerprint(largest));
+    if is_about_values && let Ok(turn) = Arc::clone(&member.comparisons.turn).try_lock_owned() {
+        let (comparison, member) = (
+            Comparison { fleet: Arc::clone(fleet), tenant: permit.tenant.clone(), asked },
+            Arc::clone(member),
+        );
+        tokio::spawn(async move {
+            if let Some(is_one) = comparison.run().await {
+                *member.comparisons.findings.lock() = Findings { has_agreed: is_one, dissent: None };
+            }
+            sleep(BETWEEN_COMPARISONS).await;
+            drop(turn);
+        });
+    }
+    Ok(delivery)
 }
 
 struct Comparison {
@@ -119,10 +168,9 @@ struct Comparison {
 }
 
 impl Comparison {
-    /// Returns whether the query was one that could tell anything.
-    async fn run(mut self, has_agreed: &AtomicBool) -> bool {
+    /// Returns whether they may be one cluster, unless too few of them answer to tell.
+    async fn run(mut self) -> Option<bool> {
         let (mut ranges, mut firsts) = (Vec::<RangeInclusive<Fingerprint>>::new(), Vec::new());
-        let entries = self.asked.len();
         for _ in 0..ROUNDS {
             // An entry that fails is left out of the rest.
             let answers = self.ask_all().await;
@@ -135,15 +183,8 @@ impl Comparison {
             });
             (self.asked, ranges) = widened.unzip();
             firsts = overlapping(&ranges);
-            let is_one = firsts.iter().all(|first| *first == 0);
-            if is_one && ranges.len() < entries.max(2) {
-                return true;
-            } else if is_one && !ranges.iter().any(|range| range.end().is_telling()) {
-                return false;
-            }
-            has_agreed.store(is_one, Ordering::Relaxed);
-            if is_one {
-                return true;
+            if firsts.iter().all(|first| *first == 0) {
+                return (ranges.len() > 1).then_some(true);
             }
             sleep(BETWEEN_ROUNDS).await;
         }
@@ -156,19 +197,18 @@ impl Comparison {
             "entries that counted once keep giving different values, so they are several clusters"
         );
         self.fleet.facts_changed.notify_one();
-        true
+        Some(false)
     }
 
     async fn ask_all(&self) -> Vec<Option<Fingerprint>> {
-        let ask = async |(entry, call): &(Entry, Arc<Call>)| {
-            let permit = self.fleet.permit(&self.tenant, entry.call_weight()).ok()?;
-            let called =
-                single_flight::ask(&self.fleet, None, entry.connection.as_ref().ok()?, call, &permit);
-            Some(Fingerprint::of(&permit.claim.guard(called).await?.ok()?.answer))
-        };
         let mut asked = Vec::new();
         for one in &self.asked {
-            asked.push(ask(one));
+            asked.push(async move {
+                let permit = self.fleet.permit(&self.tenant, one.0.call_weight()).ok()?;
+                Some(Fingerprint::of(
+                    &permit.claim.guard(call(&self.fleet, one, &permit)).await?.ok()?.answer,
+                ))
+            });
         }
         join_all(asked).await
     }

@@ -118,13 +118,17 @@ pub fn group<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Vec<Cluste
             };
             clusters.push(Cluster {
                 name: Arc::clone(&entry.spec.name),
-                key: ClusterKey { id, address },
+                key: ClusterKey::new(id, address),
                 entries: Vec::with_capacity(1),
                 presumption: *presumption,
             });
             clusters.len() - 1
         });
-        clusters[index].entries.push(entry.clone());
+        let Cluster { key, entries, .. } = &mut clusters[index];
+        if entries.len() == 1 && key.id == key.address {
+            (key.address, key.is_kept_twice) = (entry.address, true);
+        }
+        entries.push(entry.clone());
     }
     clusters
 }

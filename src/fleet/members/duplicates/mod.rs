@@ -6,16 +6,17 @@
 mod compare;
 mod group;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-pub(in crate::fleet) use compare::{Comparisons, compare};
+pub(in crate::fleet) use compare::{Comparisons, ask_each};
 pub(in crate::fleet) use group::group;
 
 use crate::base::text::list_within;
 use crate::fleet::{Cluster, Roster};
+use crate::model::answer::Failure;
 use crate::model::merge::Tally;
 use crate::model::query::MergeRule;
-use compare::Fingerprint;
+use compare::{Findings, Fingerprint};
 
 const NAME_LIST_SIZE: usize = 200;
 const MOST_REMARKS: usize = 4;
@@ -39,15 +40,37 @@ impl Presumption {
 }
 
 impl Cluster {
-    /// Equal keys are proof enough once the values have agreed too. Clusters can be given the same keys.
+    fn findings(&self) -> Findings {
+        self.entries.first().map(|entry| entry.member.comparisons.findings()).unwrap_or_default()
+    }
+
+    /// Equal keys are proof enough while the values agree too. Clusters can be given the same keys.
     fn doubt(&self) -> Option<String> {
-        let has_agreed = || self.entries.first().is_some_and(|entry| entry.member.comparisons.has_agreed());
-        let presumption = self.presumption.filter(|why| *why == Presumption::SameServer || !has_agreed())?;
+        let (presumption, Findings { has_agreed, dissent }) = (self.presumption?, self.findings());
+        if presumption == Presumption::SameKeys && has_agreed && dissent.is_none() {
+            return None;
+        }
         let names = list_within(self.entries.iter().map(|entry| &entry.spec.name), ", ", NAME_LIST_SIZE);
+        let dissent = dissent.map(|(entry, why, _)| format!(" ({entry}: {why})")).unwrap_or_default();
         Some(format!(
-            "members {names} count once, since {}, but it cannot be told whether they are one cluster. {REMEDY}",
+            "members {names} count once, since {}, but it cannot be told whether they are one cluster{dissent}. {REMEDY}",
             presumption.reason()
         ))
+    }
+
+    /// An entry that is missed like a member of its own, since only its keys have ever spoken against that.
+    fn unproven_entry(&self) -> Option<(Arc<str>, Failure)> {
+        self.presumption.filter(|why| *why == Presumption::SameKeys)?;
+        let Findings { has_agreed, dissent } = self.findings();
+        let (entry, why, _) = dissent.filter(|_| !has_agreed)?;
+        Some((
+            entry,
+            why.reworded(&format!("it may be another cluster than the one whose keys it has: {why}")),
+        ))
+    }
+
+    fn was_told_apart_by_values(&self) -> bool {
+        self.entries.iter().any(|entry| entry.evidence.value_group.is_some())
     }
 
     fn has_uid(&self) -> bool {
@@ -72,27 +95,35 @@ impl Roster {
             let index = self.clusters.binary_search_by(|cluster| cluster.name.cmp(&part.member)).ok()?;
             Some((&self.clusters[index], Fingerprint::of(&part.answer)))
         });
-        let (mut doubts, mut alike) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut doubts, mut unproven, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for (cluster, fingerprint) in parts {
             doubts.extend(cluster.doubt());
+            unproven.extend(cluster.unproven_entry());
             if rule.adds_up()
                 && fingerprint.is_telling()
                 && !cluster.entries.iter().any(|entry| entry.spec.distinct)
             {
-                alike.entry(fingerprint).or_default().push(cluster);
+                values.push((fingerprint, cluster));
             }
         }
+        values.sort_by_key(|(fingerprint, _)| *fingerprint);
+        let alike = values.chunk_by(|(low, one), (high, other)| {
+            low == high
+                || low.is_near(*high) && one.was_told_apart_by_values() && other.was_told_apart_by_values()
+        });
+        let alike = alike.map(|run| run.iter().map(|(_, cluster)| *cluster).collect());
         let may_be_one = |clusters: &Vec<&Cluster>| {
             clusters.len() > 1
                 && !clusters.iter().all(|cluster| cluster.has_uid())
                 && !clusters.iter().all(|cluster| cluster.is_known_by_keys())
         };
-        doubts.extend(alike.into_values().filter(may_be_one).map(|clusters| {
+        doubts.extend(alike.filter(may_be_one).map(|clusters| {
             let names = list_within(clusters.iter().map(|cluster| &cluster.name), ", ", NAME_LIST_SIZE);
             format!(
-                "members {names} each count, but have the same value, and it cannot be told whether they are one cluster. {REMEDY}"
+                "members {names} each count, but have much the same value, and it cannot be told whether they are one cluster. {REMEDY}"
             )
         }));
-        tally.doubts = doubts.into_iter().take(MOST_REMARKS).collect();
+        unproven.into_iter().for_each(|(entry, why)| tally.leave_out(entry, why));
+        tally.remarks.extend(doubts.into_iter().take(MOST_REMARKS));
     }
 }

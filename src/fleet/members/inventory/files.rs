@@ -14,7 +14,7 @@ use tracing::{info, warn};
 use super::parts::Part;
 use super::scan::{Contents, Found, Scan, scan};
 use super::{Inventory, MemberSpec, Unloaded, member_name};
-use crate::base::text::printable;
+use crate::base::text::{decode, printable};
 use crate::cluster::kubeconfig::Kubeconfig;
 use crate::model::answer::{Cause, Failure};
 use crate::runtime::{Next, Singleton, threads};
@@ -217,13 +217,13 @@ fn parse(bytes: &[u8], path: &Path) -> anyhow::Result<Vec<MemberSpec>> {
 
 /// A directory may also hold the certificates and tokens that its kubeconfigs name, and those are no missing members.
 fn resembles_kubeconfig(path: &Path, bytes: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(bytes).replace(['"', '\0'], "");
+    let text = decode(bytes).0.replace('"', "");
     path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
         || ["clusters:", "contexts:", "users:"].iter().any(|key| text.contains(key))
 }
 
 fn is_concatenation(bytes: &[u8]) -> bool {
-    bytes.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"contexts:")).count() > 1
+    decode(bytes).0.lines().filter(|line| line.starts_with("contexts:")).count() > 1
 }
 
 #[cfg(test)]

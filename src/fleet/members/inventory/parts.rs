@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::choice::chosen;
+use super::choice::is_chosen;
 use super::{Inventory, MemberSpec};
 use crate::base::selector::Selector;
 
@@ -43,12 +43,11 @@ impl Parts {
 
 impl Part {
     pub(super) fn would_ask(&self, spec: &Arc<MemberSpec>) -> bool {
-        !spec.is_excluded() && chosen(spec, &self.all.selector).is_some()
+        !spec.is_excluded() && is_chosen(spec, &self.all.selector)
     }
 
     pub fn publish(&self, mut inventory: Inventory) {
-        inventory.members =
-            inventory.members.iter().filter_map(|spec| chosen(spec, &self.all.selector)).collect();
+        inventory.members.retain(|spec| is_chosen(spec, &self.all.selector));
         let mut parts = self.all.parts.lock();
         if parts[self.index] != inventory {
             parts[self.index] = inventory;

@@ -41,8 +41,6 @@ pub struct MemberSpec {
     pub is_set_aside: bool,
     /// Its extension is broken, so its name and labels may not be the ones that were meant.
     pub is_misdescribed: bool,
-    /// Why it may have more labels than these.
-    pub(super) unread_labels: Option<Arc<str>>,
     /// Whether it is marked as no member, or why its mark says neither.
     pub(super) exclusion: Result<bool, String>,
     /// In place of `--prometheus-service`. One that is malformed fails only PromQL.
@@ -64,7 +62,6 @@ impl MemberSpec {
             distinct: false,
             is_set_aside: false,
             is_misdescribed: false,
-            unread_labels: None,
             exclusion: Ok(false),
             prometheus: None,
             endpoint: Err(unusable(&anyhow!("not read yet"))),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::base::duration::doubled;
 use crate::model::answer::Failure;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -36,8 +37,8 @@ impl Backoff {
             Some(before) => (before.strikes.saturating_add(1), now, before.until),
             None => (1, now, now),
         };
-        let doubled = |times| FIRST_PAUSE.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_PAUSE);
-        let own = strikes.checked_sub(2).map_or(Duration::ZERO, doubled).mul_f64(1.0 - jitter / 2.0);
+        let pause = |times| doubled(FIRST_PAUSE, times, LONGEST_PAUSE);
+        let own = strikes.checked_sub(2).map_or(Duration::ZERO, pause).mul_f64(1.0 - jitter / 2.0);
         let asked = failure.retry_after().unwrap_or_default().mul_f64(1.0 + jitter / 4.0);
         let until = until.max(now + own.max(asked).min(LONGEST_PAUSE));
         Self { failure: failure.clone(), strikes, struck_at, until }

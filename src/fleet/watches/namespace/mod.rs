@@ -15,11 +15,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub use write::Writes;
 
 use super::replicas::Watches;
-use super::scale::Target;
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Key, Mirror, State};
 use crate::runtime::Queue;
-use crate::scaling::hpa::pod::Pod;
+use crate::scaling::hpa::{Pod, Target};
 use crate::scaling::placement::Observed;
 
 /// At once, to one cache.

@@ -13,10 +13,9 @@ use super::{NamespaceCache, Slot};
 use crate::base::selector::Selector;
 use crate::cluster::objects::{Key, Mirror, Objects, State};
 use crate::fleet::watches::replicas::Autoscaler;
-use crate::fleet::watches::scale::Target;
 use crate::model::answer::Failure;
-use crate::scaling::hpa::pod::Pod;
-use crate::scaling::placement::{Found, Observed, Removal};
+use crate::scaling::hpa::{Pod, Target};
+use crate::scaling::placement::{Found, Observed};
 
 /// Pods change in bursts, and each look goes through all of them.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
@@ -142,55 +141,6 @@ impl<'a> ByLabel<'a> {
             .iter()
             .copied()
             .filter(|pod| selector.matches(|key| pod.labels.get(key)));
-        let pods: Vec<_> = pods.collect();
-        let mut found = Found { removal: removal(plural, &pods), ..Found::default() };
-        for pod in pods {
-            found.pods += 1;
-            found.scheduled += u32::from(pod.is_scheduled);
-            found.ready += u32::from(pod.is_ready());
-            found.unschedulable_since =
-                found.unschedulable_since.into_iter().chain(pod.unschedulable_since.map(Into::into)).min();
-        }
-        found
-    }
-}
-
-fn removal(plural: Option<&str>, pods: &[&Pod]) -> Removal {
-    let revisions = || pods.iter().map(|pod| pod.labels.get("pod-template-hash"));
-    let number = |pod: &&Pod| {
-        pod.labels.get("statefulset.kubernetes.io/pod-name")?.rsplit('-').next()?.parse::<u32>().ok()
-    };
-    match plural {
-        Some("deployments") if revisions().min() != revisions().max() => Removal::FromEachRevision,
-        Some("statefulsets") => {
-            let counts = pods
-                .iter()
-                .filter(|pod| pod.is_ready())
-                .map(|pod| number(pod).map_or(u32::MAX, |n| n.saturating_add(1)));
-            Removal::LastFirst { ready_within: counts.max().unwrap_or_default() }
-        }
-        Some(_) => Removal::UnreadyFirst,
-        None => Removal::Any,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde::Deserialize;
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn pods_tell_which_of_them_a_lowering_removes() {
-        let pod = |(revision, number, ready): (&str, u32, &str)| {
-            let labels = json!({"pod-template-hash": revision, "statefulset.kubernetes.io/pod-name": format!("a-b-{number}")});
-            let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
-            Pod::deserialize(&json!({"metadata": {"labels": labels}, "status": status})).unwrap()
-        };
-        let [a, b, c] = &[("old", 0, "True"), ("old", 1, "True"), ("new", 2, "False")].map(pod);
-        assert_eq!(removal(Some("deployments"), &[a, b]), Removal::UnreadyFirst);
-        assert_eq!(removal(Some("deployments"), &[a, b, c]), Removal::FromEachRevision);
-        assert_eq!(removal(Some("statefulsets"), &[a, b, c]), Removal::LastFirst { ready_within: 2 });
+        Found::of_pods(&pods.collect::<Vec<_>>(), plural)
     }
 }

@@ -12,8 +12,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::NamespaceCache;
 use crate::base::selector::Selector;
 use crate::cluster::objects::Object;
-use crate::fleet::watches::scale::{Scale, Served, Target};
+use crate::fleet::watches::scale::{Scale, Served};
 use crate::model::answer::{Cause, Failure};
+use crate::scaling::hpa::Target;
 use crate::scaling::placement::Observed;
 
 pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(5);

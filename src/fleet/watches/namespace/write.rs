@@ -12,9 +12,10 @@ use tracing::info;
 
 use super::parent::{POLL_INTERVAL, watched};
 use super::{NamespaceCache, Subscription};
-use crate::fleet::watches::scale::Target;
+use crate::base::duration::doubled;
 use crate::model::answer::Failure;
 use crate::runtime::Leadership;
+use crate::scaling::hpa::Target;
 use crate::scaling::placement::{Found, Observed, Removal};
 
 /// How long watches may take to show a write, and the pods that it removes.
@@ -140,7 +141,7 @@ async fn carry_out(
         writes.failed.inc();
         for doublings in 0.. {
             set(Stage::Failed(failure.clone()));
-            sleep(FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE)).await;
+            sleep(doubled(FIRST_PAUSE, doublings, LONGEST_PAUSE)).await;
             match patch(set(Stage::Failed(failure.clone())), "&dryRun=All").await {
                 // Its first wording stays, or each try might change the status.
                 Err(again) if again.cause != failure.cause => failure = again,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::AutoscalerKind;
 use super::target::Pods;
 use crate::cluster::objects::{Collection, Object};
-use crate::fleet::watches::scale::Target;
+use crate::scaling::hpa::Target;
 
 /// The fields of both kinds.
 #[derive(Default, PartialEq, Deserialize, Serialize)]

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Mirrors, Object, State};
 use crate::model::answer::Failure;
-use crate::scaling::hpa::pod::{Phase, Pod};
+use crate::scaling::hpa::{Phase, Pod};
 pub use autoscaler::Autoscaler;
 use target::{Pods, Selectors};
 
@@ -43,6 +43,8 @@ pub struct Scale {
     pub actual: Option<i32>,
     pub terminating: Result<i32, Failure>,
 }
+
+impl Object for Pod {}
 
 /// A running pod, which is kept only while it is being deleted.
 #[derive(PartialEq, Deserialize, Serialize)]

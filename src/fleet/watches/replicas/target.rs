@@ -7,8 +7,9 @@ use tokio::time::Instant;
 use crate::base::label::REVISION_LABEL;
 use crate::base::selector::{Requirement, Selector};
 use crate::cluster::objects::ApiServer;
-use crate::fleet::watches::scale::{Scale, Served, Target};
+use crate::fleet::watches::scale::{Scale, Served};
 use crate::model::answer::{Cause, Failure};
+use crate::scaling::hpa::Target;
 
 /// A subresource cannot be watched. Selectors rarely change, and the HPA controller itself looks every 15 s.
 const KEPT_FOR: Duration = Duration::from_secs(10);

@@ -77,6 +77,7 @@ fn a_missing_value_is_held_then_named_then_given_up() {
         (RECENT, "v-..........-..........-", "wA..........a..........g"),
         (RECENT, "v..............-", "w..............w"),
         (mean, "vf-f", "wFaf"),
+        (Terms::default(), "-fffff", "weeeef"),
         (all, "-nlf", "aawf"),
         (all, "v--------------------", "wAAAAaaaaaaaaaaaaaaaa"),
         (none, "vf-fffff", "wFweeeef"),

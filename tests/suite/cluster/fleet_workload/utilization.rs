@@ -1,12 +1,12 @@
 //! `cpu` beside the real HPA's own `Utilization`, for the same pods.
 
-use fleet_metrics::sim::Adapter;
+use fleet_metrics::sim::{Adapter, Fault};
 use serde_json::{Value, json};
 
 use super::site::{deployment, make_ready, pod_spec};
 use super::workload;
 use crate::cluster::control_plane::Cluster;
-use crate::support::{Lab, V2, assert_rows, run};
+use crate::support::{Lab, V2, assert_rows, run, until};
 
 /// Pods that request 200m: how many use how many millicores, how many are unready, and how many have no sample. Then
 /// what a target of 50% makes of a total of 10.
@@ -78,6 +78,21 @@ async fn an_average_value_of_cpu_proposes_what_utilization_does() {
     assert_rows(&run(&["query", "fw/row5", "cpu", &kubeconfig]).await.unwrap(), &["row5 sum 400"]);
     server.get(&served("row5", "memory")).await.assert_status(503, "no memory request in container main");
     server.get(&served("nobody", "cpu")).await.assert_status(404, "could not find");
+
+    // Our own overload is no failure of a member's, so nothing is held for it.
+    let tight = hub.serve(&lab, &[&members, "--max-member-calls=1", "--member-timeout=50s"]).await;
+    tight.until_whole(&served("row5", "cpu"), "400").await;
+    adapter.fail("row1", Fault::Hang);
+    let (hanging, refused) = (served("row1", "cpu"), async {
+        until("the call", async || adapter.seen("row1").len(), |calls| *calls > 0).await;
+        tight.get(&served("row5", "cpu")).await
+    });
+    tokio::select! {
+        reply = tight.get(&hanging) => panic!("{reply:?}"),
+        reply = refused => reply.assert_status(429, "--max-member-calls"),
+    }
+    adapter.heal();
+    drop(tight);
 
     hub.apply(&hpas).await;
     hub.until_workload("row9", "NotAllowed Active:25").await;

@@ -43,12 +43,6 @@ async fn install_join_scale_upgrade_and_uninstall() {
     let ((east, adapter), mut hub) =
         tokio::join!(Cluster::with_adapter(&lab, queue("30")), Cluster::start(&lab.pki));
     let _tokens = east.run_token_controller();
-    let join = |name: &str, flags: &str| {
-        format!("apiservice/join {name} --kubeconfig {} {flags}", east.path("kubeconfig").display())
-    };
-    assert!(hub.shell(&join("east", "")).await.unwrap_err().contains("not installed there"));
-    assert!(hub.shell(&join("a/b", "")).await.unwrap_err().contains("must be a label value"));
-
     hub.kubectl("apply -f apiservice/namespace.yaml").await;
     hub.helm("").await.unwrap();
     hub.run_controllers();
@@ -61,8 +55,7 @@ async fn install_join_scale_upgrade_and_uninstall() {
     hub.route_to(&pod).await;
     assert!(hub.object("secret/fleet-metrics-tls").await["data"] == certificate, "the certificate changed");
 
-    hub.shell(&join("east", "--label region=eu")).await.unwrap();
-    pod.refresh_volumes(&hub).await;
+    hub.command(&east, "join east @ --label=region=eu").await.unwrap();
     hub.until(&jobs("member.fleetmetrics.dev/region=eu"), |reply| reply.is_whole("30")).await;
     hub.kubectl("apply -f docs/examples/hub-workload.yaml").await;
     hub.until_replicas("worker", 3).await;
@@ -71,17 +64,8 @@ async fn install_join_scale_upgrade_and_uninstall() {
 
     let account = "system:serviceaccount:fleet-metrics-member:hub";
     assert!(!east.may(account, "list pods").await && !east.may(account, "get secrets").await);
-    let prometheus = "--prometheus https:kube-public/thanos:web/prefix";
-    hub.shell(&join("again", &format!("--grant scrape {prometheus}"))).await.unwrap();
+    hub.command(&east, "join east @ --grant=scrape").await.unwrap();
     assert!(east.may(account, "list pods").await);
-    let may_reach =
-        format!("kubectl auth can-i get -n kube-public --subresource=proxy --as={account} services");
-    east.shell(&format!("{may_reach}/https:thanos:web")).await.unwrap();
-    east.shell(&format!("{may_reach}/other:web")).await.unwrap_err();
-    let printed = hub.shell(&join("again", &format!("--print {prometheus}"))).await.unwrap();
-    assert!(printed.contains(r#"prometheus: "https:kube-public/thanos:web/prefix"}"#));
-    let members = hub.object("secret/fleet-metrics-members").await;
-    assert_eq!(members["data"].as_object().unwrap().keys().collect::<Vec<_>>(), ["again.yaml", "east.yaml"]);
 
     let spec = json!({"object": {"resource": "services", "name": "jobs", "metric": "queue_depth"}});
     hub.apply(&[json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetMetric",

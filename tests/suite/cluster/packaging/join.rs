@@ -21,7 +21,7 @@ impl Cluster {
     }
 
     /// Runs the binary with this cluster as the hub. In `line`, `@` stands for the flag that names `member`.
-    async fn command(&self, member: &Self, line: &str) -> Result<String, String> {
+    pub(super) async fn command(&self, member: &Self, line: &str) -> Result<String, String> {
         let line = line.replace('@', &format!("--kubeconfig={}", member.path("kubeconfig").display()));
         let hub = format!("--hub-kubeconfig={}", self.path("kubeconfig").display());
         run(&line.split(' ').chain([&*hub]).collect::<Vec<_>>()).await
@@ -75,8 +75,9 @@ async fn a_member_joins_and_leaves_in_every_way() {
     joining_twice_is_joining_once(&lab, &hub, &east).await;
     doctor_finds_missing_roles(&hub, &east).await;
     trouble_is_told(&lab, &hub, &east).await;
-    the_scripts_entries_are_understood(&hub, &east, &pod).await;
+    a_mounted_secret_takes_members_too(&hub, &east, &pod).await;
     leaving_removes_everything(&hub, &east, &pod).await;
+    an_account_that_join_did_not_make_stays(&hub).await;
 }
 
 async fn planning_changes_nothing(hub: &Cluster, east: &Cluster) {
@@ -86,6 +87,7 @@ async fn planning_changes_nothing(hub: &Cluster, east: &Cluster) {
     assert!(hub.object(OWN_SECRET).await.is_null());
     east.kubectl_with(&["apply", "-f", "-"], &plan).await.unwrap();
     assert!(east.may(ACCOUNT, "create verticalpodautoscalers.autoscaling.k8s.io").await);
+    east.kubectl("delete serviceaccount hub -n fleet-metrics-member").await;
 }
 
 async fn joining_twice_is_joining_once(lab: &Lab, hub: &Cluster, east: &Cluster) {
@@ -170,16 +172,14 @@ async fn trouble_is_told(lab: &Lab, hub: &Cluster, east: &Cluster) {
     assert!(hub.object(OWN_SECRET).await.is_object());
 }
 
-async fn the_scripts_entries_are_understood(hub: &Cluster, east: &Cluster, pod: &Pod) {
+async fn a_mounted_secret_takes_members_too(hub: &Cluster, east: &Cluster, pod: &Pod) {
     let keys = async || {
         let secret = hub.object("secret/fleet-metrics-members").await;
         secret["data"].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
     };
     let said = hub.command(east, "join first @ --secret=fleet-metrics-members --wait=1ms").await.unwrap();
     assert_says(&said, &["in about a minute"]);
-    hub.shell(&format!("apiservice/join old --kubeconfig {}", east.path("kubeconfig").display()))
-        .await
-        .unwrap();
+    hub.command(east, "join old @ --secret=fleet-metrics-members --wait=1ms").await.unwrap();
     assert_eq!(keys().await, ["first.yaml", "old.yaml"]);
     hub.command(east, "join first @").await.unwrap();
     assert_eq!(keys().await, ["old.yaml"]);
@@ -212,4 +212,13 @@ async fn leaving_removes_everything(hub: &Cluster, east: &Cluster, pod: &Pod) {
     until("nothing to be left", async || east.leftovers().await, Vec::is_empty).await;
     assert_says(&hub.command(east, "leave old @").await.unwrap(), &["no account to delete"]);
     assert_says(&hub.command(east, "leave old @ -n default").await.unwrap_err(), &["check --hub-context"]);
+}
+
+/// The hub has such an account, and joins as a member of itself.
+async fn an_account_that_join_did_not_make_stays(hub: &Cluster) {
+    hub.kubectl("delete secret hub-token -n fleet-metrics-member").await;
+    let _tokens = hub.run_token_controller();
+    hub.command(hub, "join own @ --print").await.unwrap();
+    assert_says(&hub.command(hub, "leave own @").await.unwrap(), &["account stays", "made it without join"]);
+    hub.kubectl("get serviceaccount hub -n fleet-metrics-member").await;
 }

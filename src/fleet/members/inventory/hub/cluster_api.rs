@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tracing::warn;
 
 use super::discovered::Discovered;
 use super::kubeconfig_secret::with_kubeconfig;
@@ -13,12 +12,10 @@ use super::{MemberSource, Metadata, Trouble, current, secrets};
 use crate::cluster::kubeconfig::Guard;
 use crate::cluster::objects::{ApiServer, Key, Object, Objects, State};
 use crate::fleet::members::inventory::MemberSpec;
-use crate::model::answer::Failure;
 
 const API: &str = "clusters.cluster.x-k8s.io";
 const NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 const SUFFIX: &str = "-kubeconfig";
-const FORBIDDEN: &str = "the server may not list clusters.cluster.x-k8s.io";
 
 #[derive(PartialEq, Deserialize, Serialize)]
 struct Cluster {
@@ -34,8 +31,6 @@ impl Object for Cluster {
 enum Clusters {
     Listed(BTreeMap<String, Metadata>),
     NotServed,
-    /// The role of an earlier release has no right to them.
-    Forbidden,
 }
 
 pub struct ClusterApi {
@@ -50,7 +45,6 @@ pub struct ClusterApi {
 #[derive(PartialEq)]
 pub struct Entry {
     cluster: Option<Metadata>,
-    is_cluster_forbidden: bool,
     secret: (Metadata, Fetched),
 }
 
@@ -68,34 +62,20 @@ impl ClusterApi {
 
     /// Labels that have been read outlast any failure. Until then, only a lasting answer will do.
     async fn read_clusters(&mut self) -> Result<(), Trouble> {
-        let is_barred = |failure: &Failure| failure.status == Some(403);
-        let read = self.watch.read(|state| match state {
-            State::Absent => Ok(Clusters::NotServed),
-            State::Failed(failure) if is_barred(failure) => Ok(Clusters::Forbidden),
-            _ => {
-                let all = current(state, API)?.iter();
-                Ok(Clusters::Listed(all.map(|(key, one)| (key.name.clone(), one.metadata.clone())).collect()))
+        let read = self.watch.read(|state| {
+            if matches!(state, State::Absent) {
+                return Ok(Clusters::NotServed);
             }
+            let all = current(state, API)?.iter();
+            Ok(Clusters::Listed(all.map(|(key, one)| (key.name.clone(), one.metadata.clone())).collect()))
         });
-        let read = read.await.unwrap_or_else(|failure| {
-            if is_barred(&failure) {
-                Ok(Clusters::Forbidden)
-            } else {
-                Err(Trouble::undiscovered(API, &failure))
-            }
-        });
+        let read = read.await.unwrap_or_else(|failure| Err(Trouble::undiscovered(API, &failure)));
         self.hindrance = None;
         match (read, &self.clusters) {
             (Err(trouble), None) => return Err(trouble),
             (Err(Trouble::Loading), _) => {}
             (Err(Trouble::Unreadable(why)), _) => self.hindrance = Some(why),
-            (Ok(Clusters::Forbidden), Some(Clusters::Listed(_))) => self.hindrance = Some(FORBIDDEN.into()),
-            (Ok(clusters), last) => {
-                if clusters == Clusters::Forbidden && last.as_ref() != Some(&clusters) {
-                    warn!("{FORBIDDEN}, so Cluster API's members have only their Secrets' labels and marks");
-                }
-                self.clusters = Some(clusters);
-            }
+            (Ok(clusters), _) => self.clusters = Some(clusters),
         }
         Ok(())
     }
@@ -136,7 +116,7 @@ impl MemberSource for ClusterApi {
         has_clusters?;
         let entry = |(key, secret)| {
             let cluster = listed.zip(cluster_name(&key)).and_then(|(listed, name)| listed.get(name)).cloned();
-            (key, Entry { cluster, is_cluster_forbidden: self.clusters == Some(Clusters::Forbidden), secret })
+            (key, Entry { cluster, secret })
         };
         Ok(secrets.into_iter().map(entry).collect())
     }
@@ -156,7 +136,6 @@ impl MemberSource for ClusterApi {
         let (name, (about, fetched)) = (cluster_name(key).unwrap_or(&key.name), &entry.secret);
         let mut member = entry.cluster.clone().unwrap_or_default().member(name, Self::NAME, "Secret", key);
         about.describe(&mut member);
-        member.unread_labels = entry.is_cluster_forbidden.then(|| FORBIDDEN.into());
         completed(member, fetched, |member, secret| with_kubeconfig(member, secret, &["value"], &self.guard))
     }
 }

@@ -98,7 +98,8 @@ impl Object for Profile {
 
 impl Providers {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text = document::text(&file::read(path)?)?;
+        let bytes = file::read(path)?;
+        let text = document::text(&bytes)?;
         let file: Self =
             serde_json::from_value(PROVIDER_FILE.read(text.as_bytes()).context("it is not JSON")?)?;
         ensure!(!file.providers.is_empty(), "it lists no providers");
