@@ -1141,15 +1141,17 @@ spec:
                       nullable: true
                       type: integer
                     tier:
-                      description: A higher tier gets only what the lower ones cannot take. By default 0.
+                      description: >-
+                        A higher tier gets only what the lower ones cannot take. By default 0. With any
+                        tier, shares go by weight.
                       format: int32
                       minimum: 0.0
                       nullable: true
                       type: integer
                     weight:
-                      description: >-
-                        Each member's claim on the total, by default 1. With 0 it is drained down to
-                        minReplicas.
+                      description: |-
+                        With 0, a member is drained down to minReplicas. Any other makes all shares go by weight, where they would follow
+                        the load. A member that has none then has 1.
                       format: int32
                       maximum: 1000000.0
                       minimum: 0.0
@@ -1195,7 +1197,7 @@ spec:
                     type: string
                 type: object
               weightsFrom:
-                description: Makes replicas go where the load is.
+                description: Takes weights from a FleetMetric, in place of following the HPA's own metrics.
                 nullable: true
                 properties:
                   fleetMetric:
@@ -1256,6 +1258,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              followsLoad:
+                description: True while each member gets what its own load needs.
+                nullable: true
+                type: boolean
               inForce:
                 description: Whether that total was being written to members, as it is not in a dry run.
                 nullable: true
@@ -1273,6 +1279,11 @@ spec:
                       description: When it was scaled to zero, while it stays so.
                       nullable: true
                       type: string
+                    keptReplicas:
+                      description: A count that it keeps for the scale-down window, whatever its need.
+                      format: int32
+                      nullable: true
+                      type: integer
                     loadPart:
                       description: "With weightsFrom: its part of the load that is in force, in millionths."
                       format: int32
@@ -1285,6 +1296,16 @@ spec:
                     name:
                       description: As in kubectl get fleetmembers.
                       type: string
+                    needed:
+                      description: The count that the HPA would choose if it ran in this member alone.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    proportion:
+                      description: "Its claim on what is left of the total after members' needs: the count that it ran at first."
+                      format: int32
+                      nullable: true
+                      type: integer
                     readyReplicas:
                       description: Its ready pods, as last seen.
                       format: int32
@@ -1319,6 +1340,12 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              seededWithZero:
+                description: >-
+                  True while the total is 0 only because nothing ran. It is seeded again if
+                  members turn out to run pods.
+                nullable: true
+                type: boolean
               selector:
                 description: For autoscalers, which need one. It matches no pod.
                 nullable: true

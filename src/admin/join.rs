@@ -110,19 +110,17 @@ fn inherit(entry: &mut Entry, old: &Stored, keeps_address: bool) -> anyhow::Resu
 async fn set_up(member: &Remote, manifests: &[Value], claim: &Claim) -> anyhow::Result<Token> {
     let account = Account(member);
     account.until_not_terminating().await?;
-    let is_foreign = account.is_foreign().await?;
+    let (is_foreign, is_unclaimed) = (account.is_foreign().await?, account.claims().await?.is_empty());
+    let others = Claim::of_others();
     for manifest in manifests {
         member.apply(manifest).await?;
         // At once, so that a second run does not take the account for one that was made in another way.
-        if manifest["kind"] == "ServiceAccount" {
-            account
-                .claim(
-                    &[claim].into_iter().chain(is_foreign.then_some(&Claim::of_others())).collect::<Vec<_>>(),
-                )
-                .await?;
+        if is_unclaimed && manifest["kind"] == "ServiceAccount" {
+            account.claim(if is_foreign { &others } else { claim }).await?;
         }
         tell(format_args!("member: applied {}", Reference::of(manifest)));
     }
+    account.claim(claim).await?;
     account.until_token().await
 }
 

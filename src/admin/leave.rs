@@ -5,21 +5,28 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::remote::{Reference, Remote};
+use super::remote::{Reference, Remote, text};
 use super::setup::account::{Account, Claim};
 use super::setup::listing::Listed;
 use super::setup::store::{Place, Store, Stored};
 use super::setup::{Parties, listing, poll, tell};
-use crate::base::text::printable;
+use crate::base::text::{list_within, printable};
+use crate::cluster::objects::Collection;
+use crate::model::API_VERSION;
 use crate::model::answer::Failure;
+use crate::model::query::MEMBER_LABEL;
+use crate::scaling::placement::{State, Status};
 
 const RESUME: &str = "run leave again to finish";
+const NAME_LIST_SIZE: usize = 2000;
 
 pub struct Leave {
     pub parties: Parties,
     pub dry_run: bool,
+    pub force: bool,
     /// For the hub to drop the member, before its account is deleted.
     pub wait: Duration,
 }
@@ -73,6 +80,9 @@ pub async fn run(leave: &Leave) -> anyhow::Result<()> {
         );
         tell(format_args!("hub: has no entry for {name}"));
     }
+    if !stored.is_empty() && installation.is_found() && !leave.force {
+        ensure_drained(&hub, name).await?;
+    }
     if leave.dry_run {
         return print_plan(name, &stored, fate.transpose()?.as_ref());
     }
@@ -94,6 +104,38 @@ pub async fn run(leave: &Leave) -> anyhow::Result<()> {
         None => "Any account in the member stays: run leave with --context to delete it.".into(),
     };
     Ok(writeln!(std::io::stdout(), "{name} has left. {outcome}")?)
+}
+
+/// Its pods would go on running, and be started again in the other members.
+async fn ensure_drained(hub: &Remote, name: &str) -> anyhow::Result<()> {
+    let workloads = hub.list(&Collection::new(API_VERSION, None, "fleetworkloads")).await;
+    let workloads = workloads.map_err(|error| {
+        anyhow!("{error:#}\nNothing was changed, since {name} may run a share of a FleetWorkload. --force goes ahead")
+    })?;
+    let runs_share = |workload: &&Value| {
+        let mut status = Status::deserialize(&workload["status"]).unwrap_or_default();
+        status.members.retain(|member| member.name == name && member.state != State::FailedOver);
+        status.in_force != Some(false)
+            && status.members.iter().any(|member| member.assigned > 0 || member.replicas > Some(0))
+    };
+    let named = |workload: &Value| {
+        printable(&format!(
+            "{}/{}",
+            text(&workload["metadata"]["namespace"]),
+            text(&workload["metadata"]["name"])
+        ))
+    };
+    let names: Vec<_> = workloads.iter().filter(runs_share).map(named).collect();
+    ensure!(
+        names.is_empty(),
+        "{name} runs a share of these FleetWorkloads: {}\n\
+         Its pods would be started again in the other members, so nothing was changed.\n\
+         To drain it, put this first in the placement of each, and wait until it runs no pods:\n  \
+         {{members: {{matchLabels: {{{MEMBER_LABEL}: \"{name}\"}}}}, weight: 0}}\n\
+         To keep every pod where it is, delete the FleetWorkloads first. --force goes ahead anyway",
+        list_within(names.iter(), ", ", NAME_LIST_SIZE)
+    );
+    Ok(())
 }
 
 async fn fate(leave: &Leave, hub: &Remote, stored: &[Stored], member: &Remote) -> anyhow::Result<Fate> {

@@ -19,6 +19,9 @@ pub(super) struct Flags {
     /// Print what would be deleted, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Go ahead even if it runs a share of a FleetWorkload
+    #[arg(long)]
+    force: bool,
     /// How long to wait for the hub to drop the member, before its account is deleted; 0 does not wait
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
     wait: Duration,
@@ -27,6 +30,6 @@ pub(super) struct Flags {
     _of_join: Vec<String>,
 }
 
-pub(super) async fn run(Flags { parties, dry_run, wait, .. }: Flags) -> anyhow::Result<()> {
-    leave::run(&Leave { parties: parties.parties()?, dry_run, wait }).await
+pub(super) async fn run(Flags { parties, dry_run, force, wait, .. }: Flags) -> anyhow::Result<()> {
+    leave::run(&Leave { parties: parties.parties()?, dry_run, force, wait }).await
 }

@@ -71,7 +71,9 @@ fn the_server_knows_no_controller_and_scaling_neither_waits_nor_reads_a_clock() 
         let pattern = format!("{}/src/{wing}/**/*.rs", glob::Pattern::escape(env!("CARGO_MANIFEST_DIR")));
         let files: Vec<_> = glob::glob(&pattern).unwrap().map(Result::unwrap).collect();
         assert!(!files.is_empty());
-        for file in files.iter().filter(|file| !file.ends_with("tests.rs")) {
+        for file in files.iter().filter(|file| {
+            !file.strip_prefix(env!("CARGO_MANIFEST_DIR")).unwrap().to_str().unwrap().contains("tests")
+        }) {
             let source = std::fs::read_to_string(file).unwrap();
             let code = source.split("#[cfg(test)]").next().unwrap();
             assert_eq!(barred.iter().find(|text| code.contains(**text)), None, "{}", file.display());

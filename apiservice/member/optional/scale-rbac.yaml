@@ -16,9 +16,12 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
-# To leave alone what an HPA here scales.
+# To leave alone what an HPA here scales, or a ScaledObject, which has no HPA while it is paused.
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+- apiGroups: [keda.sh]
+  resources: [scaledobjects]
   verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

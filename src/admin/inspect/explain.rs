@@ -242,7 +242,7 @@ impl Workload<'_> {
 
     /// `None` unless it is a FleetWorkload.
     async fn fleet_status(&self) -> anyhow::Result<Option<Status>> {
-        if self.reference.kind != WORKLOAD_KIND {
+        if !self.reference.is_of_kind(WORKLOAD_KIND) {
             return Ok(None);
         }
         let path = api_path(API_VERSION)

@@ -161,8 +161,8 @@ impl Account<'_> {
         Ok(self.0.get(&Self::reference()).await?.is_some() && self.claims().await?.is_empty())
     }
 
-    pub async fn claim(&self, claims: &[&Claim]) -> anyhow::Result<()> {
-        self.annotate(claims.iter().map(|claim| (&*claim.key, &*claim.holder)).collect()).await
+    pub async fn claim(&self, Claim { key, holder }: &Claim) -> anyhow::Result<()> {
+        self.annotate(json!({key: holder})).await
     }
 
     pub async fn release(&self, key: &str) -> anyhow::Result<()> {

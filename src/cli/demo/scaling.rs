@@ -25,7 +25,6 @@ pub(super) fn show(mut out: impl Write) -> io::Result<()> {
     let members =
         [("east", 6), ("north", 2), ("west", 4)].map(|(name, replicas)| Member::new(name, replicas));
     let mut world = World::new(members.into(), Traffic::Regional, 0);
-    world.hub.iter_mut().for_each(|hub| hub.sample_interval = Some(1));
     let mut table = TabWriter::new(out).padding(3);
     writeln!(table, "  MINUTE\tTOTAL\tEAST\tNORTH\tWEST\tWHAT HAS HAPPENED")?;
     for (event, minutes, demands, west) in STORY {

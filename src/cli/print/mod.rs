@@ -95,18 +95,20 @@ impl<W: Write> Printer<W> {
         let (total, ready) = (count(status.replicas), count(status.ready_replicas));
         writeln!(
             self.out,
-            "\nThe FleetWorkload divides its total of {total} as follows. {ready} pods are ready in the members that it can scale.\n"
+            "\nThe FleetWorkload divides its total of {total} as follows. {ready} pods are ready in the members that answer.\n"
         )?;
         let row = |member: &MemberStatus| {
             let state = format!("{:?}", member.state);
-            let [share, replicas, mut ready] =
-                [Some(member.assigned), member.replicas, Some(member.ready_replicas)].map(count);
+            let [needed, share, replicas, mut ready] =
+                [member.needed, Some(member.assigned), member.replicas, Some(member.ready_replicas)]
+                    .map(count);
             if matches!(member.state, Standing::Unreachable | Standing::Refused | Standing::FailedOver) {
                 ready.push_str(" (last seen)");
             }
             [
                 safe(&member.name),
                 state,
+                needed,
                 share,
                 replicas,
                 ready,
@@ -114,9 +116,12 @@ impl<W: Write> Printer<W> {
             ]
         };
         self.table(
-            &["MEMBER", "STATE", "SHARE", "REPLICAS", "READY", "WHY"],
+            &["MEMBER", "STATE", "NEEDED", "SHARE", "REPLICAS", "READY", "WHY"],
             &status.members.iter().map(row).collect::<Vec<_>>(),
         )?;
+        let remarks =
+            status.conditions.iter().filter(|ready| ready.status == Truth::True && !ready.message.is_empty());
+        self.remarks("Note", Colour::Green, &remarks.map(|ready| ready.message.clone()).collect::<Vec<_>>())?;
         let unmet = status.conditions.iter().filter(|condition| condition.status != Truth::True);
         let unmet: Vec<_> = unmet
             .map(|condition| {

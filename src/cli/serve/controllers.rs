@@ -19,10 +19,10 @@ use crate::fleet::Fleet;
 use crate::fleet::watches::hub_hpas::HubHpas;
 use crate::fleet::watches::namespace::Writes;
 use crate::fleet::watches::replicas::Watches;
-use crate::providers::Provider;
 use crate::providers::outcomes::RecentOutcomes;
 use crate::providers::windows::Collectors;
-use crate::providers::workload::Workloads;
+use crate::providers::workload::{PartsReader, Workloads};
+use crate::providers::{Provider, Providers};
 use crate::runtime::tasks::Tasks;
 use crate::runtime::{Elector, LeaseSettings, Reconciler, run_keyed};
 
@@ -189,15 +189,17 @@ impl Flags {
                 failed: Counter::default(),
             };
             tasks.spawn(name, Arc::clone(&workloads).follow(hub_hpas));
+            started.providers.push(Arc::clone(&workloads) as _);
+            let providers = Providers::new(Arc::clone(fleet), started.providers.clone());
             let reconciler = WorkloadReconciler::new(
                 Arc::clone(&workloads),
                 writer.clone(),
                 writes.clone(),
                 self.allow_scale,
                 fleet_metrics,
+                PartsReader::new(Arc::clone(&workloads), providers, server.clone()),
             );
             run(name, reconciler, client, tasks);
-            started.providers.push(Arc::clone(&workloads) as _);
             started.workloads = Some((workloads, writes));
         }
         if has(Controller::FleetPodAutoscaler) {

@@ -34,6 +34,8 @@ pub struct Collection {
 pub trait Object: DeserializeOwned + Serialize + PartialEq + Send + Sync + 'static {
     /// If so, the server sends nothing else.
     const IS_METADATA: bool = false;
+    /// Most servers do not have it or do not show it to us, so those are asked again only seldom.
+    const IS_OPTIONAL: bool = false;
 
     fn is_kept(&self) -> bool {
         true

@@ -137,7 +137,13 @@ impl<T: Object> Follower<T> {
                 pause = FIRST_PAUSE;
                 continue;
             }
-            let asked = if let State::Failed(failure) = &state { failure.retry_after() } else { None };
+            let asked = match &state {
+                State::Absent | State::Failed(Failure { status: Some(403), .. }) if T::IS_OPTIONAL => {
+                    Some(LONGEST_ASKED_PAUSE)
+                }
+                State::Failed(failure) => failure.retry_after(),
+                _ => None,
+            };
             self.publish(state);
             let jitter = fastrand::f64() / 4.0;
             sleep(asked.map_or(pause.mul_f64(1.0 - jitter), |asked| {

@@ -22,7 +22,7 @@ pub use reply::{Reply, within};
 
 use crate::cluster::budget::Budget;
 use crate::cluster::http::{Client, ClientError};
-use crate::model::answer::{Cause, Failure};
+use crate::model::answer::{COVERAGE_HEADER, Cause, Failure};
 use crate::model::query::{VIA_HEADER, Via};
 
 pub const JSON: &str = "application/json";
@@ -113,6 +113,15 @@ impl ApiServer {
             StatusCode::NOT_FOUND => {
                 self.get("/apis".into(), JSON).await?.confirm_kubernetes(&self.client).await.map(|()| None)
             }
+            _ => Err(reply.refusal(&self.client)),
+        }
+    }
+
+    /// Whether what is at `path` is served by a fleet-metrics.
+    pub async fn is_ours(&self, path: String) -> Result<bool, Failure> {
+        let reply = self.get(path, JSON).await?;
+        match reply.status {
+            StatusCode::OK | StatusCode::NOT_FOUND => Ok(reply.headers.contains_key(COVERAGE_HEADER)),
             _ => Err(reply.refusal(&self.client)),
         }
     }

@@ -3,7 +3,7 @@
 //! The status is written on condition that the object is as we read it. So no member is written for a spec that is
 //! out of date, or for a failover that the next leader would not know of.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use kube::runtime::events::EventType;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::readings::{Pending, Readings, Wanted};
 use super::schema::FleetWorkload;
 use crate::base::digest::Digest;
 use crate::base::text::printable;
@@ -24,14 +25,15 @@ use crate::controllers::Writer;
 use crate::controllers::common::writer::{About, Urgency};
 use crate::fleet::Cluster;
 use crate::fleet::watches::namespace::Writes;
-use crate::model::answer::{Cause, Failure};
+use crate::model::answer::Cause;
+use crate::model::query::MemberFilter;
 use crate::providers::windows::Collectors;
-use crate::providers::workload::{ResolvedSpec, Stored, View, Workloads};
+use crate::providers::workload::{PartsReader, ResolvedSpec, Stored, View, Workloads};
 use crate::runtime::{Next, Queue, Reconciler};
 use crate::scaling::placement;
 use crate::scaling::placement::{
-    Constraints, Decision, LoadSample, Member, Mode, Observed, PlanInput, PlannerState, State, Status,
-    Verdict, Weights,
+    Autoscaler, Constraints, Decision, LoadSample, Member, Mode, Observed, PlanInput, PlannerState, State,
+    Status, Verdict, Weights,
 };
 
 /// Counts of pods alone are written to the status at most this often.
@@ -48,6 +50,7 @@ pub struct WorkloadReconciler {
     allows_scale: bool,
     /// `None` without the controller that collects them.
     fleet_metrics: Option<Arc<Collectors>>,
+    readings: Readings,
     passes: Mutex<HashMap<Key, Passes>>,
 }
 
@@ -83,6 +86,7 @@ impl Reconciler for WorkloadReconciler {
 
     fn forget(&self, key: &Key) {
         self.workloads.forget(key);
+        self.readings.forget(key);
         self.passes.lock().remove(key);
     }
 
@@ -95,12 +99,17 @@ impl Reconciler for WorkloadReconciler {
         let (about, current) =
             (self.writer.about(&self.resource, object), Status::read(&object.data["status"]));
         if let Some((reason, flaw)) = self.workloads.flaw(&key) {
+            self.readings.forget(&key);
             let status = current.clone().judged(&key.name, generation, &Verdict::not_ready(reason, flaw));
             return Ok(if status == current {
                 Next::Done
             } else {
                 about.write_status(&status, Urgency::News).await?.break_value().unwrap_or(Next::Done)
             });
+        }
+        // Before the view is taken, or that might lack an HPA that has just been listed.
+        if self.workloads.is_loading_hpas() {
+            return Ok(Next::After(LOADING_PAUSE));
         }
         let Ok(Some(view)) = self.workloads.view(&key) else { return Ok(Next::Done) };
         let target = format!("{}/{}", view.spec.target.kind, view.spec.target.name);
@@ -118,8 +127,12 @@ impl Reconciler for WorkloadReconciler {
         } else {
             Status { target: Some(target), conditions: current.conditions.clone(), ..Status::default() }
         };
-        let Some(input) = self.input(&key, &view, &before) else {
+        let Some(mut input) = self.input(&key, &view, &before) else {
             return Ok(Next::After(LOADING_PAUSE));
+        };
+        input.autoscaler = match self.autoscaler(&key, &view, &before, generation) {
+            Ok(autoscaler) => autoscaler,
+            Err(Pending(wait)) => return Ok(Next::After(wait)),
         };
         let decision = placement::plan(&input, &mut passes.planner);
         if let Some(total) = decision.seed {
@@ -159,19 +172,53 @@ impl WorkloadReconciler {
         writes: Writes,
         allows_scale: bool,
         fleet_metrics: Option<Arc<Collectors>>,
+        reader: PartsReader,
     ) -> Self {
+        let readings = Readings::new(reader, Arc::clone(&workloads.queue), writes.leadership.clone());
         let resource = ApiResource::erase::<FleetWorkload>(&());
-        Self { resource, workloads, writer, writes, allows_scale, fleet_metrics, passes: Mutex::default() }
+        Self {
+            resource,
+            workloads,
+            writer,
+            writes,
+            allows_scale,
+            fleet_metrics,
+            readings,
+            passes: Mutex::default(),
+        }
+    }
+
+    fn autoscaler(
+        &self,
+        key: &Key,
+        view: &View,
+        before: &Status,
+        generation: Option<i64>,
+    ) -> Result<Option<Autoscaler>, Pending> {
+        let View { spec, hpa, .. } = view;
+        let Some(hpa) = hpa.clone() else {
+            self.readings.forget(key);
+            return Ok(None);
+        };
+        if spec.total == Some(0) {
+            self.readings.forget(key);
+            return Ok(Some(Autoscaler { hpa, reading: None }));
+        }
+        // A lower total could otherwise take pods that a member needs, if needs have never been known.
+        let has_needs = before.members.iter().any(|member| member.needed.is_some());
+        let is_new = spec.total > before.replicas || spec.total < before.replicas && !has_needs;
+        let wanted = if spec.follows_load && is_new { Wanted::Since(generation) } else { Wanted::Latest };
+        Ok(Some(Autoscaler { reading: self.readings.get(key, &hpa, wanted)?, hpa }))
     }
 
     /// `None` while the fleet or a member's lists are on their way, which takes a bounded time.
     fn input<'a>(
         &self,
         key: &Key,
-        View { spec, roster, selected, .. }: &View,
+        view @ View { spec, roster, selected, .. }: &View,
         before: &'a Status,
     ) -> Option<PlanInput<'a>> {
-        let (weights, loads) = self.loads(key, spec.weights_from.as_deref());
+        let (weights, loads) = self.loads(key, spec);
         let (id, workload) = (&self.workloads.fleet.settings.id, format!("{}/{}", key.namespace, key.name));
         let is_hub = |cluster: &Cluster| {
             Some(id.is_on(cluster.entries.iter().find_map(|entry| entry.facts.uid.as_deref())?))
@@ -183,6 +230,7 @@ impl WorkloadReconciler {
             is_hub: None,
             older_workload: None,
             load: loads.get(name).copied(),
+            is_dropped: false,
         };
         let members = selected.iter().map(|one| {
             let cluster = &roster.clusters[one.index];
@@ -195,19 +243,14 @@ impl WorkloadReconciler {
             Some(Member { is_hub: is_hub(cluster), older_workload: one.older_workload.clone(), ..member })
         });
         let mut members = members.collect::<Option<Vec<_>>>().filter(|_| roster.is_ready)?;
-        let are_sources_loaded = roster.unloaded.is_empty();
-        if !are_sources_loaded {
-            // They have not left. We only cannot tell where they are.
-            let lost = before
-                .members
-                .iter()
-                .filter(|known| roster.entries().all(|entry| *entry.spec.name != *known.name));
-            let failure =
-                Observed::Failed(Failure::new(Cause::Unreachable, "a source of members has not loaded"));
-            members.extend(lost.map(|known| {
-                member(&known.name.as_str().into(), placement::Rule::default(), failure.clone())
-            }));
-        }
+        let dropped = view.dropped().filter(|known| before.member(&known.name).is_some()).map(|known| {
+            let entry =
+                spec.placement.iter().find(|(members, _)| members.selects_by_name(&known.name) == Some(true));
+            let observed = Observed::Failed(view.why_dropped(Cause::Unreachable));
+            let rule = entry.map(|(_, rule)| *rule).unwrap_or_default();
+            Member { is_dropped: true, ..member(&known.name.as_str().into(), rule, observed) }
+        });
+        members.extend(dropped);
         members.sort_by(|a, b| a.name.cmp(&b.name));
         let mut others = roster.clusters.iter().filter(|cluster| !roster.selects(cluster, &spec.members));
         Some(PlanInput {
@@ -219,8 +262,10 @@ impl WorkloadReconciler {
                 (true, false) => Mode::Write,
             },
             weights,
+            autoscaler: None,
+            unknown_names: unknown_names(view),
             members,
-            are_sources_loaded,
+            are_sources_loaded: roster.unloaded.is_empty(),
             do_others_answer: others.any(|cluster| {
                 is_hub(cluster) == Some(false) && cluster.entries.iter().any(crate::fleet::Entry::is_up)
             }),
@@ -230,8 +275,10 @@ impl WorkloadReconciler {
         })
     }
 
-    fn loads(&self, key: &Key, fleet_metric: Option<&str>) -> (Weights, HashMap<Arc<str>, LoadSample>) {
-        let Some(name) = fleet_metric else { return (Weights::Plain, HashMap::new()) };
+    fn loads(&self, key: &Key, spec: &ResolvedSpec) -> (Weights, HashMap<Arc<str>, LoadSample>) {
+        let Some(name) = &spec.weights_from else {
+            return (if spec.follows_load { Weights::Needs } else { Weights::Plain }, HashMap::new());
+        };
         let collectors = self
             .fleet_metrics
             .as_ref()
@@ -263,6 +310,14 @@ impl WorkloadReconciler {
             }
         }
     }
+}
+
+fn unknown_names(View { spec, roster, .. }: &View) -> Vec<Arc<str>> {
+    let filters = spec.placement.iter().map(|(members, _)| members).chain([&spec.members]);
+    let mut unknown: BTreeSet<_> =
+        filters.flat_map(MemberFilter::names).filter(|_| roster.unloaded.is_empty()).collect();
+    unknown.retain(|name| roster.names().all(|known| **known != **name));
+    unknown.into_iter().map(|name| printable(name).into()).collect()
 }
 
 async fn announce(about: &About<'_>, status: &Status, before: &Status) {

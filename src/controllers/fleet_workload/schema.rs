@@ -52,7 +52,7 @@ pub struct Spec {
     /// The first entry that selects a member applies to it. One that none selects has the defaults.
     #[schemars(length(max = 64))]
     pub placement: Option<Vec<Placement>>,
-    /// Makes replicas go where the load is.
+    /// Takes weights from a FleetMetric, in place of following the HPA's own metrics.
     pub weights_from: Option<WeightsFrom>,
     /// How long a member may be unreachable, or its pods unschedulable, before others get those replicas. From 1s to
     /// 24h, or never for pods that must not run twice. By default 60s.
@@ -88,7 +88,8 @@ pub struct TargetRef {
 pub struct Placement {
     /// Selects members by their labels, where fleetmetrics.dev/member is the name. By default, all.
     pub members: Option<LabelSelector>,
-    /// Each member's claim on the total, by default 1. With 0 it is drained down to minReplicas.
+    /// With 0, a member is drained down to minReplicas. Any other makes all shares go by weight, where they would follow
+    /// the load. A member that has none then has 1.
     #[schemars(range(min = 0, max = 1_000_000))]
     pub weight: Option<i32>,
     /// What each member gets first, as far as the total goes. By default 0.
@@ -97,7 +98,7 @@ pub struct Placement {
     /// The most that each member gets. By default there is no limit.
     #[schemars(range(min = 0))]
     pub max_replicas: Option<i32>,
-    /// A higher tier gets only what the lower ones cannot take. By default 0.
+    /// A higher tier gets only what the lower ones cannot take. By default 0. With any tier, shares go by weight.
     #[schemars(range(min = 0))]
     pub tier: Option<i32>,
 }

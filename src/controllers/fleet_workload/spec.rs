@@ -39,7 +39,9 @@ impl ResolvedSpec {
         };
         let placement =
             spec.placement.iter().flatten().map(|entry| Ok((filter(entry.members.as_ref())?, rule(entry)?)));
+        let is_fixed = |entry: &Placement| entry.tier.is_some() || entry.weight > Some(0);
         Ok(Self {
+            follows_load: spec.weights_from.is_none() && !spec.placement.iter().flatten().any(is_fixed),
             target,
             total: count(spec.replicas, "replicas")?,
             members: filter(spec.member_selector.as_ref()).context("memberSelector")?,

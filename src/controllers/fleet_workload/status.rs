@@ -37,13 +37,27 @@ impl Status {
 
     /// Whether it differs only in counts that are seen, and in messages. Those may change all the time.
     pub fn is_alike(&self, other: &Self) -> bool {
-        let gist =
-            |member: &MemberStatus| (member.state, member.assigned, member.load_part, member.emptied_at);
+        let gist = |member: &MemberStatus| {
+            (
+                member.state,
+                member.assigned,
+                member.kept_replicas,
+                member.proportion,
+                member.load_part,
+                member.emptied_at,
+            )
+        };
         let is_alike = |(ours, theirs): (&MemberStatus, &MemberStatus)| {
             ours.name == theirs.name && gist(ours) == gist(theirs)
         };
-        (self.observed_generation, self.replicas, self.in_force, self.members.len())
-            == (other.observed_generation, other.replicas, other.in_force, other.members.len())
+        (self.observed_generation, self.replicas, self.in_force, self.seeded_with_zero, self.members.len())
+            == (
+                other.observed_generation,
+                other.replicas,
+                other.in_force,
+                other.seeded_with_zero,
+                other.members.len(),
+            )
             && self.members.iter().zip(&other.members).all(is_alike)
             && !self.conditions.iter().any(|condition| condition.is_news(&other.conditions))
     }

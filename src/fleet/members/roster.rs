@@ -124,7 +124,7 @@ impl Roster {
         filter.may_want_unknown(|name| self.names().any(|known| **known == *name))
     }
 
-    fn names(&self) -> impl Iterator<Item = &Arc<str>> {
+    pub fn names(&self) -> impl Iterator<Item = &Arc<str>> {
         self.entries().map(|entry| &entry.spec).chain(&self.excluded).map(|spec| &spec.name)
     }
 }

@@ -40,6 +40,12 @@ struct ScaleStatus {
     selector: String,
 }
 
+struct Discovered {
+    api_version: String,
+    plural: String,
+    has_scale: bool,
+}
+
 #[derive(Deserialize)]
 struct Discovery {
     resources: Vec<Resource>,
@@ -76,19 +82,36 @@ impl Target {
         Collection::new(self.version(), Some(namespace), plural)
     }
 
-    /// For one that [`Self::is_possible`]. As to the HPA controller, only the group and the kind matter, so a version
-    /// that the server has dropped is no obstacle.
+    /// For one that [`Self::is_possible`].
     pub async fn find(&self, server: &ApiServer, namespace: &str) -> Result<Served, Failure> {
-        let mut served = self.find_in_version(server, namespace).await?;
-        if matches!(served, Served::Not) {
-            for api_version in self.other_versions(server).await? {
-                served = Self { api_version, ..self.clone() }.find_in_version(server, namespace).await?;
-                if !matches!(served, Served::Not) {
-                    break;
-                }
+        Ok(match self.discover(server).await? {
+            None => Served::Not,
+            Some(Discovered { has_scale: false, .. }) => Served::WithoutScale,
+            Some(Discovered { api_version, plural, .. }) => Served::At(
+                Collection::new(&api_version, Some(namespace), &plural).path_of(&[&self.name, "scale"]),
+            ),
+        })
+    }
+
+    /// Its resource as a query for a custom metric names that, if the server has its kind.
+    pub async fn resource(&self, server: &ApiServer) -> Result<Option<String>, Failure> {
+        let named =
+            |found: Discovered| format!("{}.{}", found.plural, self.group()).trim_end_matches('.').to_owned();
+        Ok(self.discover(server).await?.map(named))
+    }
+
+    /// As to the HPA controller, only the group and the kind matter, so a version that the server has dropped is no
+    /// obstacle.
+    async fn discover(&self, server: &ApiServer) -> Result<Option<Discovered>, Failure> {
+        if let Some(found) = self.discover_in(server, self.version().into()).await? {
+            return Ok(Some(found));
+        }
+        for api_version in self.other_versions(server).await? {
+            if let Some(found) = self.discover_in(server, api_version).await? {
+                return Ok(Some(found));
             }
         }
-        Ok(served)
+        Ok(None)
     }
 
     /// Of its group, in the server's order of preference.
@@ -104,18 +127,22 @@ impl Target {
         Ok(versions)
     }
 
-    async fn find_in_version(&self, server: &ApiServer, namespace: &str) -> Result<Served, Failure> {
+    async fn discover_in(
+        &self,
+        server: &ApiServer,
+        api_version: String,
+    ) -> Result<Option<Discovered>, Failure> {
         let discovery: Option<Discovery> =
-            server.object(self.collection(namespace, "").discovery_path()).await?;
+            server.object(Collection::new(&api_version, None, "").discovery_path()).await?;
         let resources = discovery.map(|discovery| discovery.resources).unwrap_or_default();
         // That also passes over subresources, whose names hold a slash.
-        let found =
-            resources.iter().find(|resource| resource.kind == self.kind && is_safe_segment(&resource.name));
-        let Some(Resource { name: plural, .. }) = found else { return Ok(Served::Not) };
-        Ok(if resources.iter().any(|resource| resource.name == format!("{plural}/scale")) {
-            Served::At(self.collection(namespace, plural).path_of(&[&self.name, "scale"]))
-        } else {
-            Served::WithoutScale
-        })
+        let found = resources
+            .iter()
+            .find(|resource| self.is_of_kind(&resource.kind) && is_safe_segment(&resource.name));
+        Ok(found.map(|Resource { name: plural, .. }| Discovered {
+            api_version,
+            plural: plural.clone(),
+            has_scale: resources.iter().any(|resource| resource.name == format!("{plural}/scale")),
+        }))
     }
 }

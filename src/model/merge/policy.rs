@@ -153,6 +153,17 @@ impl Tally {
         )))
     }
 
+    /// Each member that has a value, or would have but for a failure. `None` stands for a value that is not current.
+    pub fn by_member(&self) -> impl Iterator<Item = (&Arc<str>, Option<&Answer>)> {
+        let with_value = self.contributions.iter().filter(|part| part.answer.items.count() > 0).map(|part| {
+            (
+                &part.member,
+                Some(&*part.answer).filter(|answer| !part.is_held && answer.coverage == Coverage::Whole),
+            )
+        });
+        with_value.chain(self.gaps.iter().filter(|gap| gap.held_age.is_none()).map(|gap| (&gap.member, None)))
+    }
+
     pub fn coverage(&self) -> Coverage {
         let own = self.gaps.iter().map(|gap| gap.held_age.map_or(Coverage::Short, |_| Coverage::Held));
         own.chain(self.contributions.iter().map(|part| part.answer.coverage)).max().unwrap_or_default()

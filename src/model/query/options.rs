@@ -214,6 +214,17 @@ impl MemberFilter {
         !lists.any(|wanted| wanted.values.iter().all(|name| is_known(name)))
     }
 
+    /// Every name in it, whether it asks for that member or for the others.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.iter().flat_map(|wanted| &wanted.values).map(String::as_str)
+    }
+
+    /// For a member whose labels are not known. `None` if it hangs on those.
+    pub fn selects_by_name(&self, name: &str) -> Option<bool> {
+        let fits = self.by_name.iter().all(|wanted| wanted.matches(std::iter::once(name)));
+        (!fits || self.by_label.is_empty()).then_some(fits)
+    }
+
     /// The members that it asks for by name, with `=` or `in`.
     pub fn named(&self) -> impl Iterator<Item = &str> {
         let names =

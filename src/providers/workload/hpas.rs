@@ -1,6 +1,7 @@
 //! The hub's HPAs: what each reads for a FleetWorkload, and what it asks of `cpu` and `memory`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 
@@ -8,7 +9,7 @@ use crate::cluster::objects::{Key, Objects, State};
 use crate::fleet::held::overrides::MetricId;
 use crate::fleet::watches::hub_hpas::HubHpa;
 use crate::model::WORKLOAD_KIND;
-use crate::scaling::hpa::{Goal, Metric, Resource, Source};
+use crate::scaling::hpa::{Goal, Hpa, Metric, Resource, Source};
 use crate::scaling::utilization::UtilizationGoal;
 
 /// In thousandths of a percent. Any other target is none that we could work with.
@@ -21,9 +22,10 @@ pub struct Hpas(RwLock<ByWorkload>);
 struct ByWorkload {
     /// `None` until they have been listed.
     trouble: Option<Result<(), String>>,
-    /// These two stay as they last were while the HPAs cannot be read.
+    /// These stay as they last were while the HPAs cannot be read.
     reads: HashMap<Key, Vec<MetricId>>,
     goals: HashMap<Key, [Option<UtilizationGoal>; 2]>,
+    scalers: HashMap<Key, Arc<Hpa>>,
 }
 
 fn metric_id(namespace: &str, metric: &Metric) -> Option<MetricId> {
@@ -42,10 +44,11 @@ impl ByWorkload {
         let mut all = Self { trouble: Some(Ok(())), ..Self::default() };
         for (Key { namespace, .. }, HubHpa { spec, .. }) in hpas.iter() {
             let key = |name: &str| Key { namespace: namespace.clone(), name: name.into() };
-            let scaled = (spec.target.kind == WORKLOAD_KIND).then_some(&*spec.target.name);
+            let scaled = spec.target.is_of_kind(WORKLOAD_KIND).then_some(&*spec.target.name);
             if let Some(name) = scaled {
                 let ids = spec.metrics.iter().filter_map(|metric| metric_id(namespace, metric));
                 all.reads.entry(key(name)).or_default().extend(ids);
+                all.scalers.entry(key(name)).or_insert_with(|| Arc::clone(spec));
             }
             for metric in &spec.metrics {
                 if let Some((workload, name)) = metric.of_kind(WORKLOAD_KIND)
@@ -81,6 +84,10 @@ impl Hpas {
 
     pub fn reads(&self, workload: &Key) -> Vec<MetricId> {
         self.0.read().reads.get(workload).cloned().unwrap_or_default()
+    }
+
+    pub fn scaler(&self, workload: &Key) -> Option<Arc<Hpa>> {
+        self.0.read().scalers.get(workload).cloned()
     }
 
     pub fn goal(&self, workload: &Key, resource: Resource) -> Result<Option<UtilizationGoal>, String> {

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod hpas;
+mod parts;
 mod serve;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,6 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub use evaluate::Evaluation;
+pub use parts::PartsReader;
 
 use crate::base::fair::Limit;
 use crate::cluster::objects::{Key, Mirror};
@@ -27,8 +29,8 @@ use crate::model::WORKLOAD_KIND;
 use crate::model::answer::Failure;
 use crate::model::query::MemberFilter;
 use crate::runtime::Queue;
-use crate::scaling::hpa::Target;
-use crate::scaling::placement::{Observed, Rule, Status, hold_overrides};
+use crate::scaling::hpa::{Hpa, Target};
+use crate::scaling::placement::{MemberStatus, Observed, Rule, Status, hold_overrides};
 use hpas::Hpas;
 
 /// What a workload takes for each member, as measured with one pod there.
@@ -44,6 +46,8 @@ pub struct ResolvedSpec {
     pub members: MemberFilter,
     pub placement: Vec<(MemberFilter, Rule)>,
     pub weights_from: Option<String>,
+    /// It has no weights of any kind, and no tiers.
+    pub follows_load: bool,
     /// `None` for never.
     pub failover_after: Option<Duration>,
     pub is_dry_run: bool,
@@ -62,6 +66,7 @@ pub struct Stored {
 pub struct Workloads {
     pub fleet: Arc<Fleet>,
     pub queue: Arc<Queue>,
+    pub reads: parts::Reads,
     hpas: Hpas,
     started: Instant,
     caches: NamespaceCaches,
@@ -88,6 +93,7 @@ struct Workload {
     roster: Arc<Roster>,
     routes: Vec<Route>,
     scaled_by: Vec<MetricId>,
+    hpa: Option<Arc<Hpa>>,
     /// It has no routes while a limit has no room for it.
     reservation: Option<Result<QuotaReservation, Limit>>,
 }
@@ -114,6 +120,8 @@ pub struct View {
     pub spec: Arc<ResolvedSpec>,
     pub status: Arc<Status>,
     pub roster: Arc<Roster>,
+    /// The one that scales it.
+    pub hpa: Option<Arc<Hpa>>,
     /// In name order.
     pub selected: Vec<Selected>,
 }
@@ -135,6 +143,7 @@ impl Workloads {
         Arc::new(Self {
             fleet,
             queue,
+            reads: parts::Reads::default(),
             hpas: Hpas::default(),
             started: Instant::now(),
             caches,
@@ -161,6 +170,7 @@ impl Workloads {
             roster,
             routes,
             scaled_by,
+            hpa: self.hpas.scaler(&key),
             reservation,
         };
         if before != now {
@@ -233,6 +243,7 @@ impl Workloads {
         });
         Ok(Some(View {
             version: workload.version.clone(),
+            hpa: workload.hpa.clone(),
             selected: selected.collect(),
             spec,
             status: Arc::clone(&workload.status),
@@ -243,6 +254,13 @@ impl Workloads {
     /// Why a workload cannot be followed, if it cannot: a reason and a message.
     pub fn flaw(&self, key: &Key) -> Option<(&'static str, String)> {
         self.known.lock().all.get(key)?.usable().err()
+    }
+
+    /// The hub's HPAs have not been listed yet, which takes a bounded time.
+    pub fn is_loading_hpas(&self) -> bool {
+        // Under the lock, each workload has its HPA once they are listed.
+        let _known = self.known.lock();
+        self.hpas.is_loading()
     }
 
     pub fn statuses(&self) -> Vec<Arc<Status>> {
@@ -301,6 +319,10 @@ impl Workloads {
             for (key, workload) in &mut known.all {
                 if self.scaled_by(key, workload) != workload.scaled_by {
                     self.publish_overrides(key, workload);
+                }
+                let hpa = self.hpas.scaler(key);
+                if std::mem::replace(&mut workload.hpa, hpa) != workload.hpa {
+                    self.queue.push(key.clone());
                 }
             }
         }
@@ -361,6 +383,20 @@ impl Workloads {
             &Arc::new(hold_overrides(&workload.status.members)),
         );
         workload.scaled_by = metrics;
+    }
+}
+
+impl View {
+    /// Members that still have a share, and are no longer in the inventory. Their pods have not gone with their entries.
+    pub fn dropped(&self) -> impl Iterator<Item = &MemberStatus> {
+        let Self { status, roster, spec, selected, .. } = self;
+        status.members.iter().filter(|member| {
+            // While a source has not loaded, they have not left. We only cannot tell where they are.
+            (member.assigned > 0 || !roster.unloaded.is_empty())
+                && selected.binary_search_by(|one| (*one.name).cmp(&member.name)).is_err()
+                && roster.entries().all(|entry| *entry.spec.name != *member.name)
+                && spec.members.selects_by_name(&member.name) != Some(false)
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::base::fair::Limit;
 use crate::base::moment::Moment;
 use crate::base::selector::Selector;
 use crate::cluster::objects::Key;
-use crate::fleet::{Cluster, Gathered};
+use crate::fleet::{Cluster, Gathered, Roster};
 use crate::model::WORKLOAD_RESOURCE;
 use crate::model::answer::{Cause, Failure};
 use crate::model::merge::{MergeError, Outcome, Report, Seen};
@@ -46,6 +46,21 @@ impl Provider for Workloads {
 
 impl Workloads {
     async fn utilization(&self, request: &Request<'_>) -> Result<Gathered, ProviderError> {
+        let pool = |evaluation: &Evaluation<'_>, roster: &Roster, reports| {
+            let mut tally = evaluation.pool(reports)?;
+            roster.add_doubts(&mut tally, MergeRule::Sum);
+            let rule = evaluation.options.merge.filter(|rule| *rule == MergeRule::None);
+            Ok(Gathered::new(tally, rule.unwrap_or_default()))
+        };
+        self.measure(request, pool).await?
+    }
+
+    /// Reads each member's load, and gives their reports to `finish`.
+    pub(super) async fn measure<T>(
+        &self,
+        request: &Request<'_>,
+        finish: impl FnOnce(&Evaluation<'_>, &Roster, Vec<Report>) -> T,
+    ) -> Result<T, ProviderError> {
         let (Request { query, tenant, .. }, unavailable) = (request, MergeError::Unavailable);
         let named = asked_for(&query.target).and_then(|(target, resource)| {
             Some((Key { namespace: target.namespace.clone()?, name: target.name.clone()? }, resource))
@@ -63,7 +78,6 @@ impl Workloads {
         let options = &query.options;
         let asked = selected.iter().map(|one| (&roster.clusters[one.index], one)).filter(|(cluster, one)| {
             roster.selects(cluster, &options.members)
-                && one.older_workload.is_none()
                 && counts(one.observed.as_ref(), status.member(&one.name))
         });
         let mut reading = Vec::new();
@@ -84,9 +98,7 @@ impl Workloads {
         };
         let mut reports = evaluation.reports(members)?;
         reports.extend(view.missing(&key, request));
-        let mut tally = evaluation.pool(reports)?;
-        roster.add_doubts(&mut tally, MergeRule::Sum);
-        Ok(Gathered::new(tally, options.merge.filter(|rule| *rule == MergeRule::None).unwrap_or_default()))
+        Ok(finish(&evaluation, roster, reports))
     }
 
     /// The outer error is a limit of ours, and the inner one the member's failure.
@@ -147,17 +159,21 @@ impl Workloads {
 }
 
 impl View {
+    pub fn why_dropped(&self, cause: Cause) -> Failure {
+        let is_loaded = self.roster.unloaded.is_empty();
+        Failure::new(
+            cause,
+            if is_loaded { "it is no longer in the inventory" } else { "a source of members has not loaded" },
+        )
+    }
+
     /// The members that cannot even be asked.
     fn missing(&self, key: &Key, request: &Request<'_>) -> Vec<Report> {
-        let (Self { roster, status, .. }, filter) = (self, &request.query.options.members);
-        // While a source has not loaded, members that have a share may be missing from the roster altogether.
-        let is_lost = |name: &str| {
-            !roster.unloaded.is_empty() && roster.clusters.iter().all(|cluster| *cluster.name != *name)
-        };
-        let lost = status.members.iter().filter(|member| member.assigned > 0 && is_lost(&member.name));
-        let lost = lost.map(|member| {
-            (member.name.as_str().into(), Failure::new(Cause::Configuration, "its source has not loaded"))
-        });
+        let (roster, filter) = (&self.roster, &request.query.options.members);
+        let lost = self
+            .dropped()
+            .filter(|member| member.assigned > 0 && filter.selects_by_name(&member.name) != Some(false));
+        let lost = lost.map(|member| (member.name.as_str().into(), self.why_dropped(Cause::Configuration)));
         let missing =
             roster.missing(filter, |spec| spec.covers(Some(&key.namespace))).chain(roster.misnamed(filter));
         missing

@@ -123,7 +123,7 @@ impl Metric {
     /// For an `Object` metric of this kind: the object's name and the metric's.
     pub fn of_kind(&self, kind: &str) -> Option<(&str, &str)> {
         match &self.source {
-            Source::Object(object, series) if object.kind == kind => Some((&object.name, &series.name)),
+            Source::Object(object, series) if object.is_of_kind(kind) => Some((&object.name, &series.name)),
             _ => None,
         }
     }

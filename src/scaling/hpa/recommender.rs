@@ -97,6 +97,8 @@ impl Recommender {
         };
         let (lowest, highest) =
             (within(up_window).fold(count, u32::min), within(down_window).fold(count, u32::max));
+        // Of equal ones, only the latest matters.
+        self.recommendations.pop_back_if(|(_, last)| *last == count);
         self.recommendations.push_back((now, count));
         if behavior.rates.is_some() { current.clamp(lowest, highest) } else { highest }
     }

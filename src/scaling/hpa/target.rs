@@ -28,9 +28,14 @@ impl Target {
         GroupKind::new(Some(&self.api_version), &self.kind)
     }
 
-    /// In whichever version. An HPA may leave the group out.
+    pub fn is_of_kind(&self, kind: &str) -> bool {
+        self.kind.eq_ignore_ascii_case(kind)
+    }
+
+    /// In whichever version. An HPA may leave the group out, and have the kind in lower case.
     pub fn is_same(&self, other: &Self) -> bool {
-        (&self.kind, &self.name) == (&other.kind, &other.name)
+        self.is_of_kind(&other.kind)
+            && self.name == other.name
             && (self.group() == other.group() || self.api_version.is_empty() || other.api_version.is_empty())
     }
 }

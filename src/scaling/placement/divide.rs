@@ -74,6 +74,18 @@ pub fn divide(total: u32, all_constraints: &[Constraints]) -> Vec<u32> {
     shares
 }
 
+/// What is `asked` for, or if that is more than `amount`, a part of that for each. One each comes first.
+pub(super) fn in_proportion(amount: u32, asked: &[u32]) -> Vec<u32> {
+    if asked.iter().map(|count| u64::from(*count)).sum::<u64>() <= amount.into() {
+        return asked.to_vec();
+    }
+    let constraints = |(&cap, tie_break)| Constraints {
+        rule: Rule { weight: cap, floor: cap.min(1), cap, tier: 0 },
+        tie_break,
+    };
+    divide(amount, &asked.iter().zip(0..).map(constraints).collect::<Vec<_>>())
+}
+
 /// A member's replica number k falls due at (2k + 1) × scale ÷ its weight. So a search for the time at which `amount`
 /// have fallen due takes the place of handing them out.
 fn hand_out(amount: u32, mut bids: Vec<Bid>) -> Vec<Bid> {

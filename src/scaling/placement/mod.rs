@@ -1,16 +1,21 @@
 //! From a spec, what is seen of members and the time, to a status and writes. Nothing here does I/O.
 //!
-//! Members get a `state`, weights follow `demand`, the total is made into `shares`, and `pace` says how far each
-//! may move now. All that must outlive a leader is in the status.
+//! Members get a `state`, and the workload a `total`. Each member has a `need` and other `floors`, and `weights` for
+//! the rest. Those make `shares`, and `pace` says how far each member may move now. All that must outlive a leader is
+//! in the status.
 
 mod demand;
 mod divide;
+mod floors;
+mod need;
 mod observed;
 mod pace;
 mod report;
 mod shares;
 mod state;
 mod status;
+mod total;
+mod weights;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,12 +23,13 @@ use std::time::{Duration, Instant};
 
 pub use demand::LoadSample;
 pub use divide::{Constraints, Rule};
-pub use observed::{Found, Observed, Removal};
+pub use need::{Autoscaler, MetricParts, Part, Reading};
+pub use observed::{Found, Observed, Removal, Rival};
 pub use report::{Verdict, hold_overrides};
 pub use status::{MemberStatus, State, Status};
 
 use crate::base::timestamp::Timestamp;
-use demand::{Damper, Demand};
+use demand::Damper;
 use shares::{Candidate, Shares, sum};
 
 pub struct PlanInput<'a> {
@@ -32,8 +38,11 @@ pub struct PlanInput<'a> {
     pub failover_after: Option<Duration>,
     pub mode: Mode,
     pub weights: Weights,
+    pub autoscaler: Option<Autoscaler>,
     /// In name order.
     pub members: Vec<Member>,
+    /// Those in the spec that no member has.
+    pub unknown_names: Vec<Arc<str>>,
     pub are_sources_loaded: bool,
     /// Some member that is neither selected nor the hub does.
     pub do_others_answer: bool,
@@ -52,6 +61,9 @@ pub enum Mode {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Weights {
+    /// Each member gets its need, and the rest goes by what members ran at first.
+    Needs,
+    /// Those of the spec.
     Plain,
     /// From members' `load`.
     Measured,
@@ -71,13 +83,35 @@ pub struct Member {
     /// One that has the same target there.
     pub older_workload: Option<String>,
     pub load: Option<LoadSample>,
+    /// It is in the status, and not in the inventory.
+    pub is_dropped: bool,
 }
 
 /// What a leader keeps of one workload between passes.
 #[derive(Clone, Default)]
 pub struct PlannerState {
-    members: HashMap<Arc<str>, (state::Timers, pace::DriftBackoff)>,
+    members: HashMap<Arc<str>, MemberMemory>,
     damper: Damper,
+    readings: need::Readings,
+}
+
+#[derive(Clone, Default)]
+struct MemberMemory {
+    timers: state::Timers,
+    drift: pace::DriftBackoff,
+    need: Option<need::Need>,
+    floor: floors::FloorTimers,
+    /// Since when its need has been well above its share.
+    hot_since: Option<Instant>,
+}
+
+/// One pass over a workload. `rows` and `memories` are in the order of the input's members.
+struct Pass<'a> {
+    input: &'a PlanInput<'a>,
+    rows: Vec<MemberStatus>,
+    memories: Vec<MemberMemory>,
+    /// When something may change with no news.
+    due: Vec<Instant>,
 }
 
 pub struct Decision {
@@ -85,6 +119,8 @@ pub struct Decision {
     pub total: Option<u32>,
     /// It is being written to members.
     pub is_in_force: bool,
+    pub is_seeded_with_zero: bool,
+    pub follows_load: bool,
     pub members: Vec<MemberStatus>,
     pub unplaced: u32,
     pub verdict: Verdict,
@@ -104,55 +140,50 @@ impl Member {
     }
 }
 
+impl PlanInput<'_> {
+    fn follows_load(&self) -> bool {
+        self.weights == Weights::Needs
+    }
+}
+
 pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
-    let mut due = Vec::new();
-    let mut rows = input.rows(planner, &mut due);
-    let all_constraints = input.all_constraints(&mut rows, &mut planner.damper, &mut due);
-    let running = sum(rows.iter().filter(|row| row.state.is_managed()).filter_map(|row| row.replicas));
-    // A tool that applies the spec may remove the total. One that was only tried out does not come back.
-    let last_total =
-        input.before.replicas.filter(|_| input.mode == Mode::Write && input.before.in_force == Some(true));
-    let total = input.total.or(last_total).unwrap_or(running);
-    let candidates =
-        input.members.iter().zip(&rows).zip(all_constraints).map(|((member, row), constraints)| Candidate {
-            constraints,
-            state: row.state,
-            replicas: if row.state.keeps_count() { row.assigned } else { row.replicas.unwrap_or_default() },
-            is_unseen: row.state == State::Unreachable
-                && row.replicas.is_none()
-                && input.failover_after.is_none(),
-            scheduled: member.found().map_or(0, |found| found.scheduled),
-        });
-    let candidates: Vec<_> = candidates.collect();
-    let shares = shares::shares(total, &candidates);
+    let mut pass = Pass::new(input, std::mem::take(&mut planner.members));
+    let total = pass.total();
+    pass.update_needs(total.count, &mut planner.readings);
+    pass.update_kept(total.count, planner.readings.window());
+    let mut all_constraints = pass.all_constraints(total.count, total.is_in_force, &mut planner.damper);
+    let follows_load = input.follows_load() && pass.has_needs();
+    let divided = if follows_load {
+        pass.apply_needs(total.count, &planner.readings, &mut all_constraints)
+    } else {
+        total.count
+    };
+    let candidates = pass.candidates(all_constraints);
+    let shares = shares::shares(divided, &candidates);
+    pass.assign(&candidates, &shares, !follows_load);
 
     let has_weights = match input.weights {
-        Weights::Plain | Weights::Measured => true,
-        Weights::Awaited => rows.iter().any(|row| row.load_part.is_some()),
+        Weights::Needs | Weights::Plain | Weights::Measured => true,
+        Weights::Awaited => pass.rows.iter().any(|row| row.load_part.is_some()),
         Weights::Unavailable(_) => false,
     };
     let may_write = input.mode == Mode::Write && has_weights;
-    let has_heard_all = input.are_sources_loaded
-        && rows.iter().all(|row| !row.state.keeps_count() && row.state != State::FailedOver);
-    let may_seed = input.total.is_none() && (last_total.is_some() || has_heard_all && running > 0);
-    for (row, assigned) in rows.iter_mut().zip(&shares.assigned) {
-        row.assigned = *assigned;
-    }
-    let writes = if may_write && input.total.is_some() {
-        input.writes(total, &shares, &mut rows, planner, &mut due)
-    } else {
-        Vec::new()
-    };
-    let is_drifting =
-        |member: &Member| planner.members.get(&member.name).is_some_and(|(_, drift)| drift.times().is_some());
-    let contested: Vec<_> = input.members.iter().map(is_drifting).collect();
-    report::explain(&mut rows, &candidates, &shares, &contested);
-    let refusing = rows.iter().enumerate().filter(|(_, row)| may_write && row.state.keeps_count());
+    let writes = if may_write && total.is_in_force { pass.writes(divided, &shares) } else { Vec::new() };
+    pass.explain(&candidates, &shares);
+    let verdict = pass.verdict(&total, &shares, has_weights, planner.readings.remark.as_deref());
+    let Pass { rows, memories, due, .. } = pass;
+    planner.members = input.members.iter().map(|member| Arc::clone(&member.name)).zip(memories).collect();
+    let refusing = rows
+        .iter()
+        .enumerate()
+        .filter(|(_, row)| may_write && row.state.keeps_count() && !row.state.is_seen());
     Decision {
-        total: input.total.or(last_total),
+        total: total.accepted,
         is_in_force: input.mode == Mode::Write,
-        verdict: input.verdict(&rows, &shares, &contested, has_weights),
-        seed: (may_write && may_seed).then_some(total),
+        is_seeded_with_zero: total.is_seeded_with_zero,
+        follows_load,
+        verdict,
+        seed: total.seed.filter(|_| may_write),
         aims: refusing
             .map(|(index, _)| (index, shares.plain[index].max(u32::from(rows[index].assigned == 0))))
             .collect(),
@@ -163,19 +194,18 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
     }
 }
 
-impl PlanInput<'_> {
-    /// Each member's status but for its share. One that keeps its count has that as `assigned`.
-    fn rows(&self, planner: &mut PlannerState, due: &mut Vec<Instant>) -> Vec<MemberStatus> {
-        let (may_fail_over, mut known) = (self.may_fail_over(), std::mem::take(&mut planner.members));
+impl<'a> Pass<'a> {
+    /// With each member's state and counts. One that keeps its count has that as `assigned`.
+    fn new(input: &'a PlanInput<'a>, mut known: HashMap<Arc<str>, MemberMemory>) -> Self {
+        let (may_fail_over, mut due) = (input.may_fail_over(), Vec::new());
         let row = |member: &Member| {
-            let (before, found) = (self.before.member(&member.name), member.found());
-            let (mut timers, mut drift) = known.remove(&member.name).unwrap_or_default();
-            let member_state = self.member_state(member, before, &mut timers, may_fail_over);
-            match found.filter(|_| member_state.state.is_managed() && self.mode == Mode::Write) {
-                Some(found) => drift.see(found.replicas, self.now),
-                None => drift.expected = None,
+            let (before, found) = (input.before.member(&member.name), member.found());
+            let mut memory = known.remove(&member.name).unwrap_or_default();
+            let member_state = input.member_state(member, before, &mut memory.timers, may_fail_over);
+            match found.filter(|_| member_state.state.is_managed() && input.mode == Mode::Write) {
+                Some(found) => memory.drift.see(found.replicas, input.now),
+                None => memory.drift.expected = None,
             }
-            planner.members.insert(Arc::clone(&member.name), (timers, drift));
             due.extend(member_state.due);
             let (replicas, ready_replicas) = match (found, before) {
                 (Some(found), _) => (Some(found.replicas), found.ready),
@@ -184,88 +214,88 @@ impl PlanInput<'_> {
             };
             let kept = match before {
                 _ if found.is_some() => replicas,
-                Some(before) if before.state.is_managed() => replicas,
+                Some(before) if before.state.is_seen() => replicas,
                 before => before.map(|before| before.assigned),
             };
-            MemberStatus {
+            let is_weighed = !matches!(input.weights, Weights::Plain | Weights::Needs);
+            let row = MemberStatus {
                 name: member.name.to_string(),
                 state: member_state.state,
                 assigned: kept.unwrap_or_default(),
                 replicas,
                 ready_replicas,
-                load_part: before
-                    .and_then(|before| before.load_part)
-                    .filter(|_| self.weights != Weights::Plain),
+                needed: None,
+                kept_replicas: None,
+                proportion: None,
+                load_part: before.and_then(|before| before.load_part).filter(|_| is_weighed),
                 emptied_at: before.and_then(|before| before.emptied_at).filter(|_| replicas == Some(0)),
                 message: member_state.message,
+            };
+            (row, memory)
+        };
+        let (rows, memories) = input.members.iter().map(row).unzip();
+        Self { input, rows, memories, due }
+    }
+
+    /// A dry run shows what would happen once nothing else scales the target.
+    fn planned_state(&self, index: usize) -> State {
+        match self.rows[index].state {
+            State::Conflict if self.input.mode != Mode::Write => State::Active,
+            state => state,
+        }
+    }
+
+    fn candidates(&self, all_constraints: Vec<Constraints>) -> Vec<Candidate> {
+        let candidate = |(index, constraints)| {
+            let (row, state): (&MemberStatus, _) = (&self.rows[index], self.planned_state(index));
+            Candidate {
+                constraints,
+                state,
+                replicas: if state.keeps_count() { row.assigned } else { row.replicas.unwrap_or_default() },
+                is_unseen: state == State::Unreachable
+                    && row.replicas.is_none()
+                    && self.input.failover_after.is_none(),
+                scheduled: self.input.members[index].found().map_or(0, |found| found.scheduled),
             }
         };
-        self.members.iter().map(row).collect()
+        all_constraints.into_iter().enumerate().map(candidate).collect()
     }
 
-    /// With their weights replaced by their parts of the load, where that is asked for.
-    fn all_constraints(
-        &self,
-        rows: &mut [MemberStatus],
-        damper: &mut Damper,
-        due: &mut Vec<Instant>,
-    ) -> Vec<Constraints> {
-        let mut all_constraints: Vec<_> = self.members.iter().map(|member| member.constraints).collect();
-        if self.weights == Weights::Plain {
-            return all_constraints;
+    /// Where needs have not made it a floor, a count that is kept comes on top, so that it costs the others nothing.
+    fn assign(&mut self, candidates: &[Candidate], shares: &Shares, is_on_top: bool) {
+        for ((row, candidate), share) in self.rows.iter_mut().zip(candidates).zip(&shares.assigned) {
+            let rule = candidate.constraints.rule;
+            let kept = row.kept_replicas.filter(|_| is_on_top && row.state.is_managed() && rule.weight > 0);
+            row.assigned = kept.map_or(*share, |kept| kept.min(rule.cap).max(*share));
         }
-        due.push(self.now + demand::LOOK_EVERY);
-        let may_get_any = |index: &usize| {
-            all_constraints[*index].rule.weight > 0
-                && !matches!(rows[*index].state, State::Absent | State::Conflict)
-        };
-        let indices: Vec<_> = (0..rows.len()).filter(may_get_any).collect();
-        let demands: Vec<_> = indices
-            .iter()
-            .map(|index| Demand { load: self.members[*index].load, in_force: rows[*index].load_part })
-            .collect();
-        let parts = damper.parts(&demands, self.now).unwrap_or_default();
-        for (index, part) in indices.iter().zip(&parts) {
-            rows[*index].load_part = Some(*part);
-        }
-        for (index, weight) in indices.iter().zip(demand::weights(&parts).unwrap_or_default()) {
-            all_constraints[*index].rule.weight = weight;
-        }
-        all_constraints
     }
 
-    fn writes(
-        &self,
-        total: u32,
-        shares: &Shares,
-        rows: &mut [MemberStatus],
-        planner: &mut PlannerState,
-        due: &mut Vec<Instant>,
-    ) -> Vec<(usize, u32)> {
+    fn writes(&mut self, total: u32, shares: &Shares) -> Vec<(usize, u32)> {
+        let input = self.input;
         let managed =
-            self.members.iter().zip(&*rows).enumerate().filter(|(_, (_, row))| row.state.is_managed());
+            input.members.iter().zip(&self.rows).enumerate().filter(|(_, (_, row))| row.state.is_managed());
         let (indices, members): (Vec<_>, Vec<_>) = managed
             .filter_map(|(index, (member, row))| Some((index, (member.found()?, row.assigned))))
             .unzip();
         // Only the pods that were last seen ready count for a member that we cannot write.
-        let keepers = rows.iter().filter(|row| row.state.keeps_count());
+        let keepers = self.rows.iter().filter(|row| row.state.keeps_count());
         let relied_on = sum(keepers.map(|row| row.ready_replicas.min(row.assigned))).min(shares.reserved);
         // Caps are kept even if that leaves too few. A member that is only being drained waits for somewhere to go.
         let needed = (total - relied_on)
-            .min(sum(indices.iter().map(|index| self.members[*index].constraints.rule.cap)));
+            .min(sum(indices.iter().map(|index| input.members[*index].constraints.rule.cap)));
 
         let mut writes = Vec::new();
         for ((index, (found, _)), count) in
             indices.into_iter().zip(&members).zip(pace::counts(&members, needed))
         {
-            let Some((_, drift)) = planner.members.get_mut(&self.members[index].name) else { continue };
-            due.extend(drift.times().into_iter().flat_map(<[_; 2]>::from));
+            let drift = &mut self.memories[index].drift;
+            self.due.extend(drift.times().into_iter().flat_map(<[_; 2]>::from));
             if count != found.replicas
                 && !found.is_writing
-                && drift.times().is_none_or(|(pause_ends, _)| pause_ends <= self.now)
+                && drift.times().is_none_or(|(pause_ends, _)| pause_ends <= input.now)
             {
                 drift.expected = Some(count);
-                rows[index].emptied_at = (count == 0).then(|| self.wall_time);
+                self.rows[index].emptied_at = (count == 0).then_some(input.wall_time);
                 writes.push((index, count));
             }
         }

@@ -24,8 +24,7 @@ pub struct Found {
     pub is_writing: bool,
     /// Why our last write failed, until one would succeed.
     pub write_failure: Option<Failure>,
-    /// The name of an HPA there that scales it.
-    pub conflicting_hpa: Option<Arc<str>>,
+    pub rival: Option<Rival>,
     /// Those that are neither finished nor being deleted.
     pub pods: u32,
     pub scheduled: u32,
@@ -33,6 +32,28 @@ pub struct Found {
     /// For the pod that has been so for longest.
     pub unschedulable_since: Option<Timestamp>,
     pub removal: Removal,
+}
+
+/// What else scales a target in its member.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rival {
+    Hpa(Arc<str>),
+    /// One that is paused has no HPA, and still keeps the count.
+    ScaledObject(Arc<str>),
+    /// Someone who has put [`Rival::PAUSED`] on it.
+    Person,
+}
+
+impl Rival {
+    pub const PAUSED: &str = "fleetmetrics.dev/paused";
+
+    pub(super) fn describe(&self) -> String {
+        match self {
+            Self::Hpa(name) => format!("its HPA {name} scales the target"),
+            Self::ScaledObject(name) => format!("its ScaledObject {name} scales the target"),
+            Self::Person => format!("the target has the annotation {}", Self::PAUSED),
+        }
+    }
 }
 
 /// Which pods go when the count is lowered.

@@ -1,13 +1,18 @@
 //! Saying why: for a share that is not the plain one, and for a workload that is not ready.
 
+use std::time::Duration;
+
 use super::demand::WHOLE;
 use super::shares::{Candidate, Shares};
-use super::{MemberStatus, Mode, Observed, PlanInput, State, Weights};
+use super::total::Total;
+use super::{MemberStatus, Mode, Observed, Pass, State, Weights};
 use crate::base::text::list_within;
 use crate::model::condition::{STARTING, Truth};
 use crate::model::merge::{HoldOverride, MemberOverrides};
 
 const MESSAGE_SIZE: usize = 900;
+/// Fixed weights are reported once a member's need has been so many percent above its share for so long.
+const IMBALANCE: (u64, Duration) = (30, Duration::from_mins(5));
 
 /// The `Ready` condition.
 #[derive(Debug, PartialEq, Eq)]
@@ -33,119 +38,151 @@ pub fn hold_overrides(members: &[MemberStatus]) -> MemberOverrides {
     members.iter().filter_map(|member| Some((member.name.as_str().into(), hold_override(member)?))).collect()
 }
 
-/// Gives each active member the reasons for its share.
-pub(super) fn explain(
-    rows: &mut [MemberStatus],
-    candidates: &[Candidate],
-    shares: &Shares,
-    contested: &[bool],
-) {
-    let is_any = |wanted: State| rows.iter().any(|row| row.state == wanted);
-    let (has_failover, has_full) = (is_any(State::FailedOver), is_any(State::Full));
-    let first_tier = candidates
-        .iter()
-        .filter(|candidate| candidate.state.is_managed())
-        .map(|candidate| candidate.constraints.rule.tier)
-        .min();
-    for (index, row) in rows.iter_mut().enumerate().filter(|(_, row)| row.state == State::Active) {
-        let (rule, share) = (candidates[index].constraints.rule, row.assigned);
-        let reasons = [
-            (contested[index], "someone else keeps changing its count".into()),
-            (rule.weight == 0, "its weight is 0".into()),
-            (share == rule.floor && share > 0, "at its minReplicas".into()),
-            (share == rule.cap, "at its maxReplicas".into()),
-            (
-                Some(rule.tier) > first_tier,
-                format!("tier {} gets only what lower tiers cannot take", rule.tier),
-            ),
-            (
-                row.load_part > Some(0),
-                format!(
-                    "it has {:.0}% of the load",
-                    f64::from(row.load_part.unwrap_or_default()) * 100.0 / WHOLE
-                ),
-            ),
-            (
-                share > shares.plain[index],
-                format!(
-                    "{} are for members that {}",
-                    share.saturating_sub(shares.plain[index]),
-                    if has_full { "are full" } else { "cannot be written" }
-                ),
-            ),
-            (has_failover && share > 0 && rule.weight > 0, "it shares in what was failed over".into()),
-        ];
-        let reasons: Vec<String> =
-            reasons.into_iter().filter_map(|(holds, reason)| holds.then_some(reason)).collect();
-        row.message = (!reasons.is_empty()).then(|| reasons.join("; "));
+impl Pass<'_> {
+    fn is_contested(&self, index: usize) -> bool {
+        self.memories[index].drift.times().is_some()
     }
-}
 
-impl PlanInput<'_> {
-    /// The first thing that is wrong, from what stops everything to what soon passes.
-    pub(super) fn verdict(
-        &self,
-        rows: &[MemberStatus],
-        shares: &Shares,
-        contested: &[bool],
-        has_weights: bool,
-    ) -> Verdict {
-        let naming = |reason, is_meant: &dyn Fn(usize, &MemberStatus) -> bool| {
-            let meant = rows.iter().enumerate().filter(|(index, row)| is_meant(*index, row));
-            let said = meant.map(|(_, row)| {
-                format!(
-                    "member {}: {}",
-                    row.name,
-                    row.message.as_deref().unwrap_or("its share is not written yet")
-                )
-            });
-            let said: Vec<_> = said.collect();
-            (!said.is_empty())
-                .then(|| Verdict::not_ready(reason, list_within(said.iter(), "; ", MESSAGE_SIZE)))
-        };
-        let in_state = |reason, state| naming(reason, &|_, row| row.state == state);
-        let unless =
-            |is_fine: bool, reason, message: &str| (!is_fine).then(|| Verdict::not_ready(reason, message));
+    /// Gives each active member the reasons for its share.
+    pub(super) fn explain(&mut self, candidates: &[Candidate], shares: &Shares) {
+        let is_any = |wanted: State| self.rows.iter().any(|row| row.state == wanted);
+        let (has_failover, has_full) = (is_any(State::FailedOver), is_any(State::Full));
+        let managed = candidates.iter().filter(|candidate| candidate.state.is_managed());
+        let first_tier = managed.map(|candidate| candidate.constraints.rule.tier).min();
+        let (follows_load, now) = (self.input.follows_load(), self.input.now);
+        for (index, candidate) in candidates.iter().enumerate() {
+            let (row, rule) = (&self.rows[index], self.input.members[index].constraints.rule);
+            let (share, needed) = (row.assigned, row.needed.unwrap_or_default());
+            let is_hot = self.input.weights == Weights::Plain
+                && row.state == State::Active
+                && rule.weight > 0
+                && u64::from(needed) * 100 > u64::from(share) * (100 + IMBALANCE.0);
+            let hot_since = &mut self.memories[index].hot_since;
+            *hot_since = is_hot.then(|| hot_since.unwrap_or(now));
+            self.due.extend(hot_since.map(|since| since + IMBALANCE.1));
+            if row.state != State::Active {
+                continue;
+            }
+            let is_later_tier = Some(candidate.constraints.rule.tier) > first_tier;
+            let (for_others, load_part) = (
+                shares.assigned[index].saturating_sub(shares.plain[index]),
+                row.load_part.unwrap_or_default(),
+            );
+            let reasons: [(bool, &dyn Fn() -> String); 11] = [
+                (self.is_contested(index), &|| "someone else keeps changing its count".into()),
+                (rule.weight == 0, &|| "its weight is 0".into()),
+                (share == rule.floor && share > 0, &|| "at its minReplicas".into()),
+                (share == rule.cap, &|| "at its maxReplicas".into()),
+                (is_hot, &|| format!("its load needs {needed} replicas, and its share is {share}")),
+                (row.kept_replicas == Some(share) && share > needed, &|| {
+                    "it keeps this count for now".into()
+                }),
+                (is_later_tier && follows_load, &|| "it ran no pods at first, so it is a standby".into()),
+                (is_later_tier && !follows_load, &|| {
+                    format!("tier {} gets only what lower tiers cannot take", rule.tier)
+                }),
+                (load_part > 0, &|| {
+                    format!("it has {:.0}% of the load", f64::from(load_part) * 100.0 / WHOLE)
+                }),
+                (for_others > 0, &|| {
+                    format!(
+                        "{for_others} are for members that {}",
+                        if has_full { "are full" } else { "cannot be written" }
+                    )
+                }),
+                (has_failover && share > 0 && rule.weight > 0, &|| {
+                    "it shares in what was failed over".into()
+                }),
+            ];
+            let reasons: Vec<_> =
+                reasons.iter().filter(|(holds, _)| *holds).map(|(_, reason)| reason()).collect();
+            self.rows[index].message = (!reasons.is_empty()).then(|| reasons.join("; "));
+        }
+    }
+
+    /// What keeps anything from being written.
+    fn obstacle(&self) -> Option<Verdict> {
+        let (input, members) = (self.input, &self.input.members);
         let are_all =
-            |is_meant: fn(&Observed) -> bool| self.members.iter().all(|member| is_meant(&member.observed));
-        let is_unwritten = |index: usize, row: &MemberStatus| {
-            row.state.is_managed()
-                && (row.replicas != Some(row.assigned)
-                    || self.members[index].found().is_some_and(|found| found.is_writing))
-        };
-        let unwritten = rows
-            .iter()
-            .enumerate()
-            .filter(|(index, row)| is_unwritten(*index, row))
-            .map(|(_, row)| &row.name);
-        let unwritten: Vec<_> = unwritten.collect();
-
-        let troubles = [
-            unless(!rows.is_empty(), "NoMembers", "no member is selected"),
+            |is_meant: fn(&Observed) -> bool| members.iter().all(|member| is_meant(&member.observed));
+        let unknown_member =
+            self.unknown_member().filter(|_| members.is_empty() || input.mode != Mode::Write);
+        let obstacles = [
+            unknown_member,
+            unless(!members.is_empty(), "NoMembers", "no member is selected"),
             unless(
                 !are_all(|seen| *seen == Observed::NoKind),
                 "UnknownKind",
                 "no selected member serves the kind and apiVersion of targetRef",
             ),
-            naming("NoScale", &|index, _| self.members[index].observed == Observed::NoScale),
+            self.naming("NoScale", &|index, _| members[index].observed == Observed::NoScale),
             unless(
                 !are_all(|seen| matches!(seen, Observed::NoKind | Observed::NoTarget)),
                 "TargetNotFound",
                 "no selected member has the target",
             ),
-            if let Weights::Unavailable(why) = &self.weights {
+            if let Weights::Unavailable(why) = &input.weights {
                 Some(Verdict::not_ready("WeightsUnavailable", why))
             } else {
                 None
             },
             unless(
-                self.mode != Mode::NotAllowed,
+                input.mode != Mode::NotAllowed,
                 "NotAllowed",
                 "the server needs --allow-scale to write to members",
             ),
-            unless(self.mode != Mode::DryRun, "DryRun", "nothing is written while dryRun is set"),
+            unless(input.mode != Mode::DryRun, "DryRun", "nothing is written while dryRun is set"),
+        ];
+        obstacles.into_iter().flatten().next()
+    }
+
+    fn unknown_member(&self) -> Option<Verdict> {
+        let names = list_within(self.input.unknown_names.iter(), ", ", MESSAGE_SIZE);
+        unless(names.is_empty(), "UnknownMember", &format!("no member has the name {names}"))
+    }
+
+    fn naming(
+        &self,
+        reason: &'static str,
+        is_meant: &dyn Fn(usize, &MemberStatus) -> bool,
+    ) -> Option<Verdict> {
+        let meant = self.rows.iter().enumerate().filter(|(index, row)| is_meant(*index, row));
+        let said = meant.map(|(_, row)| {
+            format!(
+                "member {}: {}",
+                row.name,
+                row.message.as_deref().unwrap_or("its share is not written yet")
+            )
+        });
+        let said: Vec<_> = said.collect();
+        unless(said.is_empty(), reason, &list_within(said.iter(), "; ", MESSAGE_SIZE))
+    }
+
+    /// The first thing that is wrong, from what stops everything to what soon passes. `unfollowed` is why the HPA's
+    /// metrics give no needs.
+    pub(super) fn verdict(
+        &self,
+        total: &Total,
+        shares: &Shares,
+        has_weights: bool,
+        unfollowed: Option<&str>,
+    ) -> Verdict {
+        let Self { input, rows, memories, .. } = self;
+        let in_state = |reason, state| self.naming(reason, &|_, row| row.state == state);
+        let unwritten = rows.iter().zip(&input.members).filter(|(row, member)| {
+            row.state.is_managed()
+                && (row.replicas != Some(row.assigned)
+                    || member.found().is_some_and(|found| found.is_writing))
+        });
+        let unwritten: Vec<_> = unwritten.map(|(row, _)| &row.name).collect();
+        let troubles = [
+            self.obstacle(),
             in_state("Refused", State::Refused),
             in_state("FailedOver", State::FailedOver),
+            self.naming("Unreachable", &|index, _| {
+                input.members[index].is_dropped && input.are_sources_loaded
+            }),
+            self.unknown_member(),
             in_state("Conflict", State::Conflict),
             (!has_weights).then(|| Verdict {
                 status: Truth::Unknown,
@@ -153,13 +190,13 @@ impl PlanInput<'_> {
                 message: "its FleetMetric has no sample yet".into(),
             }),
             unless(
-                self.total.is_some(),
+                input.total == Some(total.count),
                 "NotSeeded",
-                "spec.replicas is set once every source of members has loaded, every selected member has answered, and they run more than 0",
+                "spec.replicas is set once every source of members has loaded and every selected member has answered",
             ),
             in_state("Full", State::Full),
-            naming("Contested", &|index, row| contested[index] && row.state == State::Active),
-            naming("Unreachable", &|index, row| {
+            self.naming("Contested", &|index, row| self.is_contested(index) && row.state == State::Active),
+            self.naming("Unreachable", &|index, row| {
                 row.state == State::Unreachable
                     && (row.replicas.is_none() || row.assigned > shares.plain[index] || shares.unplaced > 0)
             }),
@@ -168,16 +205,26 @@ impl PlanInput<'_> {
                 "Unplaced",
                 &format!("no member can take {} of the replicas", shares.unplaced),
             ),
+            self.naming("Imbalanced", &|index, _| {
+                memories[index].hot_since.is_some_and(|since| since + IMBALANCE.1 <= input.now)
+            }),
             unless(
                 unwritten.is_empty(),
                 "Moving",
                 &format!("not yet at their shares: {}", list_within(unwritten.iter(), ", ", MESSAGE_SIZE)),
             ),
         ];
-        troubles.into_iter().flatten().next().unwrap_or_else(|| Verdict {
-            status: Truth::True,
-            reason: "Placed",
-            message: in_state("", State::Unreachable).map(|named| named.message).unwrap_or_default(),
+        troubles.into_iter().flatten().next().unwrap_or_else(|| {
+            let unfollowed = unfollowed
+                .filter(|_| input.follows_load())
+                .map(|why| format!("shares do not follow the load: {why}"));
+            let unreachable = in_state("", State::Unreachable).map(|named| named.message);
+            let remarks: Vec<_> = unreachable.into_iter().chain(unfollowed).collect();
+            Verdict { status: Truth::True, reason: "Placed", message: remarks.join("; ") }
         })
     }
+}
+
+fn unless(is_fine: bool, reason: &'static str, message: &str) -> Option<Verdict> {
+    (!is_fine).then(|| Verdict::not_ready(reason, message))
 }

@@ -7,8 +7,9 @@ use super::{Member, MemberStatus, Observed, PlanInput, State};
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::Cause;
 
-/// A member that was failed over must answer for this long, or for `failoverAfter` if that is shorter.
-const STEADY_AFTER: Duration = Duration::from_secs(30);
+/// A member that was failed over must answer for this long, or for `failoverAfter` if that is shorter. Pods on
+/// dead nodes pass for ready until Kubernetes notices, which takes it 50 s.
+const STEADY_AFTER: Duration = Duration::from_secs(55);
 /// The members that a workload does not select give no word when they are back.
 const LOOK_FOR_CONTACT_AFTER: Duration = Duration::from_secs(5);
 
@@ -86,8 +87,8 @@ impl PlanInput<'_> {
             Observed::NoTarget => return MemberState { state: State::Absent, message: None, due: None },
             Observed::Found(found) => found,
         };
-        if let Some(hpa) = &found.conflicting_hpa {
-            return MemberState::new(State::Conflict, format!("its HPA {hpa} scales the target"));
+        if let Some(rival) = &found.rival {
+            return MemberState::new(State::Conflict, rival.describe());
         } else if let Some(older) = &member.older_workload {
             return MemberState::new(
                 State::Conflict,

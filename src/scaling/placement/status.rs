@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Decision;
+use super::shares::sum;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
 use crate::model::condition::Condition;
@@ -24,6 +25,12 @@ pub struct Status {
     pub replicas: Option<u32>,
     /// Whether that total was being written to members, as it is not in a dry run.
     pub in_force: Option<bool>,
+    /// True while each member gets what its own load needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows_load: Option<bool>,
+    /// True while the total is 0 only because nothing ran. It is seeded again if members turn out to run pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seeded_with_zero: Option<bool>,
     /// The ready pods in the members that answer and have a share.
     #[schemars(with = "Option<i32>")]
     pub ready_replicas: Option<u32>,
@@ -61,6 +68,18 @@ pub struct MemberStatus {
     /// Its ready pods, as last seen.
     #[schemars(with = "i32")]
     pub ready_replicas: u32,
+    /// The count that the HPA would choose if it ran in this member alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub needed: Option<u32>,
+    /// A count that it keeps for the scale-down window, whatever its need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub kept_replicas: Option<u32>,
+    /// Its claim on what is left of the total after members' needs: the count that it ran at first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub proportion: Option<u32>,
     /// With weightsFrom: its part of the load that is in force, in millionths.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]
@@ -93,7 +112,12 @@ impl State {
 
     /// We cannot set its count, and go on counting on it.
     pub fn keeps_count(self) -> bool {
-        matches!(self, Self::Unreachable | Self::Refused)
+        matches!(self, Self::Unreachable | Self::Refused | Self::Conflict)
+    }
+
+    /// It answers, and has the target.
+    pub fn is_seen(self) -> bool {
+        self.is_managed() || self == Self::Conflict
     }
 }
 
@@ -105,9 +129,17 @@ impl Status {
             .map(|index| &self.members[index])
     }
 
-    pub fn decided(self, Decision { total, is_in_force, members, unplaced, .. }: &Decision) -> Self {
+    /// More than the total, if members' needs or counts that we cannot lower add up to more.
+    pub fn sum_of_shares(&self) -> u32 {
+        sum(self.members.iter().map(|member| member.assigned))
+    }
+
+    pub fn decided(
+        self,
+        Decision { total, is_in_force, is_seeded_with_zero, follows_load, members, unplaced, .. }: &Decision,
+    ) -> Self {
         let ready =
-            members.iter().filter(|member| member.state.is_managed()).map(|member| member.ready_replicas);
+            members.iter().filter(|member| member.state.is_seen()).map(|member| member.ready_replicas);
         let shares = members
             .iter()
             .filter(|member| member.assigned > 0)
@@ -116,6 +148,8 @@ impl Status {
             // An HPA proposes this very number while within its tolerance, so it must not be a count of pods.
             replicas: *total,
             in_force: Some(*is_in_force),
+            follows_load: follows_load.then_some(true),
+            seeded_with_zero: is_seeded_with_zero.then_some(true),
             ready_replicas: Some(ready.fold(0, u32::saturating_add)),
             unplaced_replicas: Some(*unplaced),
             shares: Some(list_within(shares.collect::<Vec<_>>().iter(), ",", SHARES_SIZE)),

@@ -25,10 +25,10 @@ pub struct Measurement<'a> {
     added_elsewhere: u32,
 }
 
-/// Members in conflict are left out, and so are those that had no part, even while they cannot say so again.
+/// Members that had no part are left out, even while they cannot say so again.
 pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> bool {
     match observed {
-        Some(Observed::Found(found)) => found.conflicting_hpa.is_none(),
+        Some(Observed::Found(_)) => true,
         Some(Observed::NoKind | Observed::NoTarget) => false,
         _ => member.is_none_or(|member| {
             member.assigned > 0 || member.state == State::FailedOver || member.replicas.is_none()
@@ -38,8 +38,7 @@ pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> boo
 
 impl<'a> Measurement<'a> {
     pub fn new(status: &'a Status, resource: Resource, needs_samples: bool, now: Timestamp) -> Self {
-        let assigned = status.members.iter().fold(0, |sum: u32, member| sum.saturating_add(member.assigned));
-        let added_elsewhere = assigned.saturating_sub(status.replicas.unwrap_or(u32::MAX));
+        let added_elsewhere = status.sum_of_shares().saturating_sub(status.replicas.unwrap_or(u32::MAX));
         Self { status, resource, needs_samples, now, added_elsewhere }
     }
 

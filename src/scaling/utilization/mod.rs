@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use member::{Measurement, SampledPod, counts};
 pub use propose::UtilizationGoal;
 
-use super::placement::{State, Status};
+use super::placement::{MemberStatus, State, Status};
 use crate::base::quantity::Quantity;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
@@ -32,7 +32,7 @@ struct Part {
     is_held: bool,
     load: Load,
     timestamp: Option<Timestamp>,
-    /// It is held after a failover, so its pods have been started again elsewhere.
+    /// It is held, and its load may well count in other members too.
     is_replaced: bool,
 }
 
@@ -44,7 +44,7 @@ fn remarks(parts: &[Part], may_cut: bool) -> Vec<String> {
     };
     let unsampled =
         remark("some pods have no sample in", &|part| !part.is_held && part.load.missing.pods > 0);
-    let cut = "a held value cannot raise the total after a failover, so it may be cut for";
+    let cut = "load that may have moved cannot raise the total, so the held value may be cut for";
     unsampled.into_iter().chain(remark(cut, &|part| may_cut && part.is_replaced)).collect()
 }
 
@@ -68,14 +68,18 @@ pub fn pool(
             *held = Some(Held { answer, age: std::time::Duration::ZERO });
         }
     }
+    // Where shares follow the load, the others get what moves to them with no higher total.
+    let may_have_moved = |member: &MemberStatus| {
+        member.state == State::FailedOver
+            || member.state == State::Unreachable && status.follows_load == Some(true)
+    };
     let mut tally = Tally::new(policy, reports);
     let parts = tally.contributions()?.iter().map(|part| Part {
         member: Arc::clone(&part.member),
         is_held: part.is_held,
         load: part.answer.items.load().map(|(load, _)| load).unwrap_or_default(),
         timestamp: part.answer.items.load().map(|(_, at)| at),
-        is_replaced: part.is_held
-            && status.member(&part.member).is_some_and(|of| of.state == State::FailedOver),
+        is_replaced: part.is_held && status.member(&part.member).is_some_and(may_have_moved),
     });
     let parts: Vec<_> = parts.collect();
     let load_of = |is_wanted: &dyn Fn(&Part) -> bool| {
@@ -87,12 +91,12 @@ pub fn pool(
             "none of the target's pods is ready, has a request above 0 and has a sample".into(),
         )
     };
-    let current = status.replicas.unwrap_or_default();
-    let mut value = propose::value(fleet, goal, current).ok_or_else(no_sample)?;
+    let (current, shares) = (status.replicas.unwrap_or_default(), status.sum_of_shares());
+    let mut value = propose::value(fleet, goal, current, shares).ok_or_else(no_sample)?;
     let mut of_running = value;
     // Replaced pods may keep the total, but must not raise it. What is cut comes off their part.
     if running != fleet {
-        let alone = propose::value(running, goal, current).unwrap_or_default();
+        let alone = propose::value(running, goal, current, shares).unwrap_or_default();
         value = goal.map_or(value, |goal| value.min(goal.keeping(current).max(alone)));
         of_running = alone.min(value);
     }

@@ -29,8 +29,8 @@ impl UtilizationGoal {
     }
 }
 
-/// `current` is the workload's total. `None` if there are pods, and none of them has a usable sample.
-pub fn value(mut load: Load, goal: Option<UtilizationGoal>, current: u32) -> Option<i128> {
+/// `current` is the workload's total, and `shares` what its members' add up to. `None` if there are pods, and none of them has a usable sample.
+pub fn value(mut load: Load, goal: Option<UtilizationGoal>, current: u32, shares: u32) -> Option<i128> {
     if let Some(goal) = goal.filter(|_| load.assumed > 0) {
         let requests = load.assumed * load.all().requests.checked_div(load.all().pods).unwrap_or(1000);
         load.counted = load.counted + Group { pods: load.assumed, requests };
@@ -40,8 +40,12 @@ pub fn value(mut load: Load, goal: Option<UtilizationGoal>, current: u32) -> Opt
         return (load.all().pods == 0).then_some(0);
     };
     let plain = load.counted.pods * percent.min(1 << 40) * 1000;
-    let Some(goal) = goal else { return Some(plain) };
-    let Proposal { replicas, level, pods, .. } = goal.by_utilization(load, current).ok()?;
+    let Some(goal) = goal.filter(|_| current > 0) else { return Some(plain) };
+    let shares = shares.max(current);
+    let Proposal { replicas, level, pods, .. } = goal.by_utilization(load, shares).ok()?;
+    // Pods beyond the total raise it, though their utilization is on target, but only as far as they are seen to be busy.
+    let busy = Scale::new(0, goal.tolerance).by_value_per_replica(plain, goal.percent).wanted;
+    let replicas = if replicas <= shares { replicas.min(busy.max(current)) } else { replicas };
     let exact = goal.keeping(replicas);
     // The truest value that does it. A count within the HPA's own tolerance of the present one has none.
     let candidates = [plain, pods * level * 1000, exact, (exact + 1 - goal.keeping(1)).max(0)];

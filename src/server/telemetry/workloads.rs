@@ -34,19 +34,38 @@ impl Collector for WorkloadState {
         let members =
             members.into_iter().map(|(state, count)| ([("state", format!("{state:?}"))], gauge(count)));
         family(out, "workload_members", "Members of FleetWorkloads, counted once for each.", members)?;
-        let contested = statuses
-            .iter()
-            .filter(|status| status.conditions.iter().any(|ready| ready.reason == "Contested"));
+        let with_reason = |reason: &str| {
+            gauge(
+                statuses
+                    .iter()
+                    .filter(|status| status.conditions.iter().any(|ready| ready.reason == reason))
+                    .count(),
+            )
+        };
         single(out, "workloads", "FleetWorkloads.", &gauge(statuses.len()))?;
         single(
             out,
             "workloads_contested",
             "Those whose counts someone else keeps changing.",
-            &gauge(contested.count()),
+            &with_reason("Contested"),
+        )?;
+        single(
+            out,
+            "workloads_imbalanced",
+            "Those whose fixed weights leave a member hot.",
+            &with_reason("Imbalanced"),
         )?;
         let unplaced: u64 =
             statuses.iter().filter_map(|status| status.unplaced_replicas).map(u64::from).sum();
         single(out, "workload_unplaced_replicas", "Replicas that no member can take.", &gauge(unplaced))?;
+        let reads = [("done", &self.0.reads.done), ("failed", &self.0.reads.failed)]
+            .map(|(result, count)| ([("result", result)], count.clone()));
+        family(
+            out,
+            "workload_load_reads",
+            "Queries that the leader has made to find members' needs.",
+            reads,
+        )?;
         let writes = [("done", &self.1.done), ("failed", &self.1.failed)]
             .map(|(result, count)| ([("result", result)], count.clone()));
         family(out, "workload_scale_writes", "Writes of a target's scale in a member.", writes)

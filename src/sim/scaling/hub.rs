@@ -4,27 +4,30 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::member::TARGET_PERCENT;
-use super::{Clock, Health, Member, Metrics};
+use super::{Clock, Health, Member, Metrics, SYNC_DELAY, SYNC_SECONDS};
 use crate::base::fair::Tenant;
 use crate::base::quantity::Quantity;
 use crate::cluster::objects::Key;
 use crate::fleet::held::overrides::MetricId;
 use crate::fleet::{Cluster, Fleet, Settings};
 use crate::model::WORKLOAD_KIND;
-use crate::model::merge::{Retention, single_value};
+use crate::model::merge::{Report, Retention, single_value};
 use crate::model::query::{MergeRule, Options};
 use crate::providers::windows::Average;
 use crate::providers::windows::window::Window;
 use crate::providers::workload::Evaluation;
 use crate::scaling::hpa::{Hpa, Recommender, Resource};
 use crate::scaling::placement::{
-    self, Constraints, LoadSample, Mode, Observed, PlanInput, PlannerState, Status, Weights,
+    self, Autoscaler, Constraints, LoadSample, MetricParts, Mode, Observed, PlanInput, PlannerState, Reading,
+    Status, Weights,
 };
 use crate::scaling::utilization::{UtilizationGoal, counts};
 
 const STABLE_WINDOW: Duration = Duration::from_mins(1);
 
 pub struct Hub {
+    /// Otherwise it goes by members' weights.
+    pub follows_load: bool,
     /// With `weightsFrom`: the seconds between its FleetMetric's samples.
     pub sample_interval: Option<u32>,
     pub failover_after: Option<Duration>,
@@ -40,14 +43,22 @@ pub struct Hub {
     key: Key,
     clusters: Vec<Cluster>,
     windows: Vec<Window>,
+    /// The leader's latest, and when the next is due.
+    reading: Option<(Arc<Reading>, u32)>,
     /// What the last pass saw, and when the next is due with no news.
     last_pass: Option<(u32, Vec<Observed>, Option<Instant>)>,
+}
+
+fn goal(hpa: &Hpa) -> UtilizationGoal {
+    let percent = Quantity::from_nanos(i128::from(TARGET_PERCENT) * 1_000_000_000);
+    UtilizationGoal { percent, tolerance: hpa.behavior.tolerance }
 }
 
 impl Hub {
     pub fn new(members: &[Member]) -> Self {
         let settings = Settings::one_off(Vec::new(), Duration::ZERO);
         Self {
+            follows_load: true,
             sample_interval: None,
             failover_after: Some(Duration::from_mins(1)),
             total: members.iter().map(|member| member.replicas).sum(),
@@ -63,6 +74,7 @@ impl Hub {
             key: Key { namespace: "shop".into(), name: "web".into() },
             clusters: members.iter().map(|member| Cluster::named(member.name)).collect(),
             windows: members.iter().map(|_| Window::default()).collect(),
+            reading: None,
             last_pass: None,
         }
     }
@@ -94,22 +106,29 @@ impl Hub {
 
     /// One sync of the HPA.
     pub(super) fn autoscale(&mut self, hpa: &Hpa, members: &[Member], clock: Clock) {
-        let percent = Quantity::from_nanos(i128::from(TARGET_PERCENT) * 1_000_000_000);
-        let goal = UtilizationGoal { percent, tolerance: hpa.behavior.tolerance };
-        let value = self.leader.as_ref().and_then(|_| self.cpu(goal, members, clock));
-        let proposal =
-            value.map(|value| goal.proposal(value.thousandths(), self.status.replicas.unwrap_or_default()));
+        let cpu = |evaluation: &Evaluation<'_>, reports| {
+            single_value(&evaluation.pool(reports).ok()?, MergeRule::Sum).ok()?
+        };
+        let value = self.leader.as_ref().and_then(|_| self.measure(hpa, members, clock, cpu));
+        let proposal = value
+            .map(|value| goal(hpa).proposal(value.thousandths(), self.status.replicas.unwrap_or_default()));
         self.total =
             self.recommender.sync(&hpa.behavior, hpa.bounds(), &[proposal], self.total, clock.instant());
     }
 
-    fn cpu(&self, goal: UtilizationGoal, members: &[Member], clock: Clock) -> Option<Quantity> {
+    fn measure<T>(
+        &self,
+        hpa: &Hpa,
+        members: &[Member],
+        clock: Clock,
+        finish: impl FnOnce(&Evaluation<'_>, Vec<Report>) -> Option<T>,
+    ) -> Option<T> {
         let evaluation = Evaluation {
             fleet: &self.fleet,
             key: &self.key,
             resource: Resource::Cpu,
             status: &self.status,
-            goal: Some(goal),
+            goal: Some(goal(hpa)),
             options: &Options::default(),
             tenant: &Tenant::objects_in(&self.key.namespace),
             now: clock.moment(),
@@ -119,13 +138,24 @@ impl Hub {
             all.filter(|(_, member)| counts(Some(&member.observed()), self.status.member(member.name)));
         let reports =
             evaluation.reports(asked.map(|(cluster, member)| (cluster, member.sampled_pods())).collect());
-        single_value(&evaluation.pool(reports.ok()?).ok()?, MergeRule::Sum).ok()?
+        finish(&evaluation, reports.ok()?)
     }
 
     /// A pass of the leader, if it has news or has asked for one.
-    pub(super) fn reconcile(&mut self, members: &mut [Member], clock: Clock) {
+    pub(super) fn reconcile(&mut self, hpa: &Hpa, members: &mut [Member], clock: Clock) {
+        if self.leader.is_none() {
+            (self.last_pass, self.reading) = (None, None);
+        } else if self.reading.as_ref().is_none_or(|(_, due)| *due <= clock.second)
+            || Some(self.total) > self.status.replicas
+        {
+            let parts = self.measure(hpa, members, clock, |_, reports| Some(MetricParts::of_pods(&reports)));
+            let metrics = vec![MetricParts { name: "cpu".into(), target: goal(hpa).percent, parts }];
+            // A reading is as likely to come before a member's own HPA would sync as after, so the two are made to meet.
+            let due = clock.second + SYNC_SECONDS - (clock.second - SYNC_DELAY) % SYNC_SECONDS;
+            (self.last_pass, self.reading) =
+                (None, Some((Arc::new(Reading { at: clock.instant(), metrics }), due)));
+        }
         let Some(planner) = &mut self.leader else {
-            self.last_pass = None;
             return;
         };
         let (observed, now): (Vec<_>, _) = (members.iter().map(Member::observed).collect(), clock.instant());
@@ -141,6 +171,7 @@ impl Hub {
             observed: observed.clone(),
             is_hub: Some(false),
             older_workload: None,
+            is_dropped: false,
             load: window
                 .mean(0, STABLE_WINDOW, Average::Linear)
                 .zip(window.last_sampled())
@@ -150,7 +181,16 @@ impl Hub {
             total: Some(self.total),
             failover_after: self.failover_after,
             mode: Mode::Write,
-            weights: if self.sample_interval.is_some() { Weights::Measured } else { Weights::Plain },
+            weights: match self.sample_interval {
+                Some(_) => Weights::Measured,
+                None if self.follows_load => Weights::Needs,
+                None => Weights::Plain,
+            },
+            autoscaler: Some(Autoscaler {
+                hpa: Arc::new(hpa.clone()),
+                reading: self.reading.as_ref().map(|(reading, _)| Arc::clone(reading)),
+            }),
+            unknown_names: Vec::new(),
             members: members.iter().zip(&observed).zip(&self.windows).map(member).collect(),
             are_sources_loaded: true,
             do_others_answer: false,

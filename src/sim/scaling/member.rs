@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Clock, SYNC_SECONDS};
 use crate::model::answer::{Cause, Failure, Load};
 use crate::scaling::hpa::{Goal, Hpa, Phase, Pod, PodSample, Recommender, Resource, Scale, Strangers};
-use crate::scaling::placement::{Found, Observed, Rule};
+use crate::scaling::placement::{Found, Observed, Rival, Rule};
 use crate::scaling::utilization::SampledPod;
 
 /// Each pod's, in thousandths of a core.
@@ -253,7 +253,7 @@ impl Member {
                 let mut found = Found {
                     replicas: self.replicas,
                     write_failure: self.write_failure.clone(),
-                    conflicting_hpa: self.own_hpa.as_ref().map(|_| "theirs".into()),
+                    rival: self.own_hpa.as_ref().map(|_| Rival::Hpa("theirs".into())),
                     ..Found::of_pods(&pods, Some("deployments"))
                 };
                 if let Some((count, _)) = self.write {

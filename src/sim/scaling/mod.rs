@@ -164,7 +164,7 @@ impl World {
     /// The server's part of that second.
     pub fn reconcile(&mut self) {
         if let Some(hub) = &mut self.hub {
-            hub.reconcile(&mut self.members, self.clock);
+            hub.reconcile(&self.hpa, &mut self.members, self.clock);
         }
         self.clock.second += 1;
     }
@@ -177,5 +177,7 @@ impl World {
     }
 }
 
+#[cfg(test)]
+mod parity;
 #[cfg(test)]
 mod tests;

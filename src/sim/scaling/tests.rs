@@ -43,7 +43,8 @@ fn world(seed: u64, rng: &mut Rng) -> World {
     let members = members.collect();
     let traffic = rng.choice([Traffic::FollowsPods, Traffic::Regional]).unwrap();
     let mut world = World::new(members, traffic, seed);
-    if traffic == Traffic::Regional || rng.u8(..4) == 0 {
+    world.hub().follows_load = rng.bool();
+    if !world.hub().follows_load && (traffic == Traffic::Regional || rng.u8(..4) == 0) {
         world.hub().sample_interval = rng.choice([1, 5, 15]);
     }
     world.hub().failover_after = rng.choice([Some(60), Some(400), None]).unwrap().map(Duration::from_secs);
@@ -86,9 +87,10 @@ impl Run {
     /// Those that the fleet can be said to have: a member that keeps its share is taken at its last word.
     fn ready(&self) -> u32 {
         let of = |member: &Member| match self.world.hub.as_ref().unwrap().status.member(member.name) {
+            Some(row) if row.state.is_seen() => member.ready(),
             Some(row) if row.state.keeps_count() => row.ready_replicas,
-            Some(row) if !row.state.is_managed() => 0,
-            _ => member.ready(),
+            Some(_) => 0,
+            None => member.ready(),
         };
         self.world.members.iter().map(of).sum()
     }
@@ -127,6 +129,7 @@ impl Run {
             } else if new.ready() < ready && self.ready() < *total {
                 return Err(format!("lowering {name} left {} ready of {total}", self.ready()));
             } else if new.ready() < ready
+                && new.rule.weight > 0
                 && load > CAPACITY * f64::from(ready)
                 && second - self.last_trouble > NOTICED_SECONDS
             {
@@ -160,14 +163,23 @@ impl Run {
         for member in &mut self.world.members {
             (member.health, member.room, member.own_hpa) = (Health::Up, usize::MAX, None);
             (member.writes, member.metrics) = (Writes::Quick, Metrics::Whole);
+            member.rule.weight = member.rule.weight.max(1);
         }
+        self.world.hub().edit();
         self.last_trouble = self.world.second();
         self.settle()?;
         let (demand, ready) = (self.world.loads().iter().sum::<f64>(), self.ready());
         let Hub { total, status, .. } = self.world.hub();
-        let is_right = (demand / 1.15..=demand * 1.15 + 1.0).contains(&f64::from(*total)) && ready == *total;
+        let is_about =
+            |count: u32, rounding| (demand / 1.15..=demand * 1.15 + rounding).contains(&f64::from(count));
+        let is_right =
+            ready >= *total && is_about(*total, 1.0) && is_about(ready, status.members.len() as f64);
         let is_well = status.members.iter().all(|member| member.state == State::Active);
-        if is_right && is_well { Ok(()) } else { Err(format!("it ends at {total} for a demand of {demand}")) }
+        if is_right && is_well {
+            Ok(())
+        } else {
+            Err(format!("it ends at {total}, and {ready} ready, for a demand of {demand}"))
+        }
     }
 }
 

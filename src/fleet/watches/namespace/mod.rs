@@ -3,6 +3,7 @@
 
 mod observe;
 mod parent;
+mod rivals;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};

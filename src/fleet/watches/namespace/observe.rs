@@ -9,13 +9,14 @@ use futures::future::select_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::parent::{Parent, Polled, watched};
+use super::rivals::ScaledObjects;
 use super::{NamespaceCache, Slot};
 use crate::base::selector::Selector;
 use crate::cluster::objects::{Key, Mirror, Objects, State};
 use crate::fleet::watches::replicas::Autoscaler;
 use crate::model::answer::Failure;
 use crate::scaling::hpa::{Pod, Target};
-use crate::scaling::placement::{Found, Observed};
+use crate::scaling::placement::{Found, Observed, Rival};
 
 /// Pods change in bursts, and each look goes through all of them.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
@@ -24,11 +25,17 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 type Listed<T> = Option<Result<T, Observed>>;
 
 pub(super) async fn follow(cache: Arc<NamespaceCache>, mut hpas: Mirror<Autoscaler>, mut pods: Mirror<Pod>) {
-    let mut parents = HashMap::new();
+    let (mut parents, mut keda) = (HashMap::new(), ScaledObjects::start(&cache.server, &cache.namespace));
     loop {
-        let due = hpas.read(|hpas| pods.read(|pods| look(&cache, &mut parents, hpas, pods)));
+        keda.refresh();
+        let due = hpas.read(|hpas| pods.read(|pods| look(&cache, &mut parents, &keda, hpas, pods)));
         let pause = sleep(BETWEEN_LOOKS);
-        let own = [hpas.changed().boxed(), pods.changed().boxed(), cache.wake.notified().boxed()];
+        let own = [
+            hpas.changed().boxed(),
+            pods.changed().boxed(),
+            keda.mirror.changed().boxed(),
+            cache.wake.notified().boxed(),
+        ];
         let timer = due.map(|at| sleep_until(at).boxed());
         select_all(parents.values().map(|mirror| mirror.changed().boxed()).chain(own).chain(timer)).await;
         pause.await;
@@ -39,6 +46,7 @@ pub(super) async fn follow(cache: Arc<NamespaceCache>, mut hpas: Mirror<Autoscal
 fn look(
     cache: &Arc<NamespaceCache>,
     parents: &mut HashMap<&'static str, Mirror<Parent>>,
+    keda: &ScaledObjects,
     hpas: &State<Autoscaler>,
     pods: &State<Pod>,
 ) -> Option<Instant> {
@@ -55,15 +63,14 @@ fn look(
         let found = |parent: Parent| {
             let Some(selector) = parent.selector else { return Some(Observed::NoScale) };
             let no_pods = Observed::Failed(Failure::invalid("it has no pods API"));
-            let conflicting_hpa = match (listed(hpas, || Observed::NoKind)?, listed(pods, || no_pods)?) {
+            let autoscaler = match (listed(hpas, || Observed::NoKind)?, listed(pods, || no_pods)?) {
                 (Err(failed @ Observed::Failed(_)), _) | (_, Err(failed)) => return Some(failed),
-                (hpas, Ok(_)) => {
-                    hpas.ok().and_then(|hpas| hpas.iter().find(|(_, hpa)| hpa.target().is_same(target)))
-                }
+                _ if keda.is_loading() => return None,
+                (hpas, Ok(_)) => keda.rival_of(target, hpas.ok()),
             };
             let mut found = by_label.count(&selector, watched(target));
             found.replicas = parent.replicas;
-            found.conflicting_hpa = conflicting_hpa.map(|(key, _)| key.name.as_str().into());
+            found.rival = parent.is_paused.then_some(Rival::Person).or(autoscaler);
             Some(Observed::Found(found))
         };
         let mut observed = parent.and_then(|parent| parent.map_or_else(Some, found));

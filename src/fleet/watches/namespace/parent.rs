@@ -1,6 +1,7 @@
 //! A target's count and selector. A subresource cannot be watched, so Kubernetes' own kinds are watched whole.
 //! Any other kind's `/scale` is polled, which needs no right to list it.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::cluster::objects::Object;
 use crate::fleet::watches::scale::{Scale, Served};
 use crate::model::answer::{Cause, Failure};
 use crate::scaling::hpa::Target;
-use crate::scaling::placement::Observed;
+use crate::scaling::placement::{Observed, Rival};
 
 pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// Kinds of `apps/v1`, with their plurals.
@@ -29,11 +30,30 @@ const NO_COUNT: &str = "the spec replicas field";
 pub(super) struct Parent {
     pub replicas: u32,
     pub selector: Option<Arc<Selector>>,
+    pub is_paused: bool,
 }
 
 #[derive(Deserialize)]
 struct WireParent {
+    metadata: Metadata,
     spec: WireSpec,
+}
+
+#[derive(Deserialize)]
+struct Annotated {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    #[serde(default)]
+    annotations: HashMap<String, String>,
+}
+
+impl Metadata {
+    fn is_paused(&self) -> bool {
+        self.annotations.get(Rival::PAUSED).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+    }
 }
 
 #[derive(Deserialize)]
@@ -45,9 +65,9 @@ struct WireSpec {
 }
 
 impl From<WireParent> for Parent {
-    fn from(WireParent { spec }: WireParent) -> Self {
+    fn from(WireParent { metadata, spec }: WireParent) -> Self {
         let selector = Selector::from_object(spec.selector).ok().filter(|selector| !selector.is_empty());
-        Self { replicas: spec.replicas, selector: selector.map(Arc::new) }
+        Self { replicas: spec.replicas, selector: selector.map(Arc::new), is_paused: metadata.is_paused() }
     }
 }
 
@@ -123,5 +143,12 @@ async fn read(
         Observed::Failed(if lacks_count { remedy() } else { failure })
     };
     let scale: Scale = cache.server.object(path.clone()).await.map_err(failed)?.ok_or(Observed::NoTarget)?;
-    Ok((Parent { replicas: scale.replicas(), selector: scale.selector().map(Arc::new) }, path))
+    // A scale has no annotations. The role that we ship may not read the object itself.
+    let object =
+        match cache.server.object::<Annotated>(path.strip_suffix("/scale").unwrap_or(&path).into()).await {
+            Err(failure) if failure.status == Some(403) => None,
+            read => read.map_err(Observed::Failed)?,
+        };
+    let is_paused = object.is_some_and(|object| object.metadata.is_paused());
+    Ok((Parent { replicas: scale.replicas(), selector: scale.selector().map(Arc::new), is_paused }, path))
 }

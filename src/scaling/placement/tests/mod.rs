@@ -1,15 +1,19 @@
+mod needs;
+
 use super::*;
 use crate::model::answer::{Cause, Failure};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
 /// A workload over east, south and west, whose writes take effect at once. Pods get ready only when a test says so.
+#[derive(Clone)]
 struct Rig {
     members: Vec<Member>,
     total: Option<u32>,
     failover_after: Option<Duration>,
     mode: Mode,
     weights: Weights,
+    autoscaler: Option<Autoscaler>,
     are_sources_loaded: bool,
     status: Status,
     planner: PlannerState,
@@ -41,6 +45,7 @@ impl Rig {
             is_hub: Some(false),
             older_workload: None,
             load: None,
+            is_dropped: false,
         };
         let mut rig = Self {
             members: ["east", "south", "west"].into_iter().zip(counts).map(member).collect(),
@@ -48,6 +53,7 @@ impl Rig {
             failover_after: Some(MINUTE),
             mode: Mode::Write,
             weights: Weights::Plain,
+            autoscaler: None,
             are_sources_loaded: true,
             status: Status::default(),
             planner: PlannerState::default(),
@@ -69,6 +75,8 @@ impl Rig {
             failover_after: self.failover_after,
             mode: self.mode,
             weights: self.weights.clone(),
+            autoscaler: self.autoscaler.clone(),
+            unknown_names: Vec::new(),
             members: self.members.clone(),
             are_sources_loaded: self.are_sources_loaded,
             do_others_answer: false,
@@ -169,7 +177,7 @@ fn an_unreachable_member_keeps_its_share_then_fails_over_and_comes_back_once_ste
         rig.members[2].observed = observed;
         rig.pass(20);
     }
-    assert_eq!([rig.after(29), rig.after(1)], ["6 6 0:FailedOver FailedOver", "6 6 4 Moving"]);
+    assert_eq!([rig.after(54), rig.after(1)], ["6 6 0:FailedOver FailedOver", "6 6 4 Moving"]);
     rig.all_get_ready();
     assert_eq!(rig.after(0), "4 4 4 Moving");
 }
@@ -234,18 +242,17 @@ fn pods_that_cannot_be_scheduled_stay_and_as_many_are_added_until_they_run() {
 }
 
 #[test]
-fn the_seed_waits_for_every_member_and_for_a_count_above_zero() {
-    let spoilers: [fn(&mut Rig); 6] = [
+fn the_seed_waits_for_every_member_and_counts_those_in_conflict() {
+    let spoilers: [fn(&mut Rig); 5] = [
         |rig| rig.mode = Mode::DryRun,
         |rig| rig.mode = Mode::NotAllowed,
         |rig| rig.are_sources_loaded = false,
         |rig| rig.members[0].observed = failing(Cause::Timeout),
         |rig| rig.members[0].observed = failing(Cause::Credentials),
-        |rig| (rig.members[0].observed, rig.members[1].observed) = (Observed::NoTarget, running(0)),
     ];
     let unseeded = || {
         let mut rig = Rig { total: None, status: Status::default(), ..Rig::new([5, 1, 3]) };
-        rig.found(2).conflicting_hpa = Some("theirs".into());
+        rig.found(2).rival = Some(Rival::Hpa("theirs".into()));
         rig
     };
     for spoil in spoilers {
@@ -255,7 +262,7 @@ fn the_seed_waits_for_every_member_and_for_a_count_above_zero() {
         assert_eq!((decision.seed, decision.writes), (None, Vec::new()));
     }
     let decision = unseeded().pass(0);
-    assert_eq!((decision.seed, decision.writes), (Some(6), Vec::new()));
+    assert_eq!((decision.seed, decision.writes), (Some(9), Vec::new()));
 }
 
 #[test]

@@ -1,0 +1,131 @@
+//! What each member gets before the rest of the total is divided: its need, or a count that it keeps for a while.
+
+use std::time::{Duration, Instant};
+
+use super::divide::in_proportion;
+use super::need::Readings;
+use super::shares::sum;
+use super::{Constraints, Mode, Pass, State};
+
+/// A need can fall a sync or two before the total does. Until then, what it frees is not started elsewhere.
+const TOTAL_FOLLOWS_WITHIN: Duration = Duration::from_secs(30);
+
+/// What a leader remembers of one member's floor.
+#[derive(Clone, Copy, Default)]
+pub(super) struct FloorTimers {
+    /// Its count could be seen at the last pass.
+    was_seen: bool,
+    kept_since: Option<Instant>,
+    last_floor: u32,
+    fell_at: Option<Instant>,
+}
+
+impl Pass<'_> {
+    /// Starts and ends the counts that members keep for the scale-down window.
+    pub(super) fn update_kept(&mut self, total: u32, window: Duration) {
+        let (input, now, follows_load) = (self.input, self.input.now, self.input.follows_load());
+        let is_in_force = input.mode == Mode::Write && input.before.in_force == Some(true) && total > 0;
+        for ((member, row), memory) in input.members.iter().zip(&mut self.rows).zip(&mut self.memories) {
+            let (timers, count) = (&mut memory.floor, member.found().map(|found| found.replicas));
+            let was_seen = std::mem::replace(&mut timers.was_seen, count.is_some());
+            let before = input
+                .before
+                .member(&member.name)
+                .filter(|before| is_in_force && before.state != State::Absent);
+            let Some(before) = before.filter(|_| !matches!(row.state, State::Absent | State::Conflict))
+            else {
+                timers.kept_since = None;
+                continue;
+            };
+            let last_count = before.replicas.map(|replicas| replicas.max(before.assigned));
+            let rose_unseen = !was_seen && count > last_count && (follows_load || last_count.is_some());
+            let is_taken_over = follows_load && before.state == State::Conflict;
+            let has_failed_over = follows_load && row.state == State::FailedOver && before.state != row.state;
+            let new =
+                count.filter(|_| rose_unseen || is_taken_over).or(has_failed_over.then_some(before.assigned));
+            row.kept_replicas = new.max(before.kept_replicas).filter(|kept| *kept > 0);
+
+            let is_asked_for = |kept: u32| {
+                follows_load
+                    && memory.need.as_ref().is_some_and(|need| need.count < kept && kept <= need.wanted)
+            };
+            let starts_anew = new.is_some() || row.kept_replicas.is_some_and(is_asked_for);
+            let since = timers.kept_since.filter(|_| !starts_anew).unwrap_or(now);
+            row.kept_replicas.take_if(|_| row.state.is_managed() && since + window <= now && new.is_none());
+            timers.kept_since = row.kept_replicas.filter(|_| row.state.is_managed()).map(|_| since);
+            self.due.extend(timers.kept_since.map(|since| since + window));
+        }
+    }
+
+    /// Raises members' floors to their needs. Returns how many replicas to divide, which may be more than `total`.
+    pub(super) fn apply_needs(&mut self, total: u32, readings: &Readings, all: &mut [Constraints]) -> u32 {
+        let input = self.input;
+        let most_of = |index: usize| {
+            let (row, rule) = (&self.rows[index], all[index].rule);
+            match self.planned_state(index) {
+                _ if rule.weight == 0 => 0,
+                state if state.is_managed() => rule.cap,
+                state if state.keeps_count() => rule.cap.min(row.assigned),
+                _ => 0,
+            }
+        };
+        let most: Vec<_> = (0..all.len()).map(most_of).collect();
+        let asked = self
+            .rows
+            .iter()
+            .zip(&most)
+            .map(|(row, most)| row.needed.max(row.kept_replicas).unwrap_or(0).min(*most));
+        let asked: Vec<_> = asked.collect();
+        let limit = input.autoscaler.as_ref().map_or(u32::MAX, |of| of.hpa.max_replicas.max(total));
+        let mut floors = in_proportion(limit, &asked);
+        for ((row, floor), asked) in self.rows.iter_mut().zip(&floors).zip(asked) {
+            row.needed = row.needed.map(|needed| if *floor < asked { needed.min(*floor) } else { needed });
+        }
+        for (index, floor) in floors.iter_mut().enumerate() {
+            let has_share = self.planned_state(index).is_managed() || self.rows[index].state.keeps_count();
+            *floor = if has_share { all[index].rule.floor.max(*floor) } else { 0 };
+        }
+
+        let shares: Vec<_> =
+            self.rows.iter().map(|row| input.before.member(&row.name).map_or(0, |it| it.assigned)).collect();
+        if readings.gives_needs
+            && input.mode == Mode::Write
+            && input.before.replicas.is_some_and(|last| last < total)
+        {
+            self.grant_growth(total, &shares, &most, &mut floors);
+        }
+        let waiting = self.memories.iter_mut().zip(&floors).zip(shares.iter().zip(&most)).map(
+            |((memory, floor), (share, most))| {
+                let timers = &mut memory.floor;
+                if std::mem::replace(&mut timers.last_floor, *floor) > *floor {
+                    timers.fell_at = Some(input.now);
+                }
+                let ends_at = timers.fell_at.map(|at| at + TOTAL_FOLLOWS_WITHIN).filter(|at| *at > input.now);
+                self.due.extend(ends_at);
+                ends_at.map_or(0, |_| share.min(most).saturating_sub(*floor))
+            },
+        );
+        let (waiting, needed): (Vec<_>, _) = (waiting.collect(), sum(floors.iter().copied()));
+        for ((constraints, floor), more) in
+            all.iter_mut().zip(floors).zip(in_proportion(total.saturating_sub(needed), &waiting))
+        {
+            constraints.rule.floor = floor + more;
+        }
+        total.max(needed.min(limit))
+    }
+
+    /// What a higher total leaves over goes to members whose load asks for more than their need has reached.
+    fn grant_growth(&mut self, total: u32, shares: &[u32], most: &[u32], floors: &mut [u32]) {
+        let has: Vec<_> = floors.iter().zip(shares).map(|(floor, share)| *floor.max(share)).collect();
+        let lacks = self.memories.iter().zip(most).zip(&has).map(|((memory, most), has)| {
+            memory.need.as_ref().map_or(0, |need| need.wanted.min(*most).saturating_sub(*has))
+        });
+        let grants =
+            in_proportion(total.saturating_sub(sum(has.iter().copied())), &lacks.collect::<Vec<_>>());
+        for (index, grant) in grants.into_iter().enumerate().filter(|(_, grant)| *grant > 0) {
+            floors[index] = has[index] + grant;
+            self.rows[index].kept_replicas = Some(floors[index]);
+            self.memories[index].floor.kept_since = Some(self.input.now);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Each member's need: the count that the HPA would choose if it ran in that member alone.
+//!
+//! That HPA keeps a count of its own. If it went by the member's, every replica that we add for another reason would
+//! come within its tolerance and be needed from then on.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::divide::in_proportion;
+use super::{Pass, State};
+use crate::base::quantity::Quantity;
+use crate::model::answer::{Group, Load};
+use crate::model::merge::{Outcome, Report};
+use crate::scaling::hpa::{Behavior, Hpa, Proposal, Recommender, Scale, Tolerance};
+use crate::scaling::utilization::UtilizationGoal;
+
+/// The HPA that scales a workload.
+#[derive(Clone)]
+pub struct Autoscaler {
+    pub hpa: Arc<Hpa>,
+    /// The latest.
+    pub reading: Option<Arc<Reading>>,
+}
+
+/// Members' parts of those of an HPA's metrics that are totals of ours.
+pub struct Reading {
+    /// When it began.
+    pub at: Instant,
+    pub metrics: Vec<MetricParts>,
+}
+
+pub struct MetricParts {
+    pub name: String,
+    /// For each replica.
+    pub target: Quantity,
+    /// A member that has no value is not among them. `None` if the query failed.
+    pub parts: Option<HashMap<Arc<str>, Part>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Part {
+    /// Of the workload's own `cpu` or `memory`.
+    Pods(Load),
+    /// In thousandths.
+    Value(i128),
+    /// The member has failed, and any value is a held one.
+    Unknown,
+}
+
+#[derive(Clone)]
+pub(super) struct Need {
+    pub count: u32,
+    /// What its load asks for, with no tolerance or `behavior`.
+    pub wanted: u32,
+    recommender: Recommender,
+}
+
+/// How the readings have been.
+#[derive(Clone, Default)]
+pub(super) struct Readings {
+    last_at: Option<Instant>,
+    /// The last one gave needs.
+    pub gives_needs: bool,
+    /// Since when there has been no HPA, or no metric that counts.
+    lacking_since: Option<Instant>,
+    /// The HPA's scale-down window. It outlasts the HPA.
+    window: Option<Duration>,
+    /// Why the last one gave no needs.
+    pub remark: Option<String>,
+}
+
+impl Readings {
+    pub fn window(&self) -> Duration {
+        self.window.unwrap_or(Behavior::default().down_window)
+    }
+}
+
+impl Need {
+    fn new(count: u32) -> Self {
+        Self { count, wanted: 0, recommender: Recommender::default() }
+    }
+}
+
+impl MetricParts {
+    /// From the reports behind a workload's `cpu` or `memory`.
+    pub fn of_pods(reports: &[Report]) -> HashMap<Arc<str>, Part> {
+        let part = |outcome: &Outcome| match outcome {
+            Outcome::Answered(answer) => answer.items.load().map(|(load, _)| Part::Pods(load)),
+            _ => None,
+        };
+        let parts =
+            reports.iter().map(|one| (Arc::clone(&one.member), part(&one.outcome).unwrap_or(Part::Unknown)));
+        parts.collect()
+    }
+
+    /// For a member that has `replicas`, and whose own HPA would stand at `count`. `None` if it cannot be told.
+    fn proposal(&self, member: &str, replicas: u32, count: u32, tolerance: Tolerance) -> Option<Proposal> {
+        let scale = Scale::new(count, tolerance);
+        match self.parts.as_ref()?.get(member) {
+            Some(Part::Pods(load)) if load.all().pods > 0 => {
+                let goal = UtilizationGoal { percent: self.target, tolerance };
+                goal.by_utilization(resized(*load, i128::from(count) - i128::from(replicas)), count).ok()
+            }
+            Some(Part::Value(value)) => Some(scale.by_value_per_replica(*value, self.target)),
+            Some(Part::Pods(_)) | None if replicas == 0 => Some(scale.by_value_per_replica(0, self.target)),
+            _ => None,
+        }
+    }
+}
+
+/// The same usage on `change` more pods. Those that are not ready are the first to go.
+fn resized(load: Load, change: i128) -> Load {
+    let with = |group: Group, pods: i128| Group {
+        pods,
+        requests: (group.requests * pods).checked_div(group.pods).unwrap_or_default(),
+    };
+    let running = load.counted.pods + load.missing.pods;
+    if load.counted.pods == 0 {
+        return load;
+    }
+    let unready = (load.unready.pods + change.min(0)).max(0);
+    let pods = (running + change + load.unready.pods - unready).max(1);
+    // Only counted pods have a usage, so they must keep their part of those that run.
+    let counted = ((2 * load.counted.pods * pods + running) / (2 * running)).max(1);
+    Load {
+        counted: with(load.counted, counted),
+        usage: load.usage * counted * running / (load.counted.pods * pods),
+        unready: with(load.unready, unready),
+        missing: with(load.missing, pods - counted),
+        ..load
+    }
+}
+
+impl Pass<'_> {
+    pub(super) fn has_needs(&self) -> bool {
+        self.memories.iter().any(|memory| memory.need.is_some())
+    }
+
+    pub(super) fn update_needs(&mut self, total: u32, readings: &mut Readings) {
+        let (input, now) = (self.input, self.input.now);
+        readings.window = input.autoscaler.as_ref().map(|of| of.hpa.behavior.down_window).or(readings.window);
+        let had_needs = input.before.members.iter().any(|before| before.needed.is_some());
+        for (row, memory) in self.rows.iter().zip(&mut self.memories) {
+            if row.state == State::Absent || total == 0 {
+                memory.need = None;
+            } else if memory.need.is_none() && had_needs {
+                let stored = input.before.member(&row.name).and_then(|before| before.needed);
+                memory.need = stored.or(row.replicas).map(Need::new);
+            }
+        }
+        match &input.autoscaler {
+            Some(Autoscaler { hpa, reading: Some(reading) }) if total > 0 => {
+                if readings.last_at.replace(reading.at) != Some(reading.at) {
+                    self.take_reading(hpa, reading, readings);
+                }
+            }
+            Some(_) => {}
+            None => {
+                readings.lacking_since.get_or_insert(now);
+                (readings.gives_needs, readings.remark) = (false, None);
+            }
+        }
+        // An HPA that is deleted and made again must move no pod.
+        let lapse_at = readings.lacking_since.map(|since| since + readings.window());
+        self.due.extend(lapse_at);
+        if lapse_at.is_some_and(|at| at <= now) {
+            self.memories.iter_mut().for_each(|memory| memory.need = None);
+        }
+        // Needs that cannot be checked must not stand in the way of someone who lowers the total.
+        if !readings.gives_needs && input.before.replicas > Some(total) {
+            let mut needs: Vec<_> =
+                self.memories.iter_mut().filter_map(|memory| memory.need.as_mut()).collect();
+            let counts = in_proportion(total, &needs.iter().map(|need| need.count).collect::<Vec<_>>());
+            needs.iter_mut().zip(counts).for_each(|(need, count)| need.count = count);
+        }
+        for (row, memory) in self.rows.iter_mut().zip(&self.memories) {
+            row.needed = memory.need.as_ref().map(|need| need.count);
+        }
+    }
+
+    /// The metrics that every member with pods has a part of, or that have failed.
+    fn metrics_that_count<'r>(&self, reading: &'r Reading, readings: &mut Readings) -> Vec<&'r MetricParts> {
+        let mut remarks = Vec::new();
+        let counts = |metric: &&MetricParts| {
+            let Some(parts) = &metric.parts else {
+                remarks.push(format!("{} cannot be read", metric.name));
+                return true;
+            };
+            let mut running =
+                self.input.members.iter().filter(|one| one.found().is_some_and(|it| it.replicas > 0));
+            let lacking = running.find(|member| !parts.contains_key(&member.name));
+            remarks.extend(
+                lacking.map(|member| format!("member {} has no value of {}", member.name, metric.name)),
+            );
+            lacking.is_none()
+        };
+        let metrics: Vec<_> = reading.metrics.iter().filter(counts).collect();
+        readings.gives_needs = metrics.iter().any(|metric| metric.parts.is_some());
+        readings.lacking_since = metrics.is_empty().then(|| readings.lacking_since.unwrap_or(self.input.now));
+        readings.remark = (!readings.gives_needs)
+            .then(|| remarks.into_iter().next().unwrap_or("no metric of the HPA is a total of ours".into()));
+        metrics
+    }
+
+    fn take_reading(&mut self, hpa: &Hpa, reading: &Reading, readings: &mut Readings) {
+        let metrics = self.metrics_that_count(reading, readings);
+        if !readings.gives_needs {
+            return;
+        }
+        let mut parts = metrics.iter().flat_map(|metric| metric.parts.iter().flat_map(HashMap::values));
+        let can_wake = hpa.min_replicas == 0 && parts.any(|part| matches!(part, Part::Value(_)));
+        for ((member, row), memory) in self.input.members.iter().zip(&self.rows).zip(&mut self.memories) {
+            let Some(replicas) = member.found().map(|found| found.replicas) else { continue };
+            let need = memory.need.get_or_insert_with(|| Need::new(replicas));
+            let least = u32::from(replicas > 0 && !can_wake);
+            let current = if row.state == State::Conflict { replicas } else { need.count.max(least) };
+            let propose = |metric: &MetricParts, count| {
+                metric.proposal(&member.name, replicas, count, hpa.behavior.tolerance)
+            };
+            let proposals: Vec<_> = metrics.iter().map(|metric| propose(metric, current)).collect();
+            need.wanted =
+                proposals.iter().flatten().map(|proposal| proposal.wanted).max().unwrap_or(need.wanted);
+            let counts = metrics.iter().zip(proposals).map(|(metric, proposal)| {
+                // Fixed weights never give it its need, so that must not stand above a count that would do.
+                let would_do = !self.input.follows_load()
+                    && propose(metric, replicas).is_some_and(|proposal| proposal.replicas <= replicas);
+                Some(proposal?.replicas.min(if would_do { replicas } else { u32::MAX }))
+            });
+            let counts: Vec<_> = counts.collect();
+            // A limit on the rate of growth does not apply to pods that it has already.
+            let current = current.max(counts.iter().flatten().max().map_or(0, |count| replicas.min(*count)));
+            let bounds = (least, hpa.max_replicas.max(least));
+            need.count = need.recommender.sync(&hpa.behavior, bounds, &counts, current, reading.at);
+        }
+    }
+}
