@@ -118,6 +118,7 @@ tests:
   - {series: 'fleet_metrics_workload_members{state="FailedOver"}', values: 1+0x10}
   - {series: 'fleet_metrics_workload_members{state="Conflict"}', values: 1+0x10}
   - {series: 'fleet_metrics_workloads_contested', values: 1+0x10}
+  - {series: 'fleet_metrics_workloads_imbalanced', values: 1+0x10}
   - {series: 'fleet_metrics_workload_unplaced_replicas', values: 1+0x10}
   alert_rule_test:
   - {alertname: FleetWorkloadFailedOver, eval_time: 4m, exp_alerts: []}
@@ -141,6 +142,13 @@ tests:
     - exp_labels: {severity: warning}
       exp_annotations:
         summary: Something else keeps changing the replicas that a FleetWorkload sets.
+  - {alertname: FleetWorkloadImbalanced, eval_time: 9m, exp_alerts: []}
+  - alertname: FleetWorkloadImbalanced
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The weights of a FleetWorkload leave a member with too few pods for its load.
   - {alertname: FleetWorkloadUnplaced, eval_time: 4m, exp_alerts: []}
   - alertname: FleetWorkloadUnplaced
     eval_time: 5m

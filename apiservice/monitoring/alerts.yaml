@@ -70,6 +70,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Something else keeps changing the replicas that a FleetWorkload sets.
+  - alert: FleetWorkloadImbalanced
+    expr: max by (namespace, job) (fleet_metrics_workloads_imbalanced) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The weights of a FleetWorkload leave a member with too few pods for its load.
   - alert: FleetWorkloadUnplaced
     expr: max by (namespace, job) (fleet_metrics_workload_unplaced_replicas) > 0
     for: 5m

@@ -18,13 +18,17 @@ use serde_json::{Value, json};
 use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::hub::Hub;
+use crate::hub::{Hub, Server};
+use crate::support::V2;
 use crate::overload;
 
 const MEMBERS: usize = 100;
 const NAMESPACES: usize = 20;
 const WORKLOADS_EACH: usize = 50;
+const WORKLOADS: usize = NAMESPACES * WORKLOADS_EACH;
 const REST: Duration = Duration::from_mins(1);
+/// That of an HPA.
+const SYNC: Duration = Duration::from_secs(15);
 const CHANGES: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
 
@@ -35,6 +39,7 @@ struct Member {
     /// A namespace, and a line for the watches of its Deployments.
     events: broadcast::Sender<(String, Bytes)>,
     writes: Arc<AtomicUsize>,
+    samples: Arc<AtomicUsize>,
 }
 
 fn deployment(name: &str, replicas: &Value) -> Value {
@@ -49,7 +54,7 @@ fn lists() -> HashMap<&'static str, Bytes> {
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
         let labels = json!({"app": name, "pod-template-hash": "7d9f8c6b5"});
         json!({"metadata": {"name": format!("{name}-7d9f8c6b5-x2x4z"), "namespace": "NAMESPACE", "labels": labels},
-               "spec": {"containers": [container]}, "status": {"phase": "Running", "conditions": [ready]}})
+               "spec": {"containers": [container]}, "status": {"phase": "Running", "startTime": "2025-01-01T00:00:00Z", "conditions": [ready]}})
     };
     let list =
         |items: Value| json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string().into();
@@ -67,7 +72,15 @@ async fn handle(State(member): State<Arc<Member>>, request: Request) -> Response
     let placed = |json: &[u8], namespace| String::from_utf8_lossy(json).replace("NAMESPACE", namespace);
     match head.uri.path().split('/').collect::<Vec<_>>()[..] {
         ["", "apis"] => json!({"kind": "APIGroupList", "groups": []}).to_string().into_response(),
-        ["", "apis", "custom.metrics.k8s.io", "v1beta2"] => {
+        ["", "apis", "keda.sh", ..] => Refusal::NoApi.into_response(),
+        ["", "apis", "metrics.k8s.io", "v1beta1", "namespaces", namespace, "pods"] => {
+            member.samples.fetch_add(1, Ordering::Relaxed);
+            let name = params["labelSelector"].trim_start_matches("app=");
+            let pod = json!({"metadata": {"name": format!("{name}-7d9f8c6b5-x2x4z"), "namespace": namespace},
+                "timestamp": "2026-01-02T00:00:00Z", "window": "15s", "containers": [{"name": "main", "usage": {"cpu": "120m"}}]});
+            json!({"kind": "PodMetricsList", "apiVersion": "metrics.k8s.io/v1beta1", "items": [pod]}).to_string().into_response()
+        }
+        ["", "apis", "custom.metrics.k8s.io", "v1beta2"] | ["", "apis", "metrics.k8s.io", "v1beta1"] => {
             json!({"kind": "APIResourceList", "resources": []}).to_string().into_response()
         }
         ["", "apis", "custom.metrics.k8s.io", "v1beta2", .., metric] => {
@@ -115,19 +128,22 @@ async fn wait_for(what: &str, is_done: impl AsyncFn() -> bool, pause: Duration) 
 pub struct Members {
     /// Of any count, in any of them.
     writes: Arc<AtomicUsize>,
+    /// Calls for pods' samples.
+    samples: Arc<AtomicUsize>,
     _servers: Vec<AbortOnDropHandle<()>>,
 }
 
 impl Members {
     /// The hub gets them as its members, and a FleetWorkload for each of their workloads in so many namespaces.
     pub async fn start(pki: &LocalPki, hub: &Hub<'_>, namespaces: usize) -> Self {
-        let (lists, writes) = (Arc::new(lists()), Arc::new(AtomicUsize::new(0)));
+        let (lists, writes, samples) = (Arc::new(lists()), Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
         let start = |n| {
             let member = Member {
                 uid: format!("uid-{n}"),
                 lists: Arc::clone(&lists),
                 events: broadcast::channel(64).0,
                 writes: Arc::clone(&writes),
+                samples: Arc::clone(&samples),
             };
             sim::serve(
                 &pki.serving,
@@ -149,18 +165,44 @@ impl Members {
             cluster.kubectl(&format!("create namespace {namespace}")).await;
             cluster.apply(&(0..WORKLOADS_EACH).map(workload).collect::<Vec<_>>()).await;
         }
-        Self { writes, _servers: members.into_iter().map(|(_, server)| server).collect() }
+        Self { writes, samples, _servers: members.into_iter().map(|(_, server)| server).collect() }
     }
+}
+
+fn hpa(index: usize) -> Value {
+    let (name, namespace) = (format!("web-{}", index / NAMESPACES), format!("team-{}", index % NAMESPACES));
+    let workload = json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload", "name": name});
+    let cpu = json!({"describedObject": workload, "metric": {"name": "cpu"}, "target": {"type": "AverageValue", "averageValue": "60"}});
+    json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name, "namespace": namespace},
+           "spec": {"scaleTargetRef": workload, "maxReplicas": 1000, "metrics": [{"type": "Object", "object": cpu}]}})
+}
+
+/// Makes each HPA's query once a sync, for so long. Returns how many it has made.
+async fn ask_as_hpas(server: &Server, length: Duration) -> usize {
+    let (each, start) = (SYNC / u32::try_from(WORKLOADS).unwrap(), tokio::time::Instant::now());
+    let count = u32::try_from(length.as_micros() / each.as_micros()).unwrap();
+    let ask = async |turn: u32| {
+        tokio::time::sleep_until(start + each * turn).await;
+        let index = turn as usize % WORKLOADS;
+        let (namespace, name) = (index % NAMESPACES, index / NAMESPACES);
+        let path = format!("{V2}/namespaces/team-{namespace}/fleetworkloads.fleetmetrics.dev/web-{name}/cpu");
+        let body = server.asker()(path).await.unwrap_or_default();
+        assert!(String::from_utf8_lossy(&body).contains(r#""value":"6k""#), "{body:?}");
+    };
+    // The controller has five workers.
+    futures::stream::iter(0..count).for_each_concurrent(5, ask).await;
+    count as usize
 }
 
 pub async fn run() {
     let pki = LocalPki::new().unwrap();
     let hub = Hub::start(&pki).await;
-    let (Members { writes, .. }, cluster) = (&Members::start(&pki, &hub, NAMESPACES).await, &hub.cluster);
+    let (Members { writes, samples, .. }, cluster) = (&Members::start(&pki, &hub, NAMESPACES).await, &hub.cluster);
+    cluster.apply(&(0..WORKLOADS).map(hpa).collect::<Vec<_>>()).await;
     let server = hub.scaling();
     let are_placed = async || {
         cluster.kubectl("get fleetworkloads -A").await.matches("Placed").count()
-            == NAMESPACES * WORKLOADS_EACH
+            == WORKLOADS
     };
     let started = wait_for("every workload to be placed", are_placed, Duration::from_secs(3)).await;
     let all_writes = async || {
@@ -168,9 +210,14 @@ pub async fn run() {
             cluster.metric(&["apiserver_request_total{", "\"fleetworkloads\"", "verb=\"PATCH\""]).await;
         (to_hub, writes.load(Ordering::Relaxed))
     };
-    let (written, cpu) = (all_writes().await, server.process.cpu());
-    tokio::time::sleep(REST).await;
-    let share = server.process.cpu().saturating_sub(cpu).div_duration_f64(REST);
+    let have_needs = async || {
+        cluster.kubectl("get fleetworkloads -A -o custom-columns=:.status.followsLoad").await.matches("true").count() == WORKLOADS
+    };
+    wait_for("every member's need", have_needs, Duration::from_secs(3)).await;
+    let (written, cpu, calls, start) = (all_writes().await, server.process.cpu(), samples.load(Ordering::Relaxed), Instant::now());
+    let queries = ask_as_hpas(&server, REST).await;
+    let share = server.process.cpu().saturating_sub(cpu).div_duration_f64(start.elapsed());
+    let factor = (samples.load(Ordering::Relaxed) - calls) as f64 / (queries * MEMBERS) as f64;
     assert_eq!(all_writes().await, written, "something was written at rest");
 
     let mut delays = Vec::new();
@@ -192,8 +239,8 @@ pub async fn run() {
     }
     delays.sort();
     println!(
-        "workloads  all placed after {started:.0?}; at rest {:.1}% of a core and no writes; peak {:.0} MiB; a new total \
-         reaches {MEMBERS} members in {:.0?} (median of {CHANGES}), at worst {:.0?}",
+        "workloads  all placed after {started:.0?}; at rest {:.1}% of a core, no writes and {factor:.2} times the \
+         HPAs' calls; peak {:.0} MiB; a new total reaches {MEMBERS} members in {:.0?} (median of {CHANGES}), at worst {:.0?}",
         100.0 * share,
         server.process.peak_mib(),
         delays[CHANGES / 2],

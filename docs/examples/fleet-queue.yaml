@@ -1,15 +1,7 @@
 # On the hub: one worker for every ten jobs, in the members where those jobs wait.
 apiVersion: fleetmetrics.dev/v1alpha1
-kind: FleetMetric
-metadata: {name: jobs}
-spec:
-  object: {resource: services, name: jobs, metric: queue_depth}
----
-apiVersion: fleetmetrics.dev/v1alpha1
 kind: FleetWorkload
 metadata: {name: worker}
-spec:
-  weightsFrom: {fleetMetric: jobs}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

@@ -1,6 +1,7 @@
 //! FleetWorkload with the real HPA controller and real Deployments, under the roles that we ship.
 
 pub mod site;
+mod takeover;
 mod utilization;
 
 use fleet_metrics::sim::{Adapter, ExternalProvider};
@@ -66,6 +67,9 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
     }
 
     hub.kubectl("apply -f docs/examples/fleet-queue.yaml").await;
+    let jobs = json!({"object": {"resource": "services", "name": "jobs", "metric": "queue_depth"}});
+    hub.apply(&[json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetMetric", "metadata": {"name": "jobs"}, "spec": jobs})]).await;
+    hub.edit_workload("worker", json!({"weightsFrom": {"fleetMetric": "jobs"}})).await;
     hub.until_workload("worker", "Placed Active:5 Active:2").await;
     assert_rows(
         &hub.kubectl("get fleetworkloads").await,
@@ -79,7 +83,7 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
         &[
             "jobs sum 70",
             "queue_depth of Service/jobs asks for 7 replicas",
-            "east Active 5 5 5 it has 71% of the load",
+            "east Active 5 5 5 5 it has 71% of the load",
         ],
     );
     assert!(!explained.contains("Warning"), "{explained}");
@@ -92,10 +96,10 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
             .until(JOBS, |reply| reply.warnings().contains("(4s old)"))
             .await
             .assert_warned("70", &["west is held"]);
-        assert_rows(&explain().await, &["west Unreachable 2 2 2 (last seen)"]);
+        assert_rows(&explain().await, &["west Unreachable 2 2 2 2 (last seen)"]);
         east.adapter.edit(|adapter| adapter.set("services/queue_depth", "jobs", "70"));
         hub.until_workload("worker", "Placed Active:7 Unreachable:2").await;
-        hub.edit_workload("worker", json!({"failoverAfter": "2s", "weightsFrom": null})).await;
+        hub.edit_workload("worker", json!({"failoverAfter": "2s", "weightsFrom": null, "placement": [{"weight": 1}]})).await;
         hub.until_workload("worker", "FailedOver Active:7 FailedOver:2").await;
         assert_eq!(server.metric("fleet_metrics_workload_members{state=\"FailedOver\"}").await, Some(1.0));
         east.adapter.edit(|adapter| adapter.set("services/queue_depth", "jobs", "80"));
@@ -113,7 +117,7 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
 
     // A drain raises first, and what the member it has emptied had is not missed.
     east.start_pods(false);
-    hub.edit_workload("worker", json!({"placement": [{"members": {"matchLabels": {"fleetmetrics.dev/member": "west"}}, "weight": 0}]})).await;
+    hub.edit_workload("worker", json!({"placement": [{"members": {"matchLabels": {"fleetmetrics.dev/member": "west"}}, "weight": 0}, {"weight": 1}]})).await;
     east.until_replicas(10).await;
     hub.until_workload("worker", "Moving Active:5 Active:5").await;
     east.start_pods(true);

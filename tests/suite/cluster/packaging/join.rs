@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::pod::Pod;
 use crate::cluster::control_plane::Cluster;
+use crate::cluster::fleet_workload::site::deployment;
 use crate::support::{FLEET_MEMBERS, Lab, jobs, queue, replace, run, until};
 
 const ACCOUNT: &str = "system:serviceaccount:fleet-metrics-member:hub";
@@ -74,6 +75,7 @@ async fn a_member_joins_and_leaves_in_every_way() {
     planning_changes_nothing(&hub, &east).await;
     joining_twice_is_joining_once(&lab, &hub, &east).await;
     doctor_finds_missing_roles(&hub, &east).await;
+    a_member_that_runs_a_share_stays(&hub, &east).await;
     trouble_is_told(&lab, &hub, &east).await;
     a_mounted_secret_takes_members_too(&hub, &east, &pod).await;
     leaving_removes_everything(&hub, &east, &pod).await;
@@ -142,6 +144,16 @@ async fn doctor_finds_missing_roles(hub: &Cluster, east: &Cluster) {
     hub.until_clear("member-rights").await;
 }
 
+async fn a_member_that_runs_a_share_stays(hub: &Cluster, east: &Cluster) {
+    east.apply(&[deployment("web", "web", Some(2))]).await;
+    hub.apply(&[json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload", "metadata": {"name": "web"}})]).await;
+    let path = "/apis/fleetmetrics.dev/v1alpha1/namespaces/default/fleetworkloads/web";
+    hub.until(path, |reply| reply.json()["status"]["shares"] == "east=2").await;
+    assert_says(&hub.command(east, "leave east @").await.unwrap_err(), &["default/web", "weight: 0", "--force"]);
+    assert_says(&hub.command(east, "leave east @ --force --dry-run").await.unwrap(), &["On the hub, remove"]);
+    hub.kubectl("delete fleetworkload web").await;
+}
+
 async fn trouble_is_told(lab: &Lab, hub: &Cluster, east: &Cluster) {
     let said = hub.command(east, "join half @ --prometheus=absent/prometheus:9090").await.unwrap_err();
     assert_says(&said, &["\"absent\" not found", "The hub is unchanged", "run join again"]);
@@ -188,7 +200,7 @@ async fn a_mounted_secret_takes_members_too(hub: &Cluster, east: &Cluster, pod: 
     hub.until(&format!("{FLEET_MEMBERS}/old"), |reply| reply.code == 200).await;
     assert_says(
         &hub.command(east, "leave east @ --label=region=eu --grant=scale").await.unwrap(),
-        &["used by: old."],
+        &["used by: old of the hub"],
     );
     assert!(hub.object(OWN_SECRET).await.is_null());
     hub.get(&jobs("")).await.assert_whole("30");
