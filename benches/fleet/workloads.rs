@@ -19,8 +19,8 @@ use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::hub::{Hub, Server};
-use crate::support::V2;
 use crate::overload;
+use crate::support::V2;
 
 const MEMBERS: usize = 100;
 const NAMESPACES: usize = 20;
@@ -78,7 +78,9 @@ async fn handle(State(member): State<Arc<Member>>, request: Request) -> Response
             let name = params["labelSelector"].trim_start_matches("app=");
             let pod = json!({"metadata": {"name": format!("{name}-7d9f8c6b5-x2x4z"), "namespace": namespace},
                 "timestamp": "2026-01-02T00:00:00Z", "window": "15s", "containers": [{"name": "main", "usage": {"cpu": "120m"}}]});
-            json!({"kind": "PodMetricsList", "apiVersion": "metrics.k8s.io/v1beta1", "items": [pod]}).to_string().into_response()
+            json!({"kind": "PodMetricsList", "apiVersion": "metrics.k8s.io/v1beta1", "items": [pod]})
+                .to_string()
+                .into_response()
         }
         ["", "apis", "custom.metrics.k8s.io", "v1beta2"] | ["", "apis", "metrics.k8s.io", "v1beta1"] => {
             json!({"kind": "APIResourceList", "resources": []}).to_string().into_response()
@@ -136,7 +138,8 @@ pub struct Members {
 impl Members {
     /// The hub gets them as its members, and a FleetWorkload for each of their workloads in so many namespaces.
     pub async fn start(pki: &LocalPki, hub: &Hub<'_>, namespaces: usize) -> Self {
-        let (lists, writes, samples) = (Arc::new(lists()), Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
+        let (lists, writes, samples) =
+            (Arc::new(lists()), Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
         let start = |n| {
             let member = Member {
                 uid: format!("uid-{n}"),
@@ -197,13 +200,12 @@ async fn ask_as_hpas(server: &Server, length: Duration) -> usize {
 pub async fn run() {
     let pki = LocalPki::new().unwrap();
     let hub = Hub::start(&pki).await;
-    let (Members { writes, samples, .. }, cluster) = (&Members::start(&pki, &hub, NAMESPACES).await, &hub.cluster);
+    let (Members { writes, samples, .. }, cluster) =
+        (&Members::start(&pki, &hub, NAMESPACES).await, &hub.cluster);
     cluster.apply(&(0..WORKLOADS).map(hpa).collect::<Vec<_>>()).await;
     let server = hub.scaling();
-    let are_placed = async || {
-        cluster.kubectl("get fleetworkloads -A").await.matches("Placed").count()
-            == WORKLOADS
-    };
+    let are_placed =
+        async || cluster.kubectl("get fleetworkloads -A").await.matches("Placed").count() == WORKLOADS;
     let started = wait_for("every workload to be placed", are_placed, Duration::from_secs(3)).await;
     let all_writes = async || {
         let to_hub =
@@ -211,10 +213,16 @@ pub async fn run() {
         (to_hub, writes.load(Ordering::Relaxed))
     };
     let have_needs = async || {
-        cluster.kubectl("get fleetworkloads -A -o custom-columns=:.status.followsLoad").await.matches("true").count() == WORKLOADS
+        cluster
+            .kubectl("get fleetworkloads -A -o custom-columns=:.status.followsLoad")
+            .await
+            .matches("true")
+            .count()
+            == WORKLOADS
     };
     wait_for("every member's need", have_needs, Duration::from_secs(3)).await;
-    let (written, cpu, calls, start) = (all_writes().await, server.process.cpu(), samples.load(Ordering::Relaxed), Instant::now());
+    let (written, cpu, calls, start) =
+        (all_writes().await, server.process.cpu(), samples.load(Ordering::Relaxed), Instant::now());
     let queries = ask_as_hpas(&server, REST).await;
     let share = server.process.cpu().saturating_sub(cpu).div_duration_f64(start.elapsed());
     let factor = (samples.load(Ordering::Relaxed) - calls) as f64 / (queries * MEMBERS) as f64;

@@ -16,6 +16,8 @@ pub(super) struct FloorTimers {
     /// Its count could be seen at the last pass.
     was_seen: bool,
     kept_since: Option<Instant>,
+    last_share: u32,
+    rose_at: Option<Instant>,
     last_floor: u32,
     fell_at: Option<Instant>,
 }
@@ -70,11 +72,17 @@ impl Pass<'_> {
             }
         };
         let most: Vec<_> = (0..all.len()).map(most_of).collect();
-        let asked = self
-            .rows
-            .iter()
-            .zip(&most)
-            .map(|(row, most)| row.needed.max(row.kept_replicas).unwrap_or(0).min(*most));
+        let shares: Vec<_> =
+            self.rows.iter().map(|row| input.before.member(&row.name).map_or(0, |it| it.assigned)).collect();
+        let asked = self.rows.iter().zip(&mut self.memories).zip(shares.iter().zip(&most));
+        let asked = asked.map(|((row, memory), (share, most))| {
+            // Pods that came after the last reading, as in a failover, may well be busy.
+            if std::mem::replace(&mut memory.floor.last_share, *share) < *share {
+                memory.floor.rose_at = Some(input.now);
+            }
+            let is_unread = input.autoscaler.is_some() && readings.last_at < memory.floor.rose_at;
+            row.needed.max(row.kept_replicas).max(is_unread.then_some(*share)).unwrap_or(0).min(*most)
+        });
         let asked: Vec<_> = asked.collect();
         let limit = input.autoscaler.as_ref().map_or(u32::MAX, |of| of.hpa.max_replicas.max(total));
         let mut floors = in_proportion(limit, &asked);
@@ -86,8 +94,6 @@ impl Pass<'_> {
             *floor = if has_share { all[index].rule.floor.max(*floor) } else { 0 };
         }
 
-        let shares: Vec<_> =
-            self.rows.iter().map(|row| input.before.member(&row.name).map_or(0, |it| it.assigned)).collect();
         if readings.gives_needs
             && input.mode == Mode::Write
             && input.before.replicas.is_some_and(|last| last < total)

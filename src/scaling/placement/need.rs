@@ -59,7 +59,7 @@ pub(super) struct Need {
 /// How the readings have been.
 #[derive(Clone, Default)]
 pub(super) struct Readings {
-    last_at: Option<Instant>,
+    pub last_at: Option<Instant>,
     /// The last one gave needs.
     pub gives_needs: bool,
     /// Since when there has been no HPA, or no metric that counts.

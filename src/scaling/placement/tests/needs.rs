@@ -232,3 +232,14 @@ fn fixed_weights_that_leave_a_member_hot_for_five_minutes_are_imbalanced() {
     assert_eq!(rig.with_queues([16, 10, 4], 300), "10 10 10 Placed");
     assert_eq!(rig.with_queues([16, 10, 4], 15), "10 10 10 Imbalanced");
 }
+
+#[test]
+fn survivors_are_not_lowered_on_a_reading_from_before_the_failover() {
+    let mut rig = Rig { failover_after: Some(Duration::from_secs(2)), ..Rig::following([4, 4, 4]) };
+    rig.with_queues([4, 4, 4], 30);
+    rig.members[0].observed = failing(Cause::Timeout);
+    assert_eq!([rig.settled(0), rig.settled(2)][1], "?:FailedOver 6 6 FailedOver");
+    rig.members[0].observed = running(0);
+    assert_eq!([rig.settled(1), rig.settled(2)][1], "4 6 6 Placed");
+    assert_eq!(rig.with_queues([0, 6, 6], 30), "4 6 6 Placed");
+}

@@ -99,7 +99,11 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
         assert_rows(&explain().await, &["west Unreachable 2 2 2 2 (last seen)"]);
         east.adapter.edit(|adapter| adapter.set("services/queue_depth", "jobs", "70"));
         hub.until_workload("worker", "Placed Active:7 Unreachable:2").await;
-        hub.edit_workload("worker", json!({"failoverAfter": "2s", "weightsFrom": null, "placement": [{"weight": 1}]})).await;
+        hub.edit_workload(
+            "worker",
+            json!({"failoverAfter": "2s", "weightsFrom": null, "placement": [{"weight": 1}]}),
+        )
+        .await;
         hub.until_workload("worker", "FailedOver Active:7 FailedOver:2").await;
         assert_eq!(server.metric("fleet_metrics_workload_members{state=\"FailedOver\"}").await, Some(1.0));
         east.adapter.edit(|adapter| adapter.set("services/queue_depth", "jobs", "80"));

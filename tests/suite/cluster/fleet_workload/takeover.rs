@@ -10,7 +10,10 @@ use crate::support::{Lab, assert_rows, queue, run};
 #[ignore = "needs a Kubernetes control plane: run tests/run"]
 async fn members_are_taken_over_one_at_a_time_and_each_then_gets_what_its_load_needs() {
     let lab = Lab::new();
-    let (east, west) = (Site::start(&lab, "east", "own", queue("60")).await, Site::start(&lab, "west", "cloud", queue("10")).await);
+    let (east, west) = (
+        Site::start(&lab, "east", "own", queue("60")).await,
+        Site::start(&lab, "west", "cloud", queue("10")).await,
+    );
     west.cluster.install_crd("scaledobjects.yaml", "scaledobjects.keda.sh", "v1alpha1", "ScaledObject").await;
     let paused = json!({"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "spec": {"scaleTargetRef": {"name": "worker"}},
                         "metadata": {"name": "theirs", "annotations": {"autoscaling.keda.sh/paused": "true"}}});
@@ -19,13 +22,18 @@ async fn members_are_taken_over_one_at_a_time_and_each_then_gets_what_its_load_n
         "spec": {"maxReplicas": 9, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "deployment", "name": "worker"}}});
     east.cluster.apply(&[deployment("worker", "worker", Some(6)), in_lower_case]).await;
     let mut hub = Cluster::hub(&lab).await;
-    let server = hub.serve(&lab, &[&lab.set_members(&[east.context.clone(), west.context.clone()]), "--allow-scale"]).await;
+    let server = hub
+        .serve(&lab, &[&lab.set_members(&[east.context.clone(), west.context.clone()]), "--allow-scale"])
+        .await;
     hub.register(&lab, &server).await;
     hub.run_controllers();
 
     hub.kubectl("apply -f docs/examples/fleet-queue.yaml").await;
     let status = hub.until_workload("worker", "Conflict Conflict:6 Conflict:1").await;
-    assert_eq!((&status["replicas"], &status["members"][1]["message"]), (&json!(7), &json!("its ScaledObject theirs scales the target")));
+    assert_eq!(
+        (&status["replicas"], &status["members"][1]["message"]),
+        (&json!(7), &json!("its ScaledObject theirs scales the target"))
+    );
     west.cluster.kubectl("delete scaledobject theirs").await;
     hub.until_workload("worker", "Conflict Conflict:6 Active:1").await;
     east.cluster.kubectl("delete hpa theirs").await;
@@ -42,7 +50,8 @@ async fn members_are_taken_over_one_at_a_time_and_each_then_gets_what_its_load_n
     east.cluster.kubectl("annotate deployment worker fleetmetrics.dev/paused=true").await;
     hub.until_workload("worker", "Conflict Conflict:6 Active:4").await;
     east.cluster.kubectl("annotate deployment worker fleetmetrics.dev/paused-").await;
-    let drain = |name: &str| json!([{"members": {"matchLabels": {"fleetmetrics.dev/member": name}}, "weight": 0}]);
+    let drain =
+        |name: &str| json!([{"members": {"matchLabels": {"fleetmetrics.dev/member": name}}, "weight": 0}]);
     hub.edit_workload("worker", json!({"placement": drain("wets")})).await;
     hub.until_workload("worker", "UnknownMember Active:6 Active:4").await;
 
@@ -52,6 +61,10 @@ async fn members_are_taken_over_one_at_a_time_and_each_then_gets_what_its_load_n
     assert_eq!(status["conditions"][0]["message"], "member west: it is no longer in the inventory");
     assert_eq!(east.writes().await, 0);
     let without_west = json!({"key": "fleetmetrics.dev/member", "operator": "NotIn", "values": ["west"]});
-    hub.edit_workload("worker", json!({"memberSelector": {"matchExpressions": [without_west]}, "replicas": 6})).await;
+    hub.edit_workload(
+        "worker",
+        json!({"memberSelector": {"matchExpressions": [without_west]}, "replicas": 6}),
+    )
+    .await;
     hub.until_workload("worker", "UnknownMember Active:6").await;
 }

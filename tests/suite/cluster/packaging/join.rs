@@ -149,7 +149,10 @@ async fn a_member_that_runs_a_share_stays(hub: &Cluster, east: &Cluster) {
     hub.apply(&[json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload", "metadata": {"name": "web"}})]).await;
     let path = "/apis/fleetmetrics.dev/v1alpha1/namespaces/default/fleetworkloads/web";
     hub.until(path, |reply| reply.json()["status"]["shares"] == "east=2").await;
-    assert_says(&hub.command(east, "leave east @").await.unwrap_err(), &["default/web", "weight: 0", "--force"]);
+    assert_says(
+        &hub.command(east, "leave east @").await.unwrap_err(),
+        &["default/web", "weight: 0", "--force"],
+    );
     assert_says(&hub.command(east, "leave east @ --force --dry-run").await.unwrap(), &["On the hub, remove"]);
     hub.kubectl("delete fleetworkload web").await;
 }
