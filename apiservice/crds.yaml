@@ -1226,7 +1226,7 @@ spec:
                 default: []
                 description: >-
                   Ready is True when every share is written, and nothing is failed over, refused,
-                  full, in conflict or unplaced.
+                  stuck, in conflict or unplaced.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1316,7 +1316,7 @@ spec:
                       nullable: true
                       type: integer
                     state:
-                      description: Active, Absent, Unreachable, Refused, FailedOver, Full or Conflict.
+                      description: Active, Absent, Unreachable, Refused, FailedOver, Full, Unhealthy or Conflict.
                       type: string
                   required:
                   - assigned

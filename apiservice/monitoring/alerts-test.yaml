@@ -119,6 +119,7 @@ tests:
   - {series: 'fleet_metrics_workload_members{state="Conflict"}', values: 1+0x10}
   - {series: 'fleet_metrics_workloads_contested', values: 1+0x10}
   - {series: 'fleet_metrics_workloads_imbalanced', values: 1+0x10}
+  - {series: 'fleet_metrics_workloads_short', values: 1+0x15}
   - {series: 'fleet_metrics_workload_unplaced_replicas', values: 1+0x10}
   alert_rule_test:
   - {alertname: FleetWorkloadFailedOver, eval_time: 4m, exp_alerts: []}
@@ -149,6 +150,13 @@ tests:
     - exp_labels: {severity: warning}
       exp_annotations:
         summary: The weights of a FleetWorkload leave a member with too few pods for its load.
+  - {alertname: FleetWorkloadShort, eval_time: 14m, exp_alerts: []}
+  - alertname: FleetWorkloadShort
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: A FleetWorkload has fewer ready pods than its total. kubectl get fleetworkloads -A says which.
   - {alertname: FleetWorkloadUnplaced, eval_time: 4m, exp_alerts: []}
   - alertname: FleetWorkloadUnplaced
     eval_time: 5m

@@ -59,7 +59,7 @@ groups:
     annotations:
       summary: Replicas have been failed over from a member. kubectl get fleetworkloads -A says whose.
   - alert: FleetWorkloadBlocked
-    expr: max by (namespace, job, state) (fleet_metrics_workload_members{state=~"Conflict|Refused|Full"}) > 0
+    expr: max by (namespace, job, state) (fleet_metrics_workload_members{state=~"Conflict|Refused|Full|Unhealthy"}) > 0
     for: 10m
     labels: {severity: warning}
     annotations:
@@ -76,6 +76,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The weights of a FleetWorkload leave a member with too few pods for its load.
+  - alert: FleetWorkloadShort
+    expr: max by (namespace, job) (fleet_metrics_workloads_short) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A FleetWorkload has fewer ready pods than its total. kubectl get fleetworkloads -A says which.
   - alert: FleetWorkloadUnplaced
     expr: max by (namespace, job) (fleet_metrics_workload_unplaced_replicas) > 0
     for: 5m

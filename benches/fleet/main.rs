@@ -9,6 +9,7 @@ mod control_plane;
 mod hub;
 mod load;
 mod overload;
+mod placed;
 mod process;
 mod reply;
 mod scenario;
@@ -78,6 +79,8 @@ async fn main() {
 async fn run(scenario: Scenario, flags: &Flags) {
     if scenario == Scenario::Workloads {
         return workloads::run().await;
+    } else if scenario == Scenario::Churn {
+        return workloads::run_with_churn().await;
     } else if scenario == Scenario::Overload {
         let values: serde_json::Value =
             serde_saphyr::from_str(include_str!("../../apiservice/values.yaml")).unwrap();

@@ -12,8 +12,9 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::hub::{Hub, Server};
+use crate::placed::{Members, Shape};
 use crate::support::V2;
-use crate::workloads::Members;
+use crate::workloads::SHAPE;
 
 /// A few more workloads than there is room for.
 const NAMESPACES: usize = 27;
@@ -66,7 +67,7 @@ async fn emptiest(server: &Server) -> (f64, &'static str) {
 pub async fn run(memory_limit_mib: f64) {
     let pki = LocalPki::new().unwrap();
     let hub = Hub::start(&pki).await;
-    let _members = Members::start(&pki, &hub, NAMESPACES).await;
+    let _members = Members::start(&pki, &hub, Shape { namespaces: NAMESPACES, ..SHAPE }).await;
     let server = hub.subject();
     server.until_ready().await;
 

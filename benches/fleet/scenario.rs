@@ -25,6 +25,8 @@ pub enum Scenario {
     Discovery,
     /// These two have members and a load of their own.
     Workloads,
+    /// 150,000 watched pods, of which 150 change each second
+    Churn,
     Overload,
 }
 
@@ -40,7 +42,7 @@ impl Scenario {
     pub fn members(self) -> usize {
         match self {
             Self::List | Self::Varied | Self::Mixed | Self::Wan | Self::BigList => 10,
-            Self::Total | Self::Discovery | Self::Workloads | Self::Overload => 100,
+            Self::Total | Self::Discovery | Self::Workloads | Self::Churn | Self::Overload => 100,
             Self::BigFleet | Self::TwoTier | Self::Idle => 1000,
         }
     }
@@ -61,7 +63,7 @@ impl Scenario {
     /// Queries in flight.
     pub fn workers(self) -> usize {
         match self {
-            Self::Wan | Self::Discovery | Self::Idle | Self::Workloads | Self::Overload => 1,
+            Self::Wan | Self::Discovery | Self::Idle | Self::Workloads | Self::Churn | Self::Overload => 1,
             Self::BigFleet | Self::TwoTier => 2,
             Self::List | Self::Varied | Self::Mixed | Self::Total | Self::BigList => 8,
         }

@@ -1,122 +1,27 @@
 //! Many FleetWorkloads over many members: what they cost at rest, and how soon a new total arrives.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use axum::Router;
-use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use fleet_metrics::server::tls::TlsOptions;
-use fleet_metrics::sim::{self, LocalPki, Refusal};
+use fleet_metrics::sim::LocalPki;
 use futures::StreamExt;
-use http_body_util::BodyExt;
 use serde_json::{Value, json};
-use tokio::sync::broadcast;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::hub::{Hub, Server};
-use crate::overload;
+use crate::placed::{Members, Shape};
 use crate::support::V2;
 
 const MEMBERS: usize = 100;
 const NAMESPACES: usize = 20;
 const WORKLOADS_EACH: usize = 50;
 const WORKLOADS: usize = NAMESPACES * WORKLOADS_EACH;
+pub const SHAPE: Shape =
+    Shape { members: MEMBERS, namespaces: NAMESPACES, workloads: WORKLOADS_EACH, pods: 1 };
 const REST: Duration = Duration::from_mins(1);
 /// That of an HPA.
 const SYNC: Duration = Duration::from_secs(15);
 const CHANGES: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
-
-/// An API server in which each workload has one pod, which is ready.
-struct Member {
-    uid: String,
-    lists: Arc<HashMap<&'static str, Bytes>>,
-    /// A namespace, and a line for the watches of its Deployments.
-    events: broadcast::Sender<(String, Bytes)>,
-    writes: Arc<AtomicUsize>,
-    samples: Arc<AtomicUsize>,
-}
-
-fn deployment(name: &str, replicas: &Value) -> Value {
-    json!({"metadata": {"name": name, "namespace": "NAMESPACE", "resourceVersion": "1"},
-           "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}})
-}
-
-fn lists() -> HashMap<&'static str, Bytes> {
-    let names = || (0..WORKLOADS_EACH).map(|n| format!("web-{n}"));
-    let pod = |name: String| {
-        let container = json!({"name": "main", "resources": {"requests": {"cpu": "200m", "memory": "64Mi"}}});
-        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        let labels = json!({"app": name, "pod-template-hash": "7d9f8c6b5"});
-        json!({"metadata": {"name": format!("{name}-7d9f8c6b5-x2x4z"), "namespace": "NAMESPACE", "labels": labels},
-               "spec": {"containers": [container]}, "status": {"phase": "Running", "startTime": "2025-01-01T00:00:00Z", "conditions": [ready]}})
-    };
-    let list =
-        |items: Value| json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string().into();
-    HashMap::from([
-        ("deployments", list(names().map(|name| deployment(&name, &1.into())).collect())),
-        ("pods", list(names().map(pod).collect())),
-        ("horizontalpodautoscalers", list(json!([]))),
-    ])
-}
-
-async fn handle(State(member): State<Arc<Member>>, request: Request) -> Response {
-    let (head, body) = request.into_parts();
-    let params: HashMap<_, _> =
-        form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).collect();
-    let placed = |json: &[u8], namespace| String::from_utf8_lossy(json).replace("NAMESPACE", namespace);
-    match head.uri.path().split('/').collect::<Vec<_>>()[..] {
-        ["", "apis"] => json!({"kind": "APIGroupList", "groups": []}).to_string().into_response(),
-        ["", "apis", "keda.sh", ..] => Refusal::NoApi.into_response(),
-        ["", "apis", "metrics.k8s.io", "v1beta1", "namespaces", namespace, "pods"] => {
-            member.samples.fetch_add(1, Ordering::Relaxed);
-            let name = params["labelSelector"].trim_start_matches("app=");
-            let pod = json!({"metadata": {"name": format!("{name}-7d9f8c6b5-x2x4z"), "namespace": namespace},
-                "timestamp": "2026-01-02T00:00:00Z", "window": "15s", "containers": [{"name": "main", "usage": {"cpu": "120m"}}]});
-            json!({"kind": "PodMetricsList", "apiVersion": "metrics.k8s.io/v1beta1", "items": [pod]})
-                .to_string()
-                .into_response()
-        }
-        ["", "apis", "custom.metrics.k8s.io", "v1beta2"] | ["", "apis", "metrics.k8s.io", "v1beta1"] => {
-            json!({"kind": "APIResourceList", "resources": []}).to_string().into_response()
-        }
-        ["", "apis", "custom.metrics.k8s.io", "v1beta2", .., metric] => {
-            overload::answer(&member.uid, metric).await
-        }
-        [.., "namespaces", "kube-system"] => {
-            json!({"metadata": {"uid": member.uid}}).to_string().into_response()
-        }
-        [.., "namespaces", namespace, "deployments", name, "scale"] => {
-            let patch: Value = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
-            let event = json!({"type": "MODIFIED", "object": deployment(name, &patch[0]["value"])});
-            _ = member
-                .events
-                .send((namespace.into(), placed(format!("{event}\n").as_bytes(), namespace).into()));
-            member.writes.fetch_add(1, Ordering::Relaxed);
-            "{}".into_response()
-        }
-        [.., "namespaces", namespace, resource] if let Some(seconds) = params.get("timeoutSeconds") => {
-            let own = (resource == "deployments").then(|| namespace.to_owned());
-            let events = futures::stream::unfold(member.events.subscribe(), async |mut events| {
-                Some((events.recv().await.ok()?, events))
-            });
-            let lines = events.filter_map(move |(of, line)| {
-                std::future::ready((Some(of) == own).then_some(Ok::<_, std::io::Error>(line)))
-            });
-            Body::from_stream(
-                lines.take_until(tokio::time::sleep(Duration::from_secs(seconds.parse().unwrap()))),
-            )
-            .into_response()
-        }
-        [.., "namespaces", namespace, resource] => placed(&member.lists[resource], namespace).into_response(),
-        _ => Refusal::NoApi.into_response(),
-    }
-}
 
 async fn wait_for(what: &str, is_done: impl AsyncFn() -> bool, pause: Duration) -> Duration {
     let start = Instant::now();
@@ -125,51 +30,6 @@ async fn wait_for(what: &str, is_done: impl AsyncFn() -> bool, pause: Duration) 
         tokio::time::sleep(pause).await;
     }
     start.elapsed()
-}
-
-pub struct Members {
-    /// Of any count, in any of them.
-    writes: Arc<AtomicUsize>,
-    /// Calls for pods' samples.
-    samples: Arc<AtomicUsize>,
-    _servers: Vec<AbortOnDropHandle<()>>,
-}
-
-impl Members {
-    /// The hub gets them as its members, and a FleetWorkload for each of their workloads in so many namespaces.
-    pub async fn start(pki: &LocalPki, hub: &Hub<'_>, namespaces: usize) -> Self {
-        let (lists, writes, samples) =
-            (Arc::new(lists()), Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
-        let start = |n| {
-            let member = Member {
-                uid: format!("uid-{n}"),
-                lists: Arc::clone(&lists),
-                events: broadcast::channel(64).0,
-                writes: Arc::clone(&writes),
-                samples: Arc::clone(&samples),
-            };
-            sim::serve(
-                &pki.serving,
-                &TlsOptions::default(),
-                Router::new().fallback(handle).with_state(Arc::new(member)),
-            )
-            .unwrap()
-        };
-        let members: Vec<_> = (0..MEMBERS).map(start).collect();
-        hub.list(&members.iter().map(|(address, _)| format!("https://{address}")).collect::<Vec<_>>()).await;
-        let cluster = &hub.cluster;
-        cluster.kubectl("apply -f apiservice/crds.yaml").await;
-        cluster.kubectl("wait --for=condition=Established crd --all").await;
-        for namespace in (0..namespaces).map(|n| format!("team-{n}")) {
-            let workload = |n| {
-                json!({"apiVersion": "fleetmetrics.dev/v1alpha1", "kind": "FleetWorkload",
-                   "metadata": {"name": format!("web-{n}"), "namespace": namespace}, "spec": {"replicas": MEMBERS}})
-            };
-            cluster.kubectl(&format!("create namespace {namespace}")).await;
-            cluster.apply(&(0..WORKLOADS_EACH).map(workload).collect::<Vec<_>>()).await;
-        }
-        Self { writes, samples, _servers: members.into_iter().map(|(_, server)| server).collect() }
-    }
 }
 
 fn hpa(index: usize) -> Value {
@@ -200,8 +60,7 @@ async fn ask_as_hpas(server: &Server, length: Duration) -> usize {
 pub async fn run() {
     let pki = LocalPki::new().unwrap();
     let hub = Hub::start(&pki).await;
-    let (Members { writes, samples, .. }, cluster) =
-        (&Members::start(&pki, &hub, NAMESPACES).await, &hub.cluster);
+    let (Members { writes, samples, .. }, cluster) = (&Members::start(&pki, &hub, SHAPE).await, &hub.cluster);
     cluster.apply(&(0..WORKLOADS).map(hpa).collect::<Vec<_>>()).await;
     let server = hub.scaling();
     let are_placed =
@@ -253,5 +112,36 @@ pub async fn run() {
         server.process.peak_mib(),
         delays[CHANGES / 2],
         delays[CHANGES - 1],
+    );
+}
+
+/// What it costs to watch 150,000 pods, of which 150 change each second.
+pub async fn run_with_churn() {
+    const CHANGES_A_SECOND: u32 = 150;
+    let (pki, shape) =
+        (LocalPki::new().unwrap(), Shape { members: 10, namespaces: 1, workloads: 500, pods: 30 });
+    let hub = Hub::start(&pki).await;
+    let (members, server) = (Members::start(&pki, &hub, shape).await, hub.scaling());
+    let are_placed = async || {
+        hub.cluster.kubectl("get fleetworkloads -A").await.matches("Placed").count() == shape.workloads
+    };
+    wait_for("every workload to be placed", are_placed, Duration::from_secs(3)).await;
+    let (mut ticks, mut shares) =
+        (tokio::time::interval(Duration::from_secs(1) / CHANGES_A_SECOND), Vec::new());
+    for changes_readiness in [false, true] {
+        let (cpu, start) = (server.process.cpu(), Instant::now());
+        for turn in (0..).take_while(|_| start.elapsed() < REST / 2) {
+            ticks.tick().await;
+            // Each pod that stops being ready is ready again at the next turn.
+            let (member, workload) = (turn / 2 % shape.members, turn / 2 / shape.members % shape.workloads);
+            members.change_pod(member, workload, turn, !changes_readiness || turn % 2 == 1);
+        }
+        shares.push(server.process.cpu().saturating_sub(cpu).div_duration_f64(start.elapsed()));
+    }
+    println!(
+        "churn  {:.3} of a core when labels change, and {:.3} when readiness does; peak {:.0} MiB",
+        shares[0],
+        shares[1],
+        server.process.peak_mib()
     );
 }

@@ -1,6 +1,6 @@
 //! Listing the objects of one resource, a page at a time, and keeping only the fields that are used.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use http::StatusCode;
@@ -9,15 +9,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{ApiServer, JSON, Key};
+use super::{ApiServer, JSON, Key, Objects};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::encode_path;
 
 const PAGE_SIZE: usize = 250;
 /// A whole list may take as long as this many replies.
 const LIST_TIMEOUTS: u32 = 20;
-/// What a map takes for an entry, however small.
-const ENTRY_WEIGHT: usize = 256;
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -40,13 +38,11 @@ pub trait Object: DeserializeOwned + Serialize + PartialEq + Send + Sync + 'stat
     fn is_kept(&self) -> bool {
         true
     }
-}
 
-/// A collection's objects, up to a bound on their size.
-#[derive(PartialEq)]
-pub struct Objects<T> {
-    by_key: BTreeMap<Key, (T, usize)>,
-    weight: usize,
+    /// The name of its owner, for a kind that is looked up by that.
+    fn owner(&self) -> Option<&Arc<str>> {
+        None
+    }
 }
 
 /// One object as a list or a watch gives it.
@@ -118,37 +114,6 @@ impl<T: Object> Item<T> {
     }
 }
 
-impl<T: Object> Objects<T> {
-    pub fn get(&self, key: &Key) -> Option<&T> {
-        self.by_key.get(key).map(|(object, _)| object)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &T)> {
-        self.by_key.iter().map(|(key, (object, _))| (key, object))
-    }
-
-    /// Returns whether anything that we keep has changed.
-    pub(super) fn apply(&mut self, Item { key, kept, .. }: Item<T>, limit: usize) -> Result<bool, Failure> {
-        if self.get(&key) == kept.as_ref() {
-            return Ok(false);
-        }
-        let size = |object| serde_json::to_vec(object).map_or(0, |json| json.len());
-        let weight = kept
-            .as_ref()
-            .map_or(0, |object| ENTRY_WEIGHT + key.namespace.len() + key.name.len() + size(object));
-        let total = self.weight + weight - self.by_key.get(&key).map_or(0, |(_, old)| *old);
-        if total > limit {
-            return Err(Failure::new(Cause::TooLarge, &format!("its objects take more than {limit} bytes")));
-        }
-        self.weight = total;
-        match kept {
-            Some(object) => self.by_key.insert(key, (object, weight)),
-            None => self.by_key.remove(&key),
-        };
-        Ok(true)
-    }
-}
-
 fn parse_page<T: Object>(body: &[u8]) -> Result<(Metadata, Vec<Item<T>>), Failure> {
     #[derive(Deserialize)]
     struct Page<'a> {
@@ -174,7 +139,7 @@ impl ApiServer {
         collection: &Collection,
     ) -> Result<Option<(Objects<T>, String)>, Failure> {
         let (start, limit) = (Instant::now(), LIST_TIMEOUTS * self.timeout);
-        let (mut objects, mut next) = (Objects { by_key: BTreeMap::new(), weight: 0 }, String::new());
+        let (mut objects, mut next) = (Objects::default(), String::new());
         let mut page_size = PAGE_SIZE;
         while start.elapsed() < limit {
             let path = collection.query(&[("limit", &page_size.to_string()), ("continue", &next)]);
@@ -198,7 +163,7 @@ impl ApiServer {
                 objects.apply(item, self.max_size)?;
             }
             if page.r#continue.is_empty() {
-                return Ok(Some((objects, page.resource_version)));
+                return Ok(Some((objects.listed(), page.resource_version)));
             }
             next = page.r#continue;
         }

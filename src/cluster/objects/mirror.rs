@@ -16,8 +16,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::collection::{Item, Objects};
-use super::{ApiServer, Collection, JSON, Object, Reply, request, within};
+use super::{ApiServer, Collection, JSON, Object, Objects, Reply, collection::Item, request, within};
 use crate::cluster::http::Body;
 use crate::model::answer::{Cause, Failure, status_message};
 
@@ -69,6 +68,11 @@ impl<T: Object> Mirror<T> {
     /// Like [`Self::read`], but a change that it sees still wakes [`Self::changed`].
     pub fn peek<R>(&self, look: impl FnOnce(&State<T>) -> R) -> R {
         look(&self.state.borrow())
+    }
+
+    /// Since it was last read.
+    pub fn has_changed(&self) -> bool {
+        self.state.has_changed().unwrap_or(true)
     }
 
     /// Completes once there is something that has not been read.

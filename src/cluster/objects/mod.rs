@@ -7,6 +7,7 @@ mod inflow;
 mod key;
 mod mirror;
 mod reply;
+mod store;
 
 use std::time::Duration;
 
@@ -15,10 +16,11 @@ use http::{HeaderValue, Method, Request, StatusCode, Uri, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use collection::{Collection, Object, Objects};
+pub use collection::{Collection, Object};
 pub use key::Key;
 pub use mirror::{Mirror, Mirrors, State};
 pub use reply::{Reply, within};
+pub use store::{Objects, Revision};
 
 use crate::cluster::budget::Budget;
 use crate::cluster::http::{Client, ClientError};

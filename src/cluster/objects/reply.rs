@@ -83,6 +83,15 @@ impl Reply {
 
     /// What a status that is neither 200 nor 404 means.
     pub fn refusal(&self, client: &Client) -> Failure {
+        // Open Cluster Management's proxy reviews our token at the API server, and says 401 if it cannot reach that.
+        if self.status == StatusCode::UNAUTHORIZED
+            && String::from_utf8_lossy(&self.body).contains("/tokenreviews\": ")
+        {
+            return Failure::new(
+                Cause::Unreachable,
+                "its proxy answered 401, because it cannot reach the API server",
+            );
+        }
         let is_about_us = matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         let said = status_message(&self.body).map(|message| format!(": {}", client.redact(&message)));
         let message = format!("answered {}{}", self.status.as_u16(), said.unwrap_or_default());

@@ -87,11 +87,12 @@ impl About<'_> {
 
     /// Breaks, with how the pass should end, if it must wait for its turn. Likewise if the object has gone or has
     /// changed since we read it, so an old leader cannot overwrite a new one.
+    /// It continues with the version that the object then has.
     pub async fn write_status(
         &self,
         status: &impl Serialize,
         urgency: Urgency,
-    ) -> anyhow::Result<ControlFlow<Next>> {
+    ) -> anyhow::Result<ControlFlow<Next, Option<String>>> {
         if let Err(wait) = self.take_turn(urgency) {
             return Ok(ControlFlow::Break(Next::After(wait)));
         }
@@ -102,7 +103,7 @@ impl About<'_> {
         let patch = Patch::Merge(json!({"metadata": metadata, "status": status}));
         self.writer.status_writes.inc();
         match hub::call_once(Box::pin(api.patch_status(&name, &PatchParams::default(), &patch))).await {
-            Ok(_) => Ok(ControlFlow::Continue(())),
+            Ok(stored) => Ok(ControlFlow::Continue(stored.resource_version())),
             // Our copy is behind, and the watch is about to say so.
             Err(error) if error.is_conflict() => Ok(ControlFlow::Break(Next::Requeue)),
             Err(error) if error.is_not_found() => Ok(ControlFlow::Break(Next::Done)),

@@ -145,8 +145,11 @@ impl Reconciler for WorkloadReconciler {
         let mut put_off = too_soon.filter(|_| status != current && urgency == Urgency::Details);
         if status != current && put_off.is_none() {
             match about.write_status(&status, urgency).await? {
-                ControlFlow::Continue(()) => {
-                    passes.written = Some((Instant::now(), object.resource_version()));
+                ControlFlow::Continue(stored) => {
+                    // A write that has changed nothing brings no event to wait for.
+                    let replaced =
+                        object.resource_version().filter(|version| Some(version) != stored.as_ref());
+                    passes.written = Some((Instant::now(), replaced));
                 }
                 // A move need not wait for a count of pods to be reported.
                 ControlFlow::Break(Next::After(wait)) if urgency == Urgency::Details => put_off = Some(wait),
@@ -302,11 +305,6 @@ impl WorkloadReconciler {
         for (index, count) in &decision.writes {
             if let Some((member, subscription)) = subscription(*index) {
                 subscription.write(*count, member, &self.writes);
-            }
-        }
-        for (index, count) in &decision.aims {
-            if let Some((_, subscription)) = subscription(*index) {
-                subscription.aim(*count);
             }
         }
     }

@@ -35,9 +35,11 @@ struct ScaleSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ScaleStatus {
-    selector: String,
+    /// A Scale of `extensions/v1beta1`, such as a DeploymentConfig's, has a map here, and the text in `targetSelector`.
+    selector: serde_json::Value,
+    target_selector: String,
 }
 
 struct Discovered {
@@ -64,7 +66,13 @@ impl Scale {
 
     /// Never the empty one, which would match every pod in the namespace.
     pub fn selector(&self) -> Option<Selector> {
-        self.status.selector.parse().ok().filter(|selector: &Selector| !selector.is_empty())
+        self.status
+            .selector
+            .as_str()
+            .unwrap_or(&self.status.target_selector)
+            .parse()
+            .ok()
+            .filter(|selector: &Selector| !selector.is_empty())
     }
 }
 

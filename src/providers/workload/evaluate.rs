@@ -62,10 +62,7 @@ impl Evaluation<'_> {
         lookup.tenant = self.tenant.clone();
         let (mut clusters, mut all_seen) = (Vec::new(), Vec::new());
         for (cluster, pods) in members {
-            let seen = pods.map_or_else(
-                |failure| Ok(Seen::Failed(failure)),
-                |pods| measurement.member(&cluster.name, &pods),
-            )?;
+            let seen = pods.map_or_else(Seen::Failed, |pods| measurement.member(&cluster.name, &pods));
             lookup.hold(cluster, &seen, now);
             clusters.push(cluster);
             all_seen.push(seen);

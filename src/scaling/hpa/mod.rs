@@ -6,18 +6,22 @@
 mod behavior;
 mod calculator;
 mod metric;
+mod owner;
 mod pod;
 mod recommender;
 mod target;
+mod trouble;
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscalerSpec;
 
 pub use behavior::{Behavior, Tolerance};
 pub use calculator::{Kept, NoCount, Proposal, Scale, Strangers};
 pub use metric::{Goal, Metric, MetricRequest, Series, Source};
+pub use owner::{Owner, OwnerKind};
 pub use pod::{Phase, Pod, PodGroup, PodSample, Resource};
 pub use recommender::{Choice, Recommender};
 pub use target::Target;
+pub use trouble::{Condition, Trouble, TroubleKind};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hpa {

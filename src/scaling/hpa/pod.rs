@@ -1,10 +1,13 @@
 //! What we keep of a pod, and how the HPA controller counts it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::owner::Owner;
+use super::trouble::{self, Trouble};
 use crate::base::duration;
 use crate::base::quantity::Quantity;
 use crate::base::timestamp::Timestamp;
@@ -30,7 +33,8 @@ pub struct Pod {
     /// Its Ready condition, which may be Unknown, and when that last changed.
     pub ready: Option<(Option<bool>, Option<Timestamp>)>,
     pub is_scheduled: bool,
-    pub unschedulable_since: Option<Timestamp>,
+    pub trouble: Option<Arc<Trouble>>,
+    pub owner: Owner,
     /// In thousandths, for each [`Resource`]; or the container that has none.
     requests: [Result<i64, Box<str>>; 2],
 }
@@ -167,7 +171,7 @@ type Amounts = BTreeMap<String, String>;
 struct WirePod {
     metadata: Metadata,
     spec: Spec,
-    status: Status,
+    status: trouble::Status,
 }
 
 #[derive(Default, Deserialize)]
@@ -175,6 +179,7 @@ struct WirePod {
 struct Metadata {
     labels: Labels,
     deletion_timestamp: Option<Timestamp>,
+    owner_references: Owner,
 }
 
 #[derive(Default, Deserialize)]
@@ -198,23 +203,6 @@ struct Container {
 #[serde(default)]
 struct Resources {
     requests: Amounts,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    phase: Phase,
-    start_time: Option<Timestamp>,
-    conditions: Vec<Condition>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-    last_transition_time: Option<Timestamp>,
 }
 
 impl Spec {
@@ -245,19 +233,16 @@ impl Spec {
 
 impl From<WirePod> for Pod {
     fn from(WirePod { metadata, spec, status }: WirePod) -> Self {
-        let condition = |kind: &str| status.conditions.iter().find(|condition| condition.r#type == kind);
-        let truth = |condition: &Condition| condition.status.to_ascii_lowercase().parse::<bool>().ok();
-        let scheduled = condition("PodScheduled");
-        let unschedulable =
-            scheduled.filter(|one| truth(one) == Some(false) && one.reason == "Unschedulable");
+        let is_scheduled = status.condition("PodScheduled").and_then(trouble::Condition::truth) == Some(true);
         Self {
             labels: metadata.labels,
             is_terminating: metadata.deletion_timestamp.is_some(),
             phase: status.phase,
             started: status.start_time,
-            ready: condition("Ready").map(|ready| (truth(ready), ready.last_transition_time)),
-            is_scheduled: status.phase != Phase::Pending || scheduled.and_then(truth) == Some(true),
-            unschedulable_since: unschedulable.and_then(|one| one.last_transition_time),
+            ready: status.condition("Ready").map(|ready| (ready.truth(), ready.last_transition_time)),
+            is_scheduled: status.phase != Phase::Pending || is_scheduled,
+            trouble: status.trouble().map(Arc::new),
+            owner: metadata.owner_references,
             requests: Resource::ALL.map(|resource| spec.request(resource)),
         }
     }

@@ -24,9 +24,13 @@ pub(super) struct FloorTimers {
 
 impl Pass<'_> {
     /// Starts and ends the counts that members keep for the scale-down window.
-    pub(super) fn update_kept(&mut self, total: u32, window: Duration) {
+    pub(super) fn update_kept(&mut self, total: u32, readings: &Readings) {
         let (input, now, follows_load) = (self.input, self.input.now, self.input.follows_load());
-        let is_in_force = input.mode == Mode::Write && input.before.in_force == Some(true) && total > 0;
+        let (window, was_in_force) = (readings.window(), input.before.in_force == Some(true));
+        // Only a workload that has been in force has proportions.
+        let is_resumed =
+            follows_load && !was_in_force && input.before.members.iter().any(|it| it.proportion.is_some());
+        let is_in_force = input.mode == Mode::Write && (was_in_force || is_resumed) && total > 0;
         for ((member, row), memory) in input.members.iter().zip(&mut self.rows).zip(&mut self.memories) {
             let (timers, count) = (&mut memory.floor, member.found().map(|found| found.replicas));
             let was_seen = std::mem::replace(&mut timers.was_seen, count.is_some());
@@ -41,10 +45,20 @@ impl Pass<'_> {
             };
             let last_count = before.replicas.map(|replicas| replicas.max(before.assigned));
             let rose_unseen = !was_seen && count > last_count && (follows_load || last_count.is_some());
-            let is_taken_over = follows_load && before.state == State::Conflict;
+            let is_taken_over = is_resumed || follows_load && before.state == State::Conflict;
             let has_failed_over = follows_load && row.state == State::FailedOver && before.state != row.state;
             let new =
                 count.filter(|_| rose_unseen || is_taken_over).or(has_failed_over.then_some(before.assigned));
+            // No traffic comes to a member without pods, so after a drain its need alone would never bring any back.
+            let is_empty =
+                follows_load && row.state == State::Active && count == Some(0) && before.assigned == 0;
+            let part = input
+                .part_of_total(member)
+                .filter(|_| is_empty && memory.need.is_some() && !readings.can_wake);
+            let new =
+                new.max(part.and_then(|(own, all)| {
+                    (u64::from(total) * u64::from(own) / u64::from(all)).try_into().ok()
+                }));
             row.kept_replicas = new.max(before.kept_replicas).filter(|kept| *kept > 0);
 
             let is_asked_for = |kept: u32| {
@@ -74,24 +88,24 @@ impl Pass<'_> {
         let most: Vec<_> = (0..all.len()).map(most_of).collect();
         let shares: Vec<_> =
             self.rows.iter().map(|row| input.before.member(&row.name).map_or(0, |it| it.assigned)).collect();
-        let asked = self.rows.iter().zip(&mut self.memories).zip(shares.iter().zip(&most));
-        let asked = asked.map(|((row, memory), (share, most))| {
-            // Pods that came after the last reading, as in a failover, may well be busy.
-            if std::mem::replace(&mut memory.floor.last_share, *share) < *share {
-                memory.floor.rose_at = Some(input.now);
-            }
-            let is_unread = input.autoscaler.is_some() && readings.last_at < memory.floor.rose_at;
-            row.needed.max(row.kept_replicas).max(is_unread.then_some(*share)).unwrap_or(0).min(*most)
-        });
-        let asked: Vec<_> = asked.collect();
+        let needs: Vec<_> =
+            self.rows.iter().zip(&most).map(|(row, most)| row.needed.unwrap_or(0).min(*most)).collect();
         let limit = input.autoscaler.as_ref().map_or(u32::MAX, |of| of.hpa.max_replicas.max(total));
-        let mut floors = in_proportion(limit, &asked);
-        for ((row, floor), asked) in self.rows.iter_mut().zip(&floors).zip(asked) {
-            row.needed = row.needed.map(|needed| if *floor < asked { needed.min(*floor) } else { needed });
-        }
+        let (mut floors, mut beyond_needs) = (in_proportion(limit, &needs), 0_u32);
         for (index, floor) in floors.iter_mut().enumerate() {
             let has_share = self.planned_state(index).is_managed() || self.rows[index].state.keeps_count();
-            *floor = if has_share { all[index].rule.floor.max(*floor) } else { 0 };
+            let (row, timers, share) =
+                (&mut self.rows[index], &mut self.memories[index].floor, shares[index]);
+            row.needed = row.needed.map(|needed| if *floor < needs[index] { *floor } else { needed });
+            // Pods that came after the last reading, as in a failover, may well be busy.
+            if std::mem::replace(&mut timers.last_share, share) < share {
+                timers.rose_at = Some(input.now);
+            }
+            let is_unread = input.autoscaler.is_some() && readings.last_at < timers.rose_at;
+            // These may be idle, so the HPA's limit does not make them cost others their needs.
+            let kept = row.kept_replicas.max(is_unread.then_some(share)).unwrap_or(0).min(most[index]);
+            beyond_needs = beyond_needs.saturating_add(kept.saturating_sub(*floor));
+            *floor = if has_share { all[index].rule.floor.max(*floor).max(kept) } else { 0 };
         }
 
         if readings.gives_needs
@@ -100,6 +114,11 @@ impl Pass<'_> {
         {
             self.grant_growth(total, &shares, &most, &mut floors);
         }
+        // What a member cannot run moves to the others, and is then in their needs.
+        let running = sum(floors
+            .iter()
+            .zip(&self.memories)
+            .map(|(floor, memory)| memory.room.unwrap_or(u32::MAX).min(*floor)));
         let waiting = self.memories.iter_mut().zip(&floors).zip(shares.iter().zip(&most)).map(
             |((memory, floor), (share, most))| {
                 let timers = &mut memory.floor;
@@ -117,7 +136,7 @@ impl Pass<'_> {
         {
             constraints.rule.floor = floor + more;
         }
-        total.max(needed.min(limit))
+        total.max(running.min(limit.saturating_add(beyond_needs)))
     }
 
     /// What a higher total leaves over goes to members whose load asks for more than their need has reached.

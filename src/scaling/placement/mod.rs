@@ -14,6 +14,7 @@ mod report;
 mod shares;
 mod state;
 mod status;
+mod stuck;
 mod total;
 mod weights;
 
@@ -24,7 +25,7 @@ use std::time::{Duration, Instant};
 pub use demand::LoadSample;
 pub use divide::{Constraints, Rule};
 pub use need::{Autoscaler, MetricParts, Part, Reading};
-pub use observed::{Found, Observed, Removal, Rival};
+pub use observed::{Declared, Found, Observed, Removal, Rival, Shortfall};
 pub use report::{Verdict, hold_overrides};
 pub use status::{MemberStatus, State, Status};
 
@@ -98,6 +99,8 @@ pub struct PlannerState {
 #[derive(Clone, Default)]
 struct MemberMemory {
     timers: state::Timers,
+    /// As of this pass: all that it can run, if some of its pods are stuck.
+    room: Option<u32>,
     drift: pace::DriftBackoff,
     need: Option<need::Need>,
     floor: floors::FloorTimers,
@@ -128,8 +131,6 @@ pub struct Decision {
     pub seed: Option<u32>,
     /// By a member's index: the count to write.
     pub writes: Vec<(usize, u32)>,
-    /// Likewise, the count that a member that refuses would be given.
-    pub aims: Vec<(usize, u32)>,
     /// When something may change with no news.
     pub due: Option<Instant>,
 }
@@ -149,8 +150,10 @@ impl PlanInput<'_> {
 pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
     let mut pass = Pass::new(input, std::mem::take(&mut planner.members));
     let total = pass.total();
-    pass.update_needs(total.count, &mut planner.readings);
-    pass.update_kept(total.count, planner.readings.window());
+    if pass.update_needs(total.count, &mut planner.readings) && input.follows_load() {
+        pass.take_shares_as_proportions();
+    }
+    pass.update_kept(total.count, &planner.readings);
     let mut all_constraints = pass.all_constraints(total.count, total.is_in_force, &mut planner.damper);
     let follows_load = input.follows_load() && pass.has_needs();
     let divided = if follows_load {
@@ -168,15 +171,15 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
         Weights::Unavailable(_) => false,
     };
     let may_write = input.mode == Mode::Write && has_weights;
-    let writes = if may_write && total.is_in_force { pass.writes(divided, &shares) } else { Vec::new() };
+    let mut writes = Vec::new();
+    if may_write && total.is_in_force {
+        writes = pass.writes(divided, &shares);
+        writes.extend(pass.retries(divided, &shares, &writes));
+    }
     pass.explain(&candidates, &shares);
     let verdict = pass.verdict(&total, &shares, has_weights, planner.readings.remark.as_deref());
     let Pass { rows, memories, due, .. } = pass;
     planner.members = input.members.iter().map(|member| Arc::clone(&member.name)).zip(memories).collect();
-    let refusing = rows
-        .iter()
-        .enumerate()
-        .filter(|(_, row)| may_write && row.state.keeps_count() && !row.state.is_seen());
     Decision {
         total: total.accepted,
         is_in_force: input.mode == Mode::Write,
@@ -184,9 +187,6 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
         follows_load,
         verdict,
         seed: total.seed.filter(|_| may_write),
-        aims: refusing
-            .map(|(index, _)| (index, shares.plain[index].max(u32::from(rows[index].assigned == 0))))
-            .collect(),
         unplaced: shares.unplaced,
         members: rows,
         writes,
@@ -207,6 +207,7 @@ impl<'a> Pass<'a> {
                 None => memory.drift.expected = None,
             }
             due.extend(member_state.due);
+            memory.room = member_state.room;
             let (replicas, ready_replicas) = match (found, before) {
                 (Some(found), _) => (Some(found.replicas), found.ready),
                 _ if member_state.state == State::Absent => (Some(0), 0),
@@ -255,7 +256,7 @@ impl<'a> Pass<'a> {
                 is_unseen: state == State::Unreachable
                     && row.replicas.is_none()
                     && self.input.failover_after.is_none(),
-                scheduled: self.input.members[index].found().map_or(0, |found| found.scheduled),
+                room: self.memories[index].room,
             }
         };
         all_constraints.into_iter().enumerate().map(candidate).collect()
@@ -266,8 +267,32 @@ impl<'a> Pass<'a> {
         for ((row, candidate), share) in self.rows.iter_mut().zip(candidates).zip(&shares.assigned) {
             let rule = candidate.constraints.rule;
             let kept = row.kept_replicas.filter(|_| is_on_top && row.state.is_managed() && rule.weight > 0);
-            row.assigned = kept.map_or(*share, |kept| kept.min(rule.cap).max(*share));
+            // Its need may not be in the total, and its pending pods are what brings it new nodes.
+            let needed = Some(rule.floor).filter(|_| !is_on_top && row.state.is_stuck());
+            row.assigned = kept.or(needed).map_or(*share, |least| least.min(rule.cap).max(*share));
         }
+    }
+
+    /// For members whose last write failed. Only a write that changes the count shows whether they work again.
+    fn retries(&self, total: u32, shares: &Shares, writes: &[(usize, u32)]) -> Vec<(usize, u32)> {
+        let relied_on = self.rows.iter().filter(|row| row.state.is_managed() || row.state.keeps_count());
+        let mut spare = sum(relied_on.map(|row| row.ready_replicas)).saturating_sub(total);
+        let refusing = self
+            .input
+            .members
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.rows[*index].state == State::Refused);
+        let retry = |(index, member): (usize, &Member)| {
+            let (found, rule) = (member.found().filter(|found| found.may_retry)?, member.constraints.rule);
+            // One that runs nothing has no share for as long as it refuses.
+            let first = u32::from(found.replicas == 0 && total > 0 && rule.weight > 0 && rule.cap > 0);
+            let count = shares.plain[index].max(first).max(found.replicas.saturating_sub(1));
+            let lost = found.ready_at(found.replicas).saturating_sub(found.ready_at(count));
+            spare = spare.checked_sub(lost).filter(|_| lost == 0 || writes.is_empty())?;
+            Some((index, count))
+        };
+        refusing.filter_map(retry).collect()
     }
 
     fn writes(&mut self, total: u32, shares: &Shares) -> Vec<(usize, u32)> {

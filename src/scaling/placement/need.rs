@@ -66,8 +66,14 @@ pub(super) struct Readings {
     lacking_since: Option<Instant>,
     /// The HPA's scale-down window. It outlasts the HPA.
     window: Option<Duration>,
-    /// Why the last one gave no needs.
+    /// Why the last one gave no needs, or left a metric out.
     pub remark: Option<String>,
+    /// The metrics that several members have had parts of, when all that ran pods had.
+    proven: Vec<String>,
+    /// A metric was left out because one member alone has it.
+    has_single_source: bool,
+    /// A member without pods shows its demand, and may stay without them.
+    pub can_wake: bool,
 }
 
 impl Readings {
@@ -137,7 +143,8 @@ impl Pass<'_> {
         self.memories.iter().any(|memory| memory.need.is_some())
     }
 
-    pub(super) fn update_needs(&mut self, total: u32, readings: &mut Readings) {
+    /// Returns whether needs have just ended, so that the shares that they gave should become the proportions.
+    pub(super) fn update_needs(&mut self, total: u32, readings: &mut Readings) -> bool {
         let (input, now) = (self.input, self.input.now);
         readings.window = input.autoscaler.as_ref().map(|of| of.hpa.behavior.down_window).or(readings.window);
         let had_needs = input.before.members.iter().any(|before| before.needed.is_some());
@@ -164,7 +171,8 @@ impl Pass<'_> {
         // An HPA that is deleted and made again must move no pod.
         let lapse_at = readings.lacking_since.map(|since| since + readings.window());
         self.due.extend(lapse_at);
-        if lapse_at.is_some_and(|at| at <= now) {
+        let have_lapsed = lapse_at.is_some_and(|at| at <= now) && self.has_needs();
+        if have_lapsed {
             self.memories.iter_mut().for_each(|memory| memory.need = None);
         }
         // Needs that cannot be checked must not stand in the way of someone who lowers the total.
@@ -177,29 +185,35 @@ impl Pass<'_> {
         for (row, memory) in self.rows.iter_mut().zip(&self.memories) {
             row.needed = memory.need.as_ref().map(|need| need.count);
         }
+        have_lapsed && !readings.has_single_source
     }
 
     /// The metrics that every member with pods has a part of, or that have failed.
     fn metrics_that_count<'r>(&self, reading: &'r Reading, readings: &mut Readings) -> Vec<&'r MetricParts> {
-        let mut remarks = Vec::new();
+        let (mut remarks, proven) = (Vec::new(), std::mem::take(&mut readings.proven));
+        readings.has_single_source = false;
         let counts = |metric: &&MetricParts| {
-            let Some(parts) = &metric.parts else {
-                remarks.push(format!("{} cannot be read", metric.name));
-                return true;
-            };
+            let (name, is_proven) = (&metric.name, proven.contains(&metric.name));
             let mut running =
                 self.input.members.iter().filter(|one| one.found().is_some_and(|it| it.replicas > 0));
+            let Some(parts) = &metric.parts else {
+                remarks.push(format!("{name} cannot be read"));
+                readings.proven.extend(is_proven.then(|| name.clone()));
+                return true;
+            };
             let lacking = running.find(|member| !parts.contains_key(&member.name));
-            remarks.extend(
-                lacking.map(|member| format!("member {} has no value of {}", member.name, metric.name)),
-            );
-            lacking.is_none()
+            remarks.extend(lacking.map(|member| format!("member {} has no value of {name}", member.name)));
+            // A newcomer that has no value yet must not cost the others their needs.
+            let counts = lacking.is_none() || is_proven;
+            readings.proven.extend((counts && parts.len() > 1).then(|| name.clone()));
+            readings.has_single_source |= !counts && parts.len() == 1;
+            counts
         };
         let metrics: Vec<_> = reading.metrics.iter().filter(counts).collect();
         readings.gives_needs = metrics.iter().any(|metric| metric.parts.is_some());
         readings.lacking_since = metrics.is_empty().then(|| readings.lacking_since.unwrap_or(self.input.now));
-        readings.remark = (!readings.gives_needs)
-            .then(|| remarks.into_iter().next().unwrap_or("no metric of the HPA is a total of ours".into()));
+        let none = reading.metrics.is_empty().then(|| "no metric of the HPA is a total of ours".into());
+        readings.remark = remarks.into_iter().next().or(none);
         metrics
     }
 
@@ -209,11 +223,13 @@ impl Pass<'_> {
             return;
         }
         let mut parts = metrics.iter().flat_map(|metric| metric.parts.iter().flat_map(HashMap::values));
-        let can_wake = hpa.min_replicas == 0 && parts.any(|part| matches!(part, Part::Value(_)));
+        readings.can_wake = hpa.min_replicas == 0 && parts.any(|part| matches!(part, Part::Value(_)));
         for ((member, row), memory) in self.input.members.iter().zip(&self.rows).zip(&mut self.memories) {
             let Some(replicas) = member.found().map(|found| found.replicas) else { continue };
             let need = memory.need.get_or_insert_with(|| Need::new(replicas));
-            let least = u32::from(replicas > 0 && !can_wake);
+            let should_run =
+                replicas > 0 || self.input.follows_load() && self.input.part_of_total(member).is_some();
+            let least = u32::from(should_run && !readings.can_wake);
             let current = if row.state == State::Conflict { replicas } else { need.count.max(least) };
             let propose = |metric: &MetricParts, count| {
                 metric.proposal(&member.name, replicas, count, hpa.behavior.tolerance)

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Cause, Failure};
-use crate::scaling::hpa::Pod;
+use crate::scaling::hpa::{Pod, Trouble, TroubleKind};
+use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observed {
@@ -22,16 +22,77 @@ pub struct Found {
     /// The target's count, or the one that we are writing.
     pub replicas: u32,
     pub is_writing: bool,
-    /// Why our last write failed, until one would succeed.
+    /// Why our last write failed, until one has worked.
     pub write_failure: Option<Failure>,
+    /// It is time to try another.
+    pub may_retry: bool,
     pub rival: Option<Rival>,
     /// Those that are neither finished nor being deleted.
     pub pods: u32,
-    pub scheduled: u32,
     pub ready: u32,
-    /// For the pod that has been so for longest.
-    pub unschedulable_since: Option<Timestamp>,
+    pub shortfall: Shortfall,
     pub removal: Removal,
+}
+
+/// What a target says of itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declared {
+    pub replicas: u32,
+    /// Its own count of the pods that have been ready for its `minReadySeconds`, if it has those.
+    pub available: Option<u32>,
+    pub progress_deadline: Option<Duration>,
+    /// Why it cannot create pods.
+    pub failure: Option<Arc<Trouble>>,
+}
+
+/// The pods that a target should have and that are not ready, by why. They add up to its count less the ready ones.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Shortfall {
+    pub blocked: u32,
+    pub failing: u32,
+    pub starting: u32,
+    /// The first trouble among them.
+    pub example: Option<Arc<Trouble>>,
+    pub progress_deadline: Option<Duration>,
+}
+
+impl Shortfall {
+    pub fn count(&self) -> u32 {
+        self.blocked + self.failing + self.starting
+    }
+
+    fn new(target: &Declared, live: &[&Pod], ready: u32, is_any_terminating: bool) -> Self {
+        let troubles =
+            |kind| live.iter().filter_map(|pod| pod.trouble.as_ref()).filter(move |it| it.kind == kind);
+        let [failing, blocked] =
+            [TroubleKind::Failing, TroubleKind::Blocked].map(|kind| count(troubles(kind)));
+        let (all, pods) = (target.replicas.saturating_sub(ready), count(live.iter()));
+        let mut left = all;
+        let mut take = |count: u32| {
+            let taken = count.min(left);
+            left -= taken;
+            taken
+        };
+        let [mut failing, mut blocked, mut starting] =
+            [failing, blocked, pods - ready - failing - blocked].map(&mut take);
+        // The rest do not exist. A StatefulSet or a rollout makes them only when others are ready or gone.
+        let waits = starting > 0 || is_any_terminating;
+        match () {
+            () if target.failure.is_none() && failing > 0 => failing += left,
+            () if target.failure.is_none() && blocked == 0 && waits => starting += left,
+            () => blocked += left,
+        }
+        let example = troubles(TroubleKind::Failing)
+            .chain(troubles(TroubleKind::Blocked))
+            .chain(&target.failure)
+            .next();
+        let (example, progress_deadline) = (example.filter(|_| all > 0).cloned(), target.progress_deadline);
+        Self { blocked, failing, starting, example, progress_deadline }
+    }
+}
+
+fn count<T>(items: impl Iterator<Item = T>) -> u32 {
+    items.count().try_into().unwrap_or(u32::MAX)
 }
 
 /// What else scales a target in its member.
@@ -70,15 +131,17 @@ pub enum Removal {
 }
 
 impl Found {
-    /// Counts a target's live pods. `plural` is its resource, if that is one of Kubernetes' own.
-    pub fn of_pods(pods: &[&Pod], plural: Option<&str>) -> Self {
-        let count = |counts: fn(&Pod) -> bool| pods.iter().map(|pod| u32::from(counts(pod))).sum();
+    /// Counts a target's pods. `plural` is its resource, if that is one of Kubernetes' own.
+    pub fn of_pods(target: &Declared, pods: &[&Pod], plural: Option<&str>) -> Self {
+        let live: Vec<_> = pods.iter().copied().filter(|pod| pod.is_live()).collect();
+        let ready = count(live.iter().filter(|pod| pod.is_ready() && pod.trouble.is_none()));
+        let ready = ready.min(target.available.unwrap_or(u32::MAX));
         Self {
-            pods: count(|_| true),
-            scheduled: count(|pod| pod.is_scheduled),
-            ready: count(Pod::is_ready),
-            unschedulable_since: pods.iter().filter_map(|pod| pod.unschedulable_since).min(),
-            removal: removal(plural, pods),
+            replicas: target.replicas,
+            pods: count(live.iter()),
+            ready,
+            shortfall: Shortfall::new(target, &live, ready, pods.iter().any(|pod| pod.is_terminating)),
+            removal: removal(plural, &live),
             ..Self::default()
         }
     }
@@ -126,6 +189,34 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn pods_that_do_not_exist_are_blocked_unless_they_wait_for_others() {
+        let pod =
+            |metadata, status| Pod::deserialize(&json!({"metadata": metadata, "status": status})).unwrap();
+        let ready = &pod(json!({}), json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+        let crashing = &pod(json!({}), json!({"containerStatuses": [{"restartCount": 3}]}));
+        let (new, going) = (
+            &pod(json!({}), json!({})),
+            &pod(json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}), json!({})),
+        );
+        let plain = Declared { replicas: 3, ..Declared::default() };
+        let over_quota =
+            Declared { failure: Some(Trouble::new(TroubleKind::Blocked, "quota").into()), ..plain.clone() };
+        let warming = Declared { available: Some(1), ..plain.clone() };
+        for (target, pods, want) in [
+            (&plain, &[ready][..], (2, 0, 0)),
+            (&plain, &[ready, new], (0, 0, 2)),
+            (&plain, &[going], (0, 0, 3)),
+            (&plain, &[crashing], (0, 3, 0)),
+            (&plain, &[ready, ready, ready, crashing], (0, 0, 0)),
+            (&over_quota, &[ready, new], (1, 0, 1)),
+            (&warming, &[ready, ready, ready], (0, 0, 2)),
+        ] {
+            let Shortfall { blocked, failing, starting, .. } = Found::of_pods(target, pods, None).shortfall;
+            assert_eq!((blocked, failing, starting), want, "{pods:?}");
+        }
+    }
 
     #[test]
     fn pods_tell_which_of_them_a_lowering_removes() {

@@ -31,7 +31,7 @@ impl Verdict {
 /// What members' shares mean for the metrics that scale the workload.
 pub fn hold_overrides(members: &[MemberStatus]) -> MemberOverrides {
     let hold_override = |member: &MemberStatus| match member.emptied_at {
-        _ if member.state == State::FailedOver => Some(HoldOverride::FailedOver),
+        _ if member.is_replaced() => Some(HoldOverride::FailedOver),
         Some(at) => Some(HoldOverride::Emptied(at.into())),
         None => (member.assigned > 0 || member.replicas > Some(0)).then_some(HoldOverride::Share),
     };
@@ -43,16 +43,27 @@ impl Pass<'_> {
         self.memories[index].drift.times().is_some()
     }
 
+    /// A cap or the HPA's `maxReplicas` keeps it below its need.
+    fn is_held_back(&self, index: usize) -> bool {
+        let (row, need) = (&self.rows[index], self.memories[index].need.as_ref());
+        self.input.follows_load()
+            && row.state == State::Active
+            && self.input.members[index].constraints.rule.weight > 0
+            && need.is_some_and(|need| need.count > row.assigned)
+    }
+
     /// Gives each active member the reasons for its share.
     pub(super) fn explain(&mut self, candidates: &[Candidate], shares: &Shares) {
         let is_any = |wanted: State| self.rows.iter().any(|row| row.state == wanted);
-        let (has_failover, has_full) = (is_any(State::FailedOver), is_any(State::Full));
+        let (has_failover, has_stuck) =
+            (is_any(State::FailedOver), is_any(State::Full) || is_any(State::Unhealthy));
         let managed = candidates.iter().filter(|candidate| candidate.state.is_managed());
         let first_tier = managed.map(|candidate| candidate.constraints.rule.tier).min();
         let (follows_load, now) = (self.input.follows_load(), self.input.now);
         for (index, candidate) in candidates.iter().enumerate() {
             let (row, rule) = (&self.rows[index], self.input.members[index].constraints.rule);
-            let (share, needed) = (row.assigned, row.needed.unwrap_or_default());
+            let (share, needed) =
+                (row.assigned, self.memories[index].need.as_ref().map_or(0, |need| need.count));
             let is_hot = self.input.weights == Weights::Plain
                 && row.state == State::Active
                 && rule.weight > 0
@@ -73,7 +84,9 @@ impl Pass<'_> {
                 (rule.weight == 0, &|| "its weight is 0".into()),
                 (share == rule.floor && share > 0, &|| "at its minReplicas".into()),
                 (share == rule.cap, &|| "at its maxReplicas".into()),
-                (is_hot, &|| format!("its load needs {needed} replicas, and its share is {share}")),
+                (is_hot || self.is_held_back(index), &|| {
+                    format!("its load needs {needed} replicas, and its share is {share}")
+                }),
                 (row.kept_replicas == Some(share) && share > needed, &|| {
                     "it keeps this count for now".into()
                 }),
@@ -87,7 +100,7 @@ impl Pass<'_> {
                 (for_others > 0, &|| {
                     format!(
                         "{for_others} are for members that {}",
-                        if has_full { "are full" } else { "cannot be written" }
+                        if has_stuck { "have stuck pods" } else { "cannot be written" }
                     )
                 }),
                 (has_failover && share > 0 && rule.weight > 0, &|| {
@@ -158,8 +171,8 @@ impl Pass<'_> {
         unless(said.is_empty(), reason, &list_within(said.iter(), "; ", MESSAGE_SIZE))
     }
 
-    /// The first thing that is wrong, from what stops everything to what soon passes. `unfollowed` is why the HPA's
-    /// metrics give no needs.
+    /// The first thing that is wrong, from what stops everything to what soon passes. `unfollowed` is why a metric of
+    /// the HPA's does not count in full.
     pub(super) fn verdict(
         &self,
         total: &Total,
@@ -182,6 +195,8 @@ impl Pass<'_> {
             self.naming("Unreachable", &|index, _| {
                 input.members[index].is_dropped && input.are_sources_loaded
             }),
+            in_state("Unhealthy", State::Unhealthy),
+            in_state("Full", State::Full),
             self.unknown_member(),
             in_state("Conflict", State::Conflict),
             (!has_weights).then(|| Verdict {
@@ -194,7 +209,6 @@ impl Pass<'_> {
                 "NotSeeded",
                 "spec.replicas is set once every source of members has loaded and every selected member has answered",
             ),
-            in_state("Full", State::Full),
             self.naming("Contested", &|index, row| self.is_contested(index) && row.state == State::Active),
             self.naming("Unreachable", &|index, row| {
                 row.state == State::Unreachable
@@ -217,9 +231,10 @@ impl Pass<'_> {
         troubles.into_iter().flatten().next().unwrap_or_else(|| {
             let unfollowed = unfollowed
                 .filter(|_| input.follows_load())
-                .map(|why| format!("shares do not follow the load: {why}"));
-            let unreachable = in_state("", State::Unreachable).map(|named| named.message);
-            let remarks: Vec<_> = unreachable.into_iter().chain(unfollowed).collect();
+                .map(|why| format!("shares may not follow the load: {why}"));
+            let named =
+                self.naming("", &|index, row| row.state == State::Unreachable || self.is_held_back(index));
+            let remarks: Vec<_> = named.map(|named| named.message).into_iter().chain(unfollowed).collect();
             Verdict { status: Truth::True, reason: "Placed", message: remarks.join("; ") }
         })
     }

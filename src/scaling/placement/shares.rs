@@ -10,8 +10,8 @@ pub(super) struct Candidate {
     pub replicas: u32,
     /// It has never answered, and may run pods that must not run twice. So it is taken to have its plain share.
     pub is_unseen: bool,
-    /// For one that is full, this is all that it has room for.
-    pub scheduled: u32,
+    /// All that it can run, if some of its pods are stuck.
+    pub room: Option<u32>,
 }
 
 pub(super) struct Shares {
@@ -45,7 +45,9 @@ pub(super) fn shares(total: u32, candidates: &[Candidate]) -> Shares {
     let keepers = || candidates.iter().zip(&plain).filter(|(candidate, _)| is_keeper(candidate));
     let kept =
         |candidate: &Candidate, plain: u32| if candidate.is_unseen { plain } else { candidate.replicas };
-    let reserved = sum(keepers().map(|(candidate, plain)| kept(candidate, *plain)))
+    let reserved =
+        sum(keepers()
+            .map(|(candidate, plain)| kept(candidate, *plain).min(candidate.room.unwrap_or(u32::MAX))))
         .min(sum(keepers().map(|(_, plain)| *plain)));
     let rest = total - reserved;
     let base = if keepers().next().is_none() {
@@ -54,18 +56,17 @@ pub(super) fn shares(total: u32, candidates: &[Candidate]) -> Shares {
         within(rest, &|_, candidate| open_if(candidate.state.is_managed()))
     };
 
-    let room = |candidate: &Candidate| {
-        if candidate.state == State::Full {
-            candidate.scheduled
-        } else {
-            open_if(candidate.state.is_managed())
-        }
+    let is_stuck = |candidate: &Candidate| candidate.state.is_managed() && candidate.room.is_some();
+    let room =
+        |candidate: &Candidate| open_if(candidate.state.is_managed()).min(candidate.room.unwrap_or(u32::MAX));
+    let running = if candidates.iter().any(is_stuck) {
+        within(rest, &|_, candidate| room(candidate))
+    } else {
+        base.clone()
     };
-    let has_full = candidates.iter().any(|candidate| candidate.state == State::Full);
-    let running = if has_full { within(rest, &|_, candidate| room(candidate)) } else { base.clone() };
     let assign = |(index, candidate): (usize, &Candidate)| match candidate.state {
-        // Its pending pods are the only sign that it is still full, so they stay, even those that it took on for others.
-        State::Full => {
+        // Its stuck pods are the only sign that it is still in trouble, so they stay, even those that it took on for others.
+        _ if is_stuck(candidate) => {
             let if_it_had_room =
                 within(rest, &|other, candidate| if other == index { u32::MAX } else { room(candidate) })
                     [index];

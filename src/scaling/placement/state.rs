@@ -3,35 +3,37 @@
 use std::time::{Duration, Instant};
 
 use super::observed::is_refusal;
+use super::stuck::StuckTimers;
 use super::{Member, MemberStatus, Observed, PlanInput, State};
-use crate::base::timestamp::Timestamp;
-use crate::model::answer::Cause;
 
 /// A member that was failed over must answer for this long, or for `failoverAfter` if that is shorter. Pods on
 /// dead nodes pass for ready until Kubernetes notices, which takes it 50 s.
 const STEADY_AFTER: Duration = Duration::from_secs(55);
+/// For pods to be reported as stuck, where they are never failed over.
+const STUCK_AFTER: Duration = Duration::from_mins(1);
 /// The members that a workload does not select give no word when they are back.
 const LOOK_FOR_CONTACT_AFTER: Duration = Duration::from_secs(5);
 
 /// A new leader starts them afresh, which can only delay a move.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Timers {
     silent_since: Option<Instant>,
     answering_since: Option<Instant>,
-    /// Since when its oldest unschedulable pod has been so: by the member's clock, and by ours.
-    unschedulable_since: Option<(Timestamp, Instant)>,
+    stuck: Option<StuckTimers>,
 }
 
 pub(super) struct MemberState {
     pub state: State,
     pub message: Option<String>,
+    /// If some of its pods are stuck and may be started elsewhere: how many it can run.
+    pub room: Option<u32>,
     /// When it may change with no news from the member.
     pub due: Option<Instant>,
 }
 
 impl MemberState {
     fn new(state: State, message: impl Into<String>) -> Self {
-        Self { state, message: Some(message.into()), due: None }
+        Self { state, message: Some(message.into()), room: None, due: None }
     }
 
     fn until(self, due: Option<Instant>) -> Self {
@@ -77,62 +79,44 @@ impl PlanInput<'_> {
         };
         let found = match &member.observed {
             Observed::Failed(failure) if is_refusal(failure) => {
-                return MemberState::new(State::Refused, failure.to_string());
+                // It is never failed over, so pods that were not ready when it was last seen would be missed for good.
+                let room =
+                    before.filter(|_| self.failover_after.is_some()).map(|before| before.ready_replicas);
+                return MemberState { room, ..MemberState::new(State::Refused, failure.to_string()) };
             }
             Observed::Failed(failure) => return silent(failure),
             Observed::NoKind => return MemberState::new(State::Absent, "it does not serve this kind"),
             Observed::NoScale => {
                 return MemberState::new(State::Refused, "the kind has no /scale with a selector there");
             }
-            Observed::NoTarget => return MemberState { state: State::Absent, message: None, due: None },
+            Observed::NoTarget => {
+                return MemberState { state: State::Absent, message: None, room: None, due: None };
+            }
             Observed::Found(found) => found,
         };
-        if let Some(rival) = &found.rival {
-            return MemberState::new(State::Conflict, rival.describe());
-        } else if let Some(older) = &member.older_workload {
-            return MemberState::new(
-                State::Conflict,
-                format!("the older FleetWorkload {older} scales the target"),
-            );
-        }
-        match &found.write_failure {
-            // Any other 5xx may be an admission webhook's.
-            Some(failure)
-                if matches!(failure.cause, Cause::Unreachable | Cause::Timeout)
-                    || matches!(failure.status, Some(503 | 504)) =>
-            {
-                return silent(failure);
-            }
-            Some(failure) => {
-                return MemberState::new(State::Refused, format!("cannot write its scale: {failure}"));
-            }
-            None => {}
-        }
+        let resumed = || StuckTimers::resuming(before.map_or(State::Active, |before| before.state), found);
+        let (stuck, stuck_at) = timers.stuck.insert(was.stuck.unwrap_or_else(resumed)).see(
+            found,
+            self.failover_after.unwrap_or(STUCK_AFTER),
+            now,
+        );
         let steady_at = *timers.answering_since.insert(was.answering_since.unwrap_or(now))
             + self.failover_after.unwrap_or(STEADY_AFTER).min(STEADY_AFTER);
-        if was_failed_over && now < steady_at {
-            return MemberState::new(
-                State::FailedOver,
-                "it answers again, and gets its share once that lasts",
-            )
-            .until(Some(steady_at));
-        }
-        // The member's clock may be wrong, so it only tells how much younger one pod is than another.
-        timers.unschedulable_since = found.unschedulable_since.map(|stamp| {
-            (stamp, was.unschedulable_since.map_or(now, |(earlier, at)| now.min(at + stamp.since(earlier))))
-        });
-        let was_full =
-            before.is_some_and(|before| before.state == State::Full) && was.answering_since.is_none();
-        if let Some(((_, since), wait)) =
-            timers.unschedulable_since.as_mut().zip(self.failover_after).filter(|_| was_full)
-        {
-            *since = now.checked_sub(wait).unwrap_or(now);
-        }
-        match timers.unschedulable_since.zip(self.failover_after).map(|((_, since), wait)| since + wait) {
-            Some(full_at) if full_at <= now => {
-                MemberState::new(State::Full, "some of its pods cannot be scheduled")
-            }
-            full_at => MemberState { state: State::Active, message: None, due: full_at },
-        }
+        let room = stuck.as_ref().map(|stuck| stuck.room).filter(|_| self.failover_after.is_some());
+        let state = if let Some(rival) = &found.rival {
+            MemberState::new(State::Conflict, rival.describe())
+        } else if let Some(older) = &member.older_workload {
+            MemberState::new(State::Conflict, format!("the older FleetWorkload {older} scales the target"))
+        } else if let Some(failure) = &found.write_failure {
+            MemberState::new(State::Refused, format!("cannot write its scale: {failure}"))
+        } else if was_failed_over && now < steady_at {
+            let message = "it answers again, and gets its share once that lasts";
+            return MemberState::new(State::FailedOver, message).until(Some(steady_at));
+        } else if let Some(stuck) = stuck {
+            MemberState::new(stuck.state, stuck.message)
+        } else {
+            MemberState { state: State::Active, message: None, room: None, due: None }
+        };
+        MemberState { room, due: stuck_at, ..state }
     }
 }

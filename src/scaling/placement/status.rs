@@ -12,6 +12,7 @@ use crate::model::condition::Condition;
 /// It is a column of `kubectl get`.
 const SHARES_SIZE: usize = 48;
 
+// It is written as a merge patch, so a field that is left out would keep its old value.
 /// Written by the leader.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -26,10 +27,8 @@ pub struct Status {
     /// Whether that total was being written to members, as it is not in a dry run.
     pub in_force: Option<bool>,
     /// True while each member gets what its own load needs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub follows_load: Option<bool>,
     /// True while the total is 0 only because nothing ran. It is seeded again if members turn out to run pods.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub seeded_with_zero: Option<bool>,
     /// The ready pods in the members that answer and have a share.
     #[schemars(with = "Option<i32>")]
@@ -44,7 +43,7 @@ pub struct Status {
     /// Each selected member, by name.
     #[serde(default)]
     pub members: Vec<MemberStatus>,
-    /// Ready is True when every share is written, and nothing is failed over, refused, full, in conflict or unplaced.
+    /// Ready is True when every share is written, and nothing is failed over, refused, stuck, in conflict or unplaced.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -55,7 +54,7 @@ pub struct Status {
 pub struct MemberStatus {
     /// As in kubectl get fleetmembers.
     pub name: String,
-    /// Active, Absent, Unreachable, Refused, FailedOver, Full or Conflict.
+    /// Active, Absent, Unreachable, Refused, FailedOver, Full, Unhealthy or Conflict.
     #[schemars(with = "String")]
     pub state: State,
     /// Its share of the total.
@@ -101,13 +100,19 @@ pub enum State {
     Refused,
     FailedOver,
     Full,
+    Unhealthy,
     Conflict,
 }
 
 impl State {
     /// Its count is ours to set.
     pub fn is_managed(self) -> bool {
-        matches!(self, Self::Active | Self::Full)
+        self == Self::Active || self.is_stuck()
+    }
+
+    /// Some of its pods have not run for so long that others are added in their place.
+    pub fn is_stuck(self) -> bool {
+        matches!(self, Self::Full | Self::Unhealthy)
     }
 
     /// We cannot set its count, and go on counting on it.
@@ -118,6 +123,16 @@ impl State {
     /// It answers, and has the target.
     pub fn is_seen(self) -> bool {
         self.is_managed() || self == Self::Conflict
+    }
+}
+
+impl MemberStatus {
+    /// Its share has gone to the others, though its pods may still run.
+    pub fn is_replaced(&self) -> bool {
+        self.state == State::FailedOver
+            || matches!(self.state, State::Unreachable | State::Refused)
+                && self.assigned == 0
+                && self.replicas > Some(0)
     }
 }
 

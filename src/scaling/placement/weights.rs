@@ -2,9 +2,49 @@
 
 use super::demand::{self, Damper, Demand};
 use super::shares::sum;
-use super::{Constraints, Pass, State, Weights};
+use super::{Constraints, Member, Pass, PlanInput, State, Weights};
+
+impl PlanInput<'_> {
+    /// As a fraction, by the stored proportions. `None` for a member that is drained, or a standby.
+    pub(super) fn part_of_total(&self, member: &Member) -> Option<(u32, u32)> {
+        let own =
+            self.before.member(&member.name)?.proportion.filter(|_| member.constraints.rule.weight > 0)?;
+        let all = || self.before.members.iter().filter_map(|before| before.proportion);
+        if own > 0 {
+            Some((own, sum(all())))
+        } else {
+            all().all(|other| other == 0).then(|| (1, sum(all().map(|_| 1))))
+        }
+    }
+}
 
 impl Pass<'_> {
+    /// So that no pod moves when needs end. A member that has no share just now keeps its part of the whole.
+    pub(super) fn take_shares_as_proportions(&mut self) {
+        let before = &self.input.before.members;
+        let sharing = || before.iter().filter(|it| it.assigned > 0);
+        let (shares, old) =
+            (sum(sharing().map(|it| it.assigned)), sum(sharing().filter_map(|it| it.proportion)));
+        for row in &mut self.rows {
+            let Some(before) = self.input.before.member(&row.name).filter(|_| shares > 0) else { continue };
+            let scaled = |proportion: u32| {
+                (u64::from(proportion) * u64::from(shares))
+                    .div_ceil(old.max(1).into())
+                    .try_into()
+                    .unwrap_or(u32::MAX)
+            };
+            let is_out = !before.state.is_seen()
+                || self
+                    .input
+                    .members
+                    .iter()
+                    .any(|it| *it.name == row.name && it.constraints.rule.weight == 0);
+            row.proportion = before
+                .proportion
+                .map(|old| if is_out && before.assigned == 0 { scaled(old) } else { before.assigned });
+        }
+    }
+
     /// `is_in_force` makes the present counts the proportions for good, if there are none yet.
     pub(super) fn all_constraints(
         &mut self,
@@ -40,7 +80,11 @@ impl Pass<'_> {
             row.replicas.filter(|count| row.state != State::Absent && (*count > 0 || rule.weight > 0))
         };
         let known = input.members.iter().enumerate().map(|(index, member)| {
-            if are_stored { input.before.member(&member.name)?.proportion } else { count(index) }
+            if are_stored {
+                self.rows[index].proportion.or(input.before.member(&member.name)?.proportion)
+            } else {
+                count(index)
+            }
         });
         let known: Vec<_> = known.collect();
         let (all, number) =

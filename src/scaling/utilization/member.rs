@@ -1,9 +1,8 @@
 //! From members' pods and samples to each one's [`Load`].
 
-use crate::base::text::printable;
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Cause, Failure, Load};
-use crate::model::merge::{MergeError, Seen};
+use crate::model::merge::Seen;
 use crate::scaling::hpa::{Pod, PodSample, Resource};
 use crate::scaling::placement::{MemberStatus, Observed, State, Status};
 
@@ -21,7 +20,7 @@ pub struct Measurement<'a> {
     /// Otherwise pods without a sample are corrected for as the HPA does, even if they are all that a member has.
     needs_samples: bool,
     now: Timestamp,
-    /// How many replicas run twice over because a full member cannot schedule them, and are yet to be left out.
+    /// How many replicas run twice over because they are stuck in one member, and are yet to be left out.
     added_elsewhere: u32,
 }
 
@@ -31,7 +30,7 @@ pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> boo
         Some(Observed::Found(_)) => true,
         Some(Observed::NoKind | Observed::NoTarget) => false,
         _ => member.is_none_or(|member| {
-            member.assigned > 0 || member.state == State::FailedOver || member.replicas.is_none()
+            member.assigned > 0 || member.state == State::FailedOver || member.replicas != Some(0)
         }),
     }
 }
@@ -42,28 +41,38 @@ impl<'a> Measurement<'a> {
         Self { status, resource, needs_samples, now, added_elsewhere }
     }
 
-    /// A container without a request fails the whole metric.
-    pub fn member(&mut self, member: &str, pods: &[SampledPod]) -> Result<Seen, MergeError> {
-        let is_full = self.status.member(member).is_some_and(|member| member.state == State::Full);
+    /// A container without a request fails its member.
+    pub fn member(&mut self, member: &str, pods: &[SampledPod]) -> Seen {
+        let state = self.status.member(member).map(|member| member.state);
         let (mut load, resource) = (Load::default(), self.resource);
         for SampledPod { name, pod, sample } in pods {
-            if is_full && self.added_elsewhere > 0 && pod.is_live() && !pod.is_scheduled {
+            let is_stuck = match state {
+                Some(State::Full) => !pod.is_scheduled,
+                Some(State::Unhealthy) => !pod.is_ready(),
+                _ => false,
+            };
+            if !pod.is_live() {
+                continue;
+            } else if is_stuck && self.added_elsewhere > 0 {
                 self.added_elsewhere -= 1;
                 continue;
             }
-            let request = pod.request(resource).map_err(|container| {
-                let container = printable(&format!("container {container} of pod {name}"));
-                MergeError::Unavailable(format!(
-                    "member {member}: there is no {} request in {container}",
-                    resource.name()
-                ))
-            })?;
+            let request = match pod.request(resource) {
+                Ok(request) => request,
+                Err(container) => {
+                    let message = format!(
+                        "there is no {} request in container {container} of pod {name}",
+                        resource.name()
+                    );
+                    return Seen::Failed(Failure::new(Cause::Configuration, &message));
+                }
+            };
             load.add_pod(pod.group(*sample, resource == Resource::Cpu, self.now), request);
         }
         if self.needs_samples && load.missing.pods > 0 && pods.iter().all(|one| one.sample.is_none()) {
             let failure = Failure::new(Cause::Absent, "its value is absent: none of its pods has a sample");
-            return Ok(Seen::Failed(failure));
+            return Seen::Failed(failure);
         }
-        Ok(Seen::Value(load.measured_at(self.now)))
+        Seen::Value(load.measured_at(self.now))
     }
 }

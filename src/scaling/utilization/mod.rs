@@ -13,7 +13,7 @@ use crate::base::quantity::Quantity;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::custom::{About, List};
-use crate::model::answer::{Items, Load, Sample};
+use crate::model::answer::{Group, Items, Load, Sample};
 use crate::model::merge::{Held, MergeError, Outcome, Report, Tally};
 use crate::model::query::OnFailure;
 
@@ -48,6 +48,37 @@ fn remarks(parts: &[Part], may_cut: bool) -> Vec<String> {
     unsampled.into_iter().chain(remark(cut, &|part| may_cut && part.is_replaced)).collect()
 }
 
+/// Makes what stands in for each member that has failed cover the pods that it runs now.
+fn cover_running_pods(reports: &mut [Report], status: &Status, now: Timestamp) {
+    let load_of = |outcome: &Outcome| match outcome {
+        Outcome::Answered(answer) | Outcome::Failed(_, Some(Held { answer, .. })) => answer.items.load(),
+        _ => None,
+    };
+    let known = reports.iter().filter_map(|report| load_of(&report.outcome));
+    let known = known.fold(Group::default(), |sum, (load, _)| sum + load.all());
+    for Report { member, outcome } in reports {
+        let running = i128::from(status.member(member).map_or(0, |member| match member.replicas {
+            _ if member.state.is_seen() => member.ready_replicas,
+            Some(_) => member.ready_replicas.min(member.assigned),
+            None => member.assigned,
+        }));
+        let (last, Outcome::Failed(_, held)) = (load_of(outcome), outcome) else { continue };
+        match (last, held) {
+            (Some((mut load, at)), Some(held)) if running > load.counted.pods + load.missing.pods => {
+                let pods = running - load.counted.pods - load.missing.pods;
+                let requests = pods * known.requests.checked_div(known.pods).unwrap_or_default();
+                (load.missing, load.unready) = (load.missing + Group { pods, requests }, Group::default());
+                held.answer = load.measured_at(at);
+            }
+            (None, held) if running > 0 => {
+                let answer = Load { assumed: running, ..Load::default() }.measured_at(now);
+                *held = Some(Held { answer, age: std::time::Duration::ZERO });
+            }
+            _ => {}
+        }
+    }
+}
+
 /// From members' [`Load`]s to a tally whose values add up to the metric.
 pub fn pool(
     mut reports: Vec<Report>,
@@ -57,21 +88,10 @@ pub fn pool(
     item: Described<'_>,
     now: Timestamp,
 ) -> Result<Tally, MergeError> {
-    for Report { member, outcome } in &mut reports {
-        let share = status.member(member).map_or(0, |member| member.assigned);
-        if let Outcome::Failed(_, held) = outcome
-            && held.as_ref().is_none_or(|held| held.answer.items.count() == 0)
-            && goal.is_some()
-            && share > 0
-        {
-            let answer = Load { assumed: share.into(), ..Load::default() }.measured_at(now);
-            *held = Some(Held { answer, age: std::time::Duration::ZERO });
-        }
-    }
+    cover_running_pods(&mut reports, status, now);
     // Where shares follow the load, the others get what moves to them with no higher total.
     let may_have_moved = |member: &MemberStatus| {
-        member.state == State::FailedOver
-            || member.state == State::Unreachable && status.follows_load == Some(true)
+        member.is_replaced() || member.state == State::Unreachable && status.follows_load == Some(true)
     };
     let mut tally = Tally::new(policy, reports);
     let parts = tally.contributions()?.iter().map(|part| Part {
@@ -87,8 +107,9 @@ pub fn pool(
     };
     let (fleet, running) = (load_of(&|_| true), load_of(&|part| !part.is_replaced));
     let no_sample = || {
+        let problem = "none of the target's pods is ready, has a request above 0 and has a sample";
         MergeError::Unavailable(
-            "none of the target's pods is ready, has a request above 0 and has a sample".into(),
+            format!("{problem}: {}", tally.describe_failures()).trim_end_matches([':', ' ']).into(),
         )
     };
     let (current, shares) = (status.replicas.unwrap_or_default(), status.sum_of_shares());
@@ -104,7 +125,8 @@ pub fn pool(
     // Each member's part goes by its usage, so that the unmerged items add up to the same.
     let usage_of = |part: &Part| {
         let of_one_pod = fleet.usage.max(1) as f64 / fleet.counted.pods.max(1) as f64;
-        part.load.usage as f64 + part.load.assumed as f64 * of_one_pod
+        let unsampled = part.load.assumed + if goal.is_none() { part.load.missing.pods } else { 0 };
+        part.load.usage as f64 + unsampled as f64 * of_one_pod
     };
     let mut amounts = [(false, of_running), (true, value - of_running)].map(|(is_replaced, amount)| {
         apportion(amount, parts.iter().filter(|part| part.is_replaced == is_replaced).map(usage_of).collect())

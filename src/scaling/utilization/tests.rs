@@ -54,7 +54,7 @@ fn of(loads: &[Load], total: u32, goal: Option<UtilizationGoal>) -> Result<i128,
 }
 
 #[test]
-fn with_a_target_it_proposes_what_utilization_would_and_without_it_is_the_plain_product() {
+fn with_a_target_it_proposes_what_utilization_would_and_without_it_unsampled_pods_count_at_the_mean() {
     for (load, plain, proposal) in [
         (load(10, 150, 0, 0), 750, 15),
         (load(10, 107, 0, 0), 530, 10),
@@ -62,8 +62,8 @@ fn with_a_target_it_proposes_what_utilization_would_and_without_it_is_the_plain_
         (load(8, 180, 2, 0), 720, 15),
         (load(8, 40, 2, 0), 160, 4),
         (load(5, 160, 5, 0), 400, 10),
-        (load(8, 40, 0, 2), 160, 8),
-        (load(5, 100, 0, 5), 250, 10),
+        (load(8, 40, 0, 2), 200, 8),
+        (load(5, 100, 0, 5), 500, 10),
         (load(12, 100, 0, 0), 600, 10),
         // The HPA's floats make this 15, where 25 × 28 ÷ 50 is 14.
         (load(25, 56, 0, 0), 700, 15),
@@ -82,8 +82,31 @@ fn members_are_pooled_before_dividing_and_no_pods_are_no_load() {
 }
 
 #[test]
-fn a_member_with_a_share_and_nothing_held_counts_as_at_the_target() {
-    let members = json!([{"name": "west", "state": "Unreachable", "assigned": 6, "readyReplicas": 6}]);
+fn it_has_no_value_without_pods_and_never_asks_for_none() {
+    for goal in [None, Some(goal())] {
+        assert!(matches!(of(&[Load::default(); 2], 9, goal), Err(MergeError::Unavailable(_))));
+        assert_eq!(of(&[load(3, 0, 0, 0)], 3, goal), Ok(1));
+    }
+}
+
+#[test]
+fn pods_that_a_held_value_does_not_cover_have_no_sample() {
+    let members =
+        json!([{"name": "west", "state": "Active", "assigned": 8, "replicas": 8, "readyReplicas": 8}]);
+    let status = Status::deserialize(&json!({"replicas": 9, "members": members})).unwrap();
+    let held = Held { answer: Load::default().measured_at(Timestamp::now()), age: std::time::Duration::ZERO };
+    let outcomes = || {
+        let east = Outcome::Answered(load(1, 80, 0, 0).measured_at(Timestamp::now()));
+        vec![east, Outcome::Failed(Failure::not_reached(), Some(held.clone()))]
+    };
+    assert_eq!(goal().proposal(served(outcomes(), &status, Some(goal())).unwrap(), 9), 9);
+    assert_eq!(served(outcomes(), &status, None), Ok(360_000));
+}
+
+#[test]
+fn the_running_pods_of_a_member_with_nothing_held_count_as_at_the_target() {
+    let members =
+        json!([{"name": "west", "state": "Unreachable", "assigned": 9, "replicas": 9, "readyReplicas": 6}]);
     let status = Status::deserialize(&json!({"replicas": 10, "members": members})).unwrap();
     for (millicores, proposal) in [(100, 10), (200, 14), (25, 7)] {
         let outcomes = vec![

@@ -12,13 +12,14 @@ use crate::fleet::watches::namespace::Writes;
 use crate::providers::workload::Workloads;
 use crate::scaling::placement::State;
 
-const STATES: [State; 7] = [
+const STATES: [State; 8] = [
     State::Active,
     State::Absent,
     State::Unreachable,
     State::Refused,
     State::FailedOver,
     State::Full,
+    State::Unhealthy,
     State::Conflict,
 ];
 
@@ -54,6 +55,15 @@ impl Collector for WorkloadState {
             "workloads_imbalanced",
             "Those whose fixed weights leave a member hot.",
             &with_reason("Imbalanced"),
+        )?;
+        let short = statuses
+            .iter()
+            .filter(|status| status.in_force == Some(true) && status.ready_replicas < status.replicas);
+        single(
+            out,
+            "workloads_short",
+            "Those that have fewer ready pods than their total.",
+            &gauge(short.count()),
         )?;
         let unplaced: u64 =
             statuses.iter().filter_map(|status| status.unplaced_replicas).map(u64::from).sum();

@@ -201,7 +201,11 @@ impl Hub {
         let decision = placement::plan(&input, planner);
         let status = self.status.clone().decided(&decision);
         // A write of the status brings another pass.
-        self.last_pass = (status == self.status).then_some((self.total, observed, decision.due));
+        self.last_pass = (status == self.status && decision.writes.is_empty()).then_some((
+            self.total,
+            observed,
+            decision.due,
+        ));
         self.set_status(status);
         for (index, count) in decision.writes {
             if self.dies_after.take_if(|left| *left == 0).is_some() {

@@ -7,14 +7,18 @@ use serde_json::json;
 
 use super::{Clock, SYNC_SECONDS};
 use crate::model::answer::{Cause, Failure, Load};
-use crate::scaling::hpa::{Goal, Hpa, Phase, Pod, PodSample, Recommender, Resource, Scale, Strangers};
-use crate::scaling::placement::{Found, Observed, Rival, Rule};
+use crate::scaling::hpa::{
+    Goal, Hpa, Phase, Pod, PodSample, Recommender, Resource, Scale, Strangers, Trouble, TroubleKind,
+};
+use crate::scaling::placement::{Declared, Found, Observed, Rival, Rule};
 use crate::scaling::utilization::SampledPod;
 
 /// Each pod's, in thousandths of a core.
 const REQUEST: i64 = 1000;
 /// Of that request. A pod at the target is the unit of load.
 pub(super) const TARGET_PERCENT: u32 = 50;
+/// Of the kubelet, between restarts.
+const LONGEST_BACKOFF_SECONDS: u32 = 300;
 const SLOW_WRITE_SECONDS: u32 = 2;
 
 /// Of two revisions, which take turns.
@@ -34,6 +38,7 @@ pub struct Member {
     /// How many pods it can schedule.
     pub room: usize,
     pub start_seconds: u32,
+    pub fault: Option<PodFault>,
     pub health: Health,
     pub writes: Writes,
     pub metrics: Metrics,
@@ -56,6 +61,19 @@ pub enum Health {
     CutOff,
     /// Its pods are gone too.
     Down,
+}
+
+/// What keeps pods from running, though the API server answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodFault {
+    /// No more than so many can be created.
+    Quota(usize),
+    /// Each is ready for a few seconds now and then.
+    CrashLoop,
+    /// The pods stay bound to them.
+    DeadNodes,
+    /// New ones never get ready, and nothing says why.
+    NeverReady,
 }
 
 /// What becomes of the hub's writes.
@@ -94,6 +112,7 @@ impl Member {
             demand: replicas.into(),
             room: usize::MAX,
             start_seconds: 0,
+            fault: None,
             health: Health::Up,
             writes: Writes::Quick,
             metrics: Metrics::Whole,
@@ -127,6 +146,7 @@ impl Member {
 
     /// By the hub.
     pub(super) fn write(&mut self, count: u32, clock: Clock) {
+        self.write_failure = None;
         match self.writes {
             Writes::Quick => self.scale(count),
             Writes::Slow => self.write = Some((count, clock.second + SLOW_WRITE_SECONDS)),
@@ -174,7 +194,6 @@ impl Member {
         if let Some((count, _)) = self.write.take_if(|(_, at)| *at <= clock.second) {
             self.scale(count);
         }
-        self.write_failure.take_if(|_| matches!(self.writes, Writes::Quick | Writes::Slow));
         let (wanted, revision) = (self.replicas as usize, self.revision);
         if self.is_rolling_out() {
             let ready = self.pods.iter().filter(|one| one.pod.is_ready()).count();
@@ -185,7 +204,9 @@ impl Member {
         }
         let current = self.pods.iter().filter(|one| one.revision == revision).count();
         self.remove(current.saturating_sub(wanted), true);
-        let added = wanted.saturating_sub(current).min(self.most_pods().saturating_sub(self.pods.len()));
+        let quota = if let Some(PodFault::Quota(pods)) = self.fault { pods } else { usize::MAX };
+        let added =
+            wanted.saturating_sub(current).min(self.most_pods().min(quota).saturating_sub(self.pods.len()));
         let new = NEW_PODS[revision % 2].iter().cycle().take(added);
         self.pods.extend(new.map(|pod| Replica { pod: pod.clone(), revision, ready_at: None, sample: None }));
 
@@ -193,13 +214,23 @@ impl Member {
         for Replica { pod, ready_at, .. } in &mut self.pods {
             if !pod.is_scheduled && room > 0 {
                 (room, *ready_at) = (room - 1, Some(clock.second + self.start_seconds));
-                (pod.is_scheduled, pod.unschedulable_since, pod.phase) = (true, None, Phase::Running);
+                (pod.is_scheduled, pod.trouble, pod.phase) = (true, None, Phase::Running);
                 (pod.started, pod.ready) = (Some(now), Some((Some(false), Some(now))));
             } else if !pod.is_scheduled {
-                pod.unschedulable_since.get_or_insert(now);
+                pod.trouble.get_or_insert_with(|| Trouble::new(TroubleKind::Blocked, "Unschedulable").into());
+                continue;
             }
-            if ready_at.take_if(|at| *at <= clock.second).is_some() {
-                pod.ready = Some((Some(true), Some(now)));
+            let fails = match self.fault {
+                Some(PodFault::CrashLoop) => clock.second % LONGEST_BACKOFF_SECONDS >= 5,
+                fault => fault == Some(PodFault::DeadNodes),
+            };
+            if fails && pod.trouble.is_none() {
+                (pod.ready, *ready_at) = (Some((Some(false), Some(now))), Some(clock.second));
+                pod.trouble = Some(Trouble::new(TroubleKind::Failing, "no longer ready").into());
+            }
+            let may_start = !fails && self.fault != Some(PodFault::NeverReady);
+            if ready_at.take_if(|at| *at <= clock.second && may_start).is_some() {
+                (pod.ready, pod.trouble) = (Some((Some(true), Some(now))), None);
             }
         }
     }
@@ -212,7 +243,9 @@ impl Member {
             .round() as i128;
         let (at, window) = (Some(clock.timestamp()), Duration::from_secs(SYNC_SECONDS.into()));
         for (index, Replica { pod, sample, .. }) in self.pods.iter_mut().enumerate() {
-            let is_scraped = pod.is_scheduled && (self.metrics != Metrics::Partial || index % 3 != 2);
+            let is_scraped = pod.is_scheduled
+                && pod.trouble.is_none()
+                && (self.metrics != Metrics::Partial || index % 3 != 2);
             *sample =
                 is_scraped.then(|| PodSample { usage: if pod.is_ready() { each } else { 0 }, at, window });
         }
@@ -251,10 +284,14 @@ impl Member {
             || {
                 let pods: Vec<_> = self.pods.iter().map(|one| &one.pod).collect();
                 let mut found = Found {
-                    replicas: self.replicas,
                     write_failure: self.write_failure.clone(),
+                    may_retry: self.write_failure.is_some() && self.write.is_none(),
                     rival: self.own_hpa.as_ref().map(|_| Rival::Hpa("theirs".into())),
-                    ..Found::of_pods(&pods, Some("deployments"))
+                    ..Found::of_pods(
+                        &Declared { replicas: self.replicas, ..Declared::default() },
+                        &pods,
+                        Some("deployments"),
+                    )
                 };
                 if let Some((count, _)) = self.write {
                     (found.ready, found.replicas, found.is_writing) = (found.ready_at(count), count, true);

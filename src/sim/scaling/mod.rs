@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use hub::Hub;
-pub use member::{Health, Member, Metrics, Writes};
+pub use member::{Health, Member, Metrics, PodFault, Writes};
 
 use crate::base::moment::Moment;
 use crate::base::timestamp::Timestamp;

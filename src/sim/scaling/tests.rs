@@ -53,7 +53,7 @@ fn world(seed: u64, rng: &mut Rng) -> World {
 
 /// The first member stays sound, so that the load always has somewhere to go.
 fn make_trouble(world: &mut World, rng: &mut Rng) -> String {
-    let (index, kind) = (rng.usize(1..world.members.len()), rng.u8(..20));
+    let (index, kind) = (rng.usize(1..world.members.len()), rng.u8(..24));
     let (member, hub) = (&mut world.members[index], world.hub.as_mut().unwrap());
     match kind {
         0 => member.health = Health::CutOff,
@@ -69,6 +69,16 @@ fn make_trouble(world: &mut World, rng: &mut Rng) -> String {
         12 => member.metrics = rng.choice([Metrics::Partial, Metrics::Down]).unwrap(),
         13 | 14 => (member.writes, member.metrics) = (Writes::Quick, Metrics::Whole),
         15 => member.roll_out(),
+        16..19 => {
+            let faults = [
+                PodFault::Quota(rng.usize(..4)),
+                PodFault::CrashLoop,
+                PodFault::DeadNodes,
+                PodFault::NeverReady,
+            ];
+            member.fault = rng.choice(faults);
+        }
+        19 => member.fault = None,
         _ => world.members[rng.usize(..=index)].demand = rng.u32(3..20).into(),
     }
     hub.edit();
@@ -79,7 +89,8 @@ struct Run {
     world: World,
     log: Vec<String>,
     last_trouble: u32,
-    most_demand: f64,
+    /// The least and the most that there has been.
+    demands: (f64, f64),
     states: BTreeSet<State>,
 }
 
@@ -97,6 +108,7 @@ impl Run {
 
     /// Returns whether the hub has changed a count.
     fn step(&mut self) -> Result<bool, String> {
+        let last_total = self.world.hub().total;
         self.world.pass_time();
         let second = self.world.second();
         if second.is_multiple_of(20) {
@@ -108,9 +120,17 @@ impl Run {
         self.world.reconcile();
         let (members, Hub { total, status, .. }) = (&self.world.members, self.world.hub.as_ref().unwrap());
         self.states.extend(status.members.iter().map(|member| member.state));
-        self.most_demand = self.most_demand.max(members.iter().map(|member| member.demand).sum());
+        let demand: f64 = members.iter().map(|member| member.demand).sum();
+        self.demands = (self.demands.0.min(demand), self.demands.1.max(demand));
+        // Pods that the hub cannot see or has replaced may serve all of the load.
+        let unseen =
+            members.iter().filter(|member| member.health != Health::Up || member.metrics != Metrics::Whole);
+        let unseen: u32 = unseen.map(|member| member.replicas).sum();
+        if *total < last_total && f64::from(*total + unseen) < self.demands.0 / 1.15 {
+            return Err(format!("the total has fallen to {total}"));
+        }
         // Load that has moved counts twice while it is held, and each member that fails can add that once.
-        if f64::from(*total) > self.most_demand * members.len() as f64 {
+        if f64::from(*total) > self.demands.1 * members.len() as f64 {
             return Err(format!("the total has run away to {total}"));
         }
         let mut has_changed = false;
@@ -159,10 +179,14 @@ impl Run {
             }
         }
         self.settle()?;
+        let (ready, Hub { total, failover_after, .. }) = (self.ready(), self.world.hub());
+        if ready < *total && failover_after.is_some() {
+            return Err(format!("it stays at {ready} ready of {total}"));
+        }
         // Once all is mended, it has about the pods that the load needs.
         for member in &mut self.world.members {
             (member.health, member.room, member.own_hpa) = (Health::Up, usize::MAX, None);
-            (member.writes, member.metrics) = (Writes::Quick, Metrics::Whole);
+            (member.writes, member.metrics, member.fault) = (Writes::Quick, Metrics::Whole, None);
             member.rule.weight = member.rule.weight.max(1);
         }
         self.world.hub().edit();
@@ -191,7 +215,7 @@ fn through_any_trouble_no_move_runs_short_no_total_runs_away_and_it_settles() {
             world: world(seed, rng),
             log: Vec::new(),
             last_trouble: 0,
-            most_demand: 0.0,
+            demands: (f64::MAX, 0.0),
             states: BTreeSet::new(),
         };
         let ended = run.run(rng);
@@ -200,14 +224,22 @@ fn through_any_trouble_no_move_runs_short_no_total_runs_away_and_it_settles() {
             let (traffic, Hub { sample_interval, failover_after, status, .. }) =
                 (run.world.traffic, run.world.hub.as_ref().unwrap());
             let members = status.members.iter().zip(&run.world.members);
-            let members: Vec<_> =
-                members.map(|(row, m)| (row.state, row.assigned, m.health, m.writes, m.metrics)).collect();
+            let members: Vec<_> = members
+                .map(|(row, m)| (row.state, row.assigned, m.health, m.writes, m.metrics, m.fault))
+                .collect();
             let log = run.log[run.log.len().saturating_sub(10)..].join("\n  ");
             format!("{why}\n  {traffic:?} {sample_interval:?} {failover_after:?} {members:?}\n  {log}")
         })
     });
-    let all =
-        [State::Active, State::Unreachable, State::Refused, State::FailedOver, State::Full, State::Conflict];
+    let all = [
+        State::Active,
+        State::Unreachable,
+        State::Refused,
+        State::FailedOver,
+        State::Full,
+        State::Unhealthy,
+        State::Conflict,
+    ];
     assert!(states.into_iter().eq(all));
 }
 

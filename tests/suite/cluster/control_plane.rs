@@ -96,6 +96,10 @@ impl Cluster {
         ));
     }
 
+    pub fn run_scheduler(&mut self) {
+        self.spawn("kube-scheduler --kubeconfig=kubeconfig --secure-port=0 --leader-elect=false");
+    }
+
     fn spawn(&mut self, command_line: &str) {
         let (program, args) = command_line.split_once(' ').unwrap();
         let log = std::fs::File::create(self.path(&format!("{program}.log"))).unwrap();

@@ -2,11 +2,12 @@
 //! and a workload at rest costs nothing.
 
 mod observe;
+mod ownership;
 mod parent;
 mod rivals;
 mod write;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -45,7 +46,8 @@ struct NamespaceCache {
     queue: Arc<Queue>,
     pods: Mirror<Pod>,
     slots: Mutex<HashMap<Arc<Target>, Slot>>,
-    /// Told when a slot is new, or has news that no watch brings.
+    /// Those whose slots are new or gone, or have news that no watch brings.
+    edited: Mutex<HashSet<Arc<Target>>>,
     wake: Notify,
     calls: Semaphore,
 }
@@ -57,7 +59,7 @@ struct Slot {
     workloads: Vec<Arc<str>>,
     /// `None` until the lists have come.
     observed: Option<Observed>,
-    selector: Option<Arc<Selector>>,
+    ownership: Option<ownership::Ownership>,
     /// Only for a kind that is not watched.
     polled: Option<Box<parent::Polled>>,
     write: Option<Box<write::Write>>,
@@ -87,7 +89,7 @@ impl NamespaceCaches {
         });
         let name: Arc<str> = workload.name.as_str().into();
         running.cache.slots.lock().entry(Arc::clone(target)).or_default().workloads.push(Arc::clone(&name));
-        running.cache.wake.notify_one();
+        running.cache.note_edit(target);
         Subscription { running, target: Arc::clone(target), workload: name }
     }
 
@@ -99,19 +101,27 @@ impl NamespaceCaches {
             namespace: namespace.into(),
             queue: Arc::clone(&self.queue),
             slots: Mutex::default(),
+            edited: Mutex::default(),
             wake: Notify::new(),
             calls: Semaphore::new(MAX_CALLS),
         });
         Running {
-            task: AbortOnDropHandle::new(tokio::spawn(observe::follow(Arc::clone(&cache), hpas, pods))),
+            task: AbortOnDropHandle::new(tokio::spawn(
+                observe::Observer::new(Arc::clone(&cache), hpas, pods).run(),
+            )),
             cache,
         }
     }
 }
 
 impl NamespaceCache {
-    fn edit(&self, target: &Target, change: impl FnOnce(&mut Slot)) {
+    fn edit(&self, target: &Arc<Target>, change: impl FnOnce(&mut Slot)) {
         self.slots.lock().get_mut(target).map(change);
+        self.note_edit(target);
+    }
+
+    fn note_edit(&self, target: &Arc<Target>) {
+        self.edited.lock().insert(Arc::clone(target));
         self.wake.notify_one();
     }
 }
@@ -136,13 +146,13 @@ impl Subscription {
     /// The target's selector, and its pods by name.
     pub fn pods(&self) -> Option<(Arc<Selector>, BTreeMap<String, Pod>)> {
         let cache = &self.running.cache;
-        let selector = cache.slots.lock().get(&self.target)?.selector.clone()?;
+        let slots = cache.slots.lock();
+        let ownership = slots.get(&self.target)?.ownership.as_ref()?;
         let pods = cache.pods.peek(|state| {
             let State::Current(all) = state else { return None };
-            let own = all.iter().filter(|(_, pod)| selector.matches(|key| pod.labels.get(key)));
-            Some(own.map(|(key, pod)| (key.name.clone(), pod.clone())).collect())
+            Some(ownership.pods(all).map(|(key, pod)| (key.name.clone(), pod.clone())).collect())
         })?;
-        Some((selector, pods))
+        Some((Arc::clone(&ownership.selector), pods))
     }
 }
 
@@ -153,7 +163,7 @@ impl Drop for Subscription {
         workloads.retain(|name| !Arc::ptr_eq(name, &self.workload));
         if workloads.is_empty() {
             slots.remove(&self.target);
-            self.running.cache.wake.notify_one();
+            self.running.cache.note_edit(&self.target);
         }
     }
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,8 +17,8 @@ use crate::base::selector::Selector;
 use crate::cluster::objects::Object;
 use crate::fleet::watches::scale::{Scale, Served};
 use crate::model::answer::{Cause, Failure};
-use crate::scaling::hpa::Target;
-use crate::scaling::placement::{Observed, Rival};
+use crate::scaling::hpa::{Condition, Target, Trouble, TroubleKind};
+use crate::scaling::placement::{Declared, Observed, Rival};
 
 pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// Kinds of `apps/v1`, with their plurals.
@@ -28,57 +30,86 @@ const NO_COUNT: &str = "the spec replicas field";
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(from = "WireParent")]
 pub(super) struct Parent {
-    pub replicas: u32,
+    pub declared: Declared,
     pub selector: Option<Arc<Selector>>,
     pub is_paused: bool,
+    pub is_being_deleted: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct WireParent {
     metadata: Metadata,
     spec: WireSpec,
+    status: WireStatus,
 }
 
-#[derive(Deserialize)]
-struct Annotated {
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    #[serde(default)]
     annotations: HashMap<String, String>,
+    deletion_timestamp: Option<IgnoredAny>,
 }
 
-impl Metadata {
-    fn is_paused(&self) -> bool {
-        self.annotations.get(Rival::PAUSED).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
-    }
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct WireSpec {
-    #[serde(default)]
     replicas: u32,
-    #[serde(default)]
     selector: LabelSelector,
+    min_ready_seconds: u32,
+    progress_deadline_seconds: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    available_replicas: u32,
+    conditions: Vec<Condition>,
 }
 
 impl From<WireParent> for Parent {
-    fn from(WireParent { metadata, spec }: WireParent) -> Self {
+    fn from(WireParent { metadata, spec, status }: WireParent) -> Self {
         let selector = Selector::from_object(spec.selector).ok().filter(|selector| !selector.is_empty());
-        Self { replicas: spec.replicas, selector: selector.map(Arc::new), is_paused: metadata.is_paused() }
+        let failure =
+            status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.truth() == Some(true));
+        Self {
+            declared: Declared {
+                replicas: spec.replicas,
+                // The member's controller times that by the clock that the pods' own times are from.
+                available: (spec.min_ready_seconds > 0).then_some(status.available_replicas),
+                progress_deadline: spec
+                    .progress_deadline_seconds
+                    .map(|seconds| Duration::from_secs(seconds.into())),
+                failure: failure
+                    .map(|condition| Trouble::new(TroubleKind::Blocked, &condition.said()).into()),
+            },
+            selector: selector.map(Arc::new),
+            is_paused: metadata
+                .annotations
+                .get(Rival::PAUSED)
+                .is_some_and(|value| value.trim().eq_ignore_ascii_case("true")),
+            is_being_deleted: metadata.deletion_timestamp.is_some(),
+        }
     }
 }
 
 /// Only so that it can be weighed.
 impl Serialize for Parent {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.selector.as_ref().map(ToString::to_string).serialize(serializer)
+        (self.selector.as_ref().map(ToString::to_string), &self.declared.failure).serialize(serializer)
     }
 }
 
 impl Object for Parent {}
+
+/// The targets of this name that would be watched.
+pub(super) fn named(name: &str) -> impl Iterator<Item = Target> {
+    WATCHED.into_iter().map(|(kind, _)| Target {
+        api_version: "apps/v1".into(),
+        kind: kind.into(),
+        name: name.into(),
+    })
+}
 
 /// The plural of a kind that is watched.
 pub(super) fn watched(target: &Target) -> Option<&'static str> {
@@ -144,11 +175,15 @@ async fn read(
     };
     let scale: Scale = cache.server.object(path.clone()).await.map_err(failed)?.ok_or(Observed::NoTarget)?;
     // A scale has no annotations. The role that we ship may not read the object itself.
-    let object =
-        match cache.server.object::<Annotated>(path.strip_suffix("/scale").unwrap_or(&path).into()).await {
-            Err(failure) if failure.status == Some(403) => None,
-            read => read.map_err(Observed::Failed)?,
-        };
-    let is_paused = object.is_some_and(|object| object.metadata.is_paused());
-    Ok((Parent { replicas: scale.replicas(), selector: scale.selector().map(Arc::new), is_paused }, path))
+    let object = match cache.server.object::<Value>(path.strip_suffix("/scale").unwrap_or(&path).into()).await
+    {
+        Err(failure) if failure.status == Some(403) => None,
+        read => read.map_err(Observed::Failed)?,
+    };
+    // Another kind's spec and status may mean anything.
+    let metadata =
+        object.and_then(|object| Metadata::deserialize(&object["metadata"]).ok()).unwrap_or_default();
+    let spec = WireSpec { replicas: scale.replicas(), ..WireSpec::default() };
+    let parent = WireParent { metadata, spec, ..WireParent::default() }.into();
+    Ok((Parent { selector: scale.selector().map(Arc::new), ..parent }, path))
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::objects::{ApiServer, Collection, Mirror, Object, Objects, State};
 use crate::fleet::watches::replicas::Autoscaler;
+use crate::model::answer::{Cause, Failure};
 use crate::scaling::hpa::Target;
 use crate::scaling::placement::Rival;
 
@@ -26,7 +27,7 @@ impl Object for ScaledObject {
 pub(super) struct ScaledObjects {
     pub mirror: Mirror<ScaledObject>,
     /// As last listed, since trouble with KEDA's CRD is none of the member's. `None` before the first try has ended.
-    known: Option<Vec<(Target, Rival)>>,
+    known: Option<Result<Vec<(Target, Rival)>, Failure>>,
 }
 
 impl ScaledObjects {
@@ -35,12 +36,27 @@ impl ScaledObjects {
         Self { mirror: Mirror::start(server.clone(), collection), known: None }
     }
 
-    pub fn refresh(&mut self) {
+    /// Returns whether there was news.
+    pub fn refresh(&mut self) -> bool {
+        if !self.mirror.has_changed() {
+            return false;
+        }
         let known = &mut self.known;
         self.mirror.read(|state| match state {
             State::Loading => {}
-            State::Absent => *known = Some(Vec::new()),
-            State::Failed(_) => *known = Some(known.take().unwrap_or_default()),
+            State::Absent => *known = Some(Ok(Vec::new())),
+            State::Failed(_) if matches!(known, Some(Ok(_))) => {}
+            // A role without the right to them leaves the member usable, and doctor reports it.
+            State::Failed(Failure { status: Some(403), .. }) => *known = Some(Ok(Vec::new())),
+            State::Failed(failure) if failure.status.is_none() && failure.cause != Cause::Status => {
+                *known = Some(Err(failure.clone()))
+            }
+            State::Failed(failure) => {
+                *known = Some(Err(Failure::new(
+                    Cause::Configuration,
+                    &format!("cannot list ScaledObjects: {failure}"),
+                )));
+            }
             State::Current(all) => {
                 let all = all.iter().map(|(key, object)| {
                     let mut target = object.spec.scale_target_ref.clone();
@@ -49,21 +65,25 @@ impl ScaledObjects {
                     }
                     (target, Rival::ScaledObject(key.name.as_str().into()))
                 });
-                *known = Some(all.collect());
+                *known = Some(Ok(all.collect()));
             }
         });
+        true
     }
 
-    pub fn is_loading(&self) -> bool {
-        self.known.is_none()
-    }
-
-    /// A ScaledObject is named before the HPA that it has made.
-    pub fn rival_of(&self, target: &Target, hpas: Option<&Objects<Autoscaler>>) -> Option<Rival> {
-        let scaled_object = self.known.iter().flatten().find(|(scaled, _)| scaled.is_same(target));
-        scaled_object.map(|(_, rival)| rival.clone()).or_else(|| {
-            let (key, _) = hpas?.iter().find(|(_, hpa)| hpa.target().is_same(target))?;
-            Some(Rival::Hpa(key.name.as_str().into()))
-        })
+    /// `None` while they are being listed. A ScaledObject is named before the HPA that it has made.
+    pub fn rival_of(
+        &self,
+        target: &Target,
+        hpas: Option<&Objects<Autoscaler>>,
+    ) -> Option<Result<Option<Rival>, Failure>> {
+        let rival = |known: &Vec<(Target, Rival)>| {
+            let scaled_object = known.iter().find(|(scaled, _)| scaled.is_same(target));
+            scaled_object.map(|(_, rival)| rival.clone()).or_else(|| {
+                let (key, _) = hpas?.iter().find(|(_, hpa)| hpa.target().is_same(target))?;
+                Some(Rival::Hpa(key.name.as_str().into()))
+            })
+        };
+        Some(self.known.as_ref()?.as_ref().map(rival).map_err(Clone::clone))
     }
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 use http::Method;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use super::parent::{POLL_INTERVAL, watched};
 use super::{NamespaceCache, Subscription};
 use crate::base::duration::doubled;
+use crate::cluster::objects::ApiServer;
 use crate::model::answer::Failure;
 use crate::runtime::Leadership;
 use crate::scaling::hpa::Target;
@@ -20,6 +21,8 @@ use crate::scaling::placement::{Found, Observed, Removal};
 
 /// How long watches may take to show a write, and the pods that it removes.
 const SHOWS_WITHIN: Duration = Duration::from_secs(3);
+/// Admission webhooks may take 30 s.
+const TIME_LIMIT: Duration = Duration::from_secs(35);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 
@@ -33,6 +36,8 @@ pub struct Writes {
 pub(super) struct Write {
     count: u32,
     stage: Stage,
+    /// Of the writes in a row that have failed: why, and how many.
+    failures: Option<(Failure, u32)>,
     /// No more pods than this are taken to be ready, since those that a lowering removes may still look so.
     most_ready: u32,
     _task: AbortOnDropHandle<()>,
@@ -45,27 +50,34 @@ enum Stage {
         until: Instant,
         has_shown: bool,
     },
-    /// It is tried as a dry run until it would succeed.
-    Failed(Failure),
+    /// With when another may be tried.
+    Failed(Instant),
 }
 
 impl Write {
     pub fn due(&self) -> Option<Instant> {
-        if let Stage::Done { until, .. } = self.stage { Some(until) } else { None }
+        match self.stage {
+            Stage::Underway => None,
+            Stage::Done { until, .. } | Stage::Failed(until) => Some(until),
+        }
     }
 
     pub fn is_over(&self, now: Instant) -> bool {
-        self.due().is_some_and(|until| until <= now)
+        matches!(self.stage, Stage::Done { until, .. } if until <= now)
     }
 
-    pub fn overlay(&mut self, found: &mut Found) {
+    pub fn overlay(&mut self, found: &mut Found, now: Instant) {
+        found.write_failure = self.failures.as_ref().map(|(failure, _)| failure.clone());
+        found.may_retry = matches!(self.stage, Stage::Failed(at) if at <= now);
         match &mut self.stage {
+            Stage::Failed(_) => return,
+            // A member that refuses is counted on only for what it has.
+            Stage::Underway if self.failures.is_some() => found.is_writing = true,
             Stage::Underway => (found.replicas, found.is_writing) = (self.count, true),
             Stage::Done { has_shown, .. } => {
                 *has_shown |= found.replicas == self.count;
                 found.replicas = if *has_shown { found.replicas } else { self.count };
             }
-            Stage::Failed(failure) => return found.write_failure = Some(failure.clone()),
         }
         if matches!(found.removal, Removal::UnreadyFirst | Removal::FromEachRevision) {
             found.ready = found.ready.min(self.most_ready);
@@ -89,7 +101,11 @@ impl Subscription {
             };
         let Some(Observed::Found(found)) = &mut slot.observed else { return };
         info!(%member, namespace = %cache.namespace, workload = %self.workload, from = found.replicas, to = count, "scaling");
-        let earlier = slot.write.as_ref().map_or(u32::MAX, |write| write.most_ready);
+        let earlier = slot
+            .write
+            .as_ref()
+            .filter(|write| write.failures.is_none())
+            .map_or(u32::MAX, |write| write.most_ready);
         let most_ready = earlier.min(match found.removal {
             _ if count >= found.replicas => u32::MAX,
             Removal::FromEachRevision => found.ready_at(count),
@@ -97,18 +113,15 @@ impl Subscription {
         });
         let task =
             tokio::spawn(carry_out(Arc::clone(cache), Arc::clone(&self.target), path, count, writes.clone()));
-        let write = Write { count, stage: Stage::Underway, most_ready, _task: AbortOnDropHandle::new(task) };
-        slot.write.insert(Box::new(write)).overlay(found);
-    }
-
-    /// The count that a write that has failed is tried with from now on, since the member may allow some and not others.
-    pub fn aim(&self, count: u32) {
-        let mut slots = self.running.cache.slots.lock();
-        if let Some(write) = slots.get_mut(&self.target).and_then(|slot| slot.write.as_mut())
-            && matches!(write.stage, Stage::Failed(_))
-        {
-            write.count = count;
-        }
+        let failures = slot.write.take().and_then(|write| write.failures);
+        let write = Write {
+            count,
+            stage: Stage::Underway,
+            failures,
+            most_ready,
+            _task: AbortOnDropHandle::new(task),
+        };
+        slot.write.insert(Box::new(write)).overlay(found, Instant::now());
     }
 }
 
@@ -119,38 +132,31 @@ async fn carry_out(
     count: u32,
     writes: Writes,
 ) {
-    let patch = async |count: u32, query: &str| {
+    let patch = async {
         let _turn = cache.calls.acquire().await;
         let body = json!([{"op": "add", "path": "/spec/replicas", "value": count}]);
-        cache.server.write(Method::PATCH, format!("{path}?fieldManager=fleet-metrics{query}"), &body).await
+        let server = ApiServer { timeout: TIME_LIMIT.max(cache.server.timeout), ..cache.server.clone() };
+        server.write(Method::PATCH, format!("{path}?fieldManager=fleet-metrics"), &body).await
     };
-    let set = |stage| {
-        let mut aim = count;
-        cache.edit(&target, |slot| {
-            if let Some(write) = &mut slot.write {
-                (write.stage, aim) = (stage, write.count);
-            }
-        });
-        aim
-    };
-    let until_it_works = async {
-        let Err(mut failure) = patch(count, "").await else {
-            writes.done.inc();
-            return if watched(&target).is_some() { SHOWS_WITHIN } else { SHOWS_WITHIN + POLL_INTERVAL };
-        };
-        writes.failed.inc();
-        for doublings in 0.. {
-            set(Stage::Failed(failure.clone()));
-            sleep(doubled(FIRST_PAUSE, doublings, LONGEST_PAUSE)).await;
-            match patch(set(Stage::Failed(failure.clone())), "&dryRun=All").await {
+    let ended = writes.leadership.while_held(patch).await;
+    cache.edit(&target, |slot| {
+        let (Some(write), now) = (&mut slot.write, Instant::now()) else { return };
+        let earlier = write.failures.take();
+        write.stage = match ended {
+            Some(Err(failure)) => {
+                writes.failed.inc();
+                let count = earlier.as_ref().map_or(0, |(_, count)| *count);
                 // Its first wording stays, or each try might change the status.
-                Err(again) if again.cause != failure.cause => failure = again,
-                Err(_) => {}
-                Ok(_) => break,
+                let first = earlier.map(|(first, _)| first).filter(|first| first.cause == failure.cause);
+                write.failures = Some((first.unwrap_or(failure), count.saturating_add(1)));
+                Stage::Failed(now + doubled(FIRST_PAUSE, count, LONGEST_PAUSE))
             }
-        }
-        Duration::ZERO
-    };
-    let shows_within = writes.leadership.while_held(until_it_works).await.unwrap_or_default();
-    set(Stage::Done { until: Instant::now() + shows_within, has_shown: false });
+            Some(Ok(_)) => {
+                writes.done.inc();
+                let polled = if watched(&target).is_some() { Duration::ZERO } else { POLL_INTERVAL };
+                Stage::Done { until: now + SHOWS_WITHIN + polled, has_shown: false }
+            }
+            None => Stage::Done { until: now, has_shown: false },
+        };
+    });
 }

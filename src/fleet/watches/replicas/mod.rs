@@ -44,7 +44,11 @@ pub struct Scale {
     pub terminating: Result<i32, Failure>,
 }
 
-impl Object for Pod {}
+impl Object for Pod {
+    fn owner(&self) -> Option<&Arc<str>> {
+        Some(&self.owner.name)
+    }
+}
 
 /// A running pod, which is kept only while it is being deleted.
 #[derive(PartialEq, Deserialize, Serialize)]

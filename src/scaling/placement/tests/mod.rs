@@ -1,4 +1,5 @@
 mod needs;
+mod stuck;
 
 use super::*;
 use crate::model::answer::{Cause, Failure};
@@ -24,7 +25,6 @@ fn running(replicas: u32) -> Observed {
     Observed::Found(Found {
         replicas,
         pods: replicas,
-        scheduled: replicas,
         ready: replicas,
         removal: Removal::UnreadyFirst,
         ..Found::default()
@@ -106,7 +106,7 @@ impl Rig {
     fn all_get_ready(&mut self) {
         for member in &mut self.members {
             if let Observed::Found(found) = &mut member.observed {
-                (found.ready, found.scheduled, found.unschedulable_since) = (found.pods, found.pods, None);
+                (found.ready, found.shortfall) = (found.pods, Shortfall::default());
             }
         }
     }
@@ -227,7 +227,7 @@ fn pods_that_cannot_be_scheduled_stay_and_as_many_are_added_until_they_run() {
     (rig.total, rig.members[2].constraints.rule.tier, rig.members[2].observed) = (Some(10), 1, running(0));
     let fill_up = |rig: &mut Rig, index, room| {
         let found = rig.found(index);
-        (found.ready, found.scheduled, found.unschedulable_since) = (room, room, Some(Timestamp::now()));
+        (found.ready, found.shortfall.blocked) = (room, found.replicas - room);
         rig.pass(0);
     };
     rig.planner = PlannerState::default();
@@ -367,13 +367,4 @@ fn what_must_not_run_twice_is_not_started_for_a_member_that_was_never_seen() {
     (rig.members[1].observed, rig.members[2].constraints.rule) =
         (failing(Cause::Unreachable), Rule { tier: 1, ..Rule::default() });
     assert_eq!([rig.after(0), rig.after(3600)], ["0 ?:Unreachable 0 Unreachable"; 2]);
-}
-
-#[test]
-fn a_write_that_times_out_leads_to_a_failover_and_one_that_is_rejected_does_not() {
-    for (cause, state) in [(Cause::Timeout, State::FailedOver), (Cause::Status, State::Refused)] {
-        let mut rig = Rig::new([2, 2, 2]);
-        rig.found(2).write_failure = Some(Failure::new(cause, "no"));
-        assert_eq!([0, 60].map(|seconds| rig.pass(seconds).members[2].state)[1], state);
-    }
 }

@@ -88,6 +88,10 @@ fn needs_go_above_the_total_but_not_above_the_hpas_limit_or_a_cap() {
     rig.members[1].constraints.rule.cap = 4;
     rig.members[2].constraints.rule.weight = 0;
     assert_eq!(rig.with_queues([20, 20, 20], 60), "24 4 0 Placed");
+    assert_eq!(
+        rig.pass(0).verdict.message,
+        "member south: at its maxReplicas; its load needs 20 replicas, and its share is 4"
+    );
     assert_eq!(rig.scaled_to(0), "0 0 0 Placed");
 }
 
@@ -115,12 +119,12 @@ fn a_held_value_lowers_no_need_and_one_members_total_gives_none() {
     assert_eq!(rig.scaled_to(9), "3 3 3 Placed");
     assert_eq!(
         rig.pass(0).verdict.message,
-        "shares do not follow the load: member south has no value of jobs"
+        "shares may not follow the load: member south has no value of jobs"
     );
 }
 
 #[test]
-fn needs_outlast_their_hpa_for_its_window_unless_the_total_is_lowered() {
+fn the_shares_that_needs_gave_outlast_their_hpa() {
     let hot = || {
         let mut rig = Rig::following([8, 2, 2]);
         assert_eq!(rig.with_queues([2, 2, 8], 600), "2 2 8 Placed");
@@ -128,10 +132,8 @@ fn needs_outlast_their_hpa_for_its_window_unless_the_total_is_lowered() {
         rig
     };
     let mut rig = hot();
-    assert_eq!(
-        [rig.settled(0), rig.settled(299), rig.settled(1)],
-        ["2 2 8 Placed", "2 2 8 Placed", "8 2 2 Placed"]
-    );
+    assert_eq!([rig.settled(0), rig.settled(299), rig.settled(1)], ["2 2 8 Placed"; 3]);
+    assert_eq!((&*rig.scaled_to(24), rig.status.members[2].needed), ("4 4 16 Placed", None));
     assert_eq!(hot().scaled_to(6), "1 1 4 Placed");
 }
 
@@ -242,4 +244,46 @@ fn survivors_are_not_lowered_on_a_reading_from_before_the_failover() {
     rig.members[0].observed = running(0);
     assert_eq!([rig.settled(1), rig.settled(2)][1], "4 6 6 Placed");
     assert_eq!(rig.with_queues([0, 6, 6], 30), "4 6 6 Placed");
+}
+
+#[test]
+fn a_count_that_is_kept_costs_no_other_member_its_need_at_the_hpas_limit() {
+    let mut rig = Rig::following([4, 13, 13]);
+    rig.with_queues([4, 13, 13], 30);
+    (rig.members[0].observed, rig.planner) = (running(20), PlannerState::default());
+    assert_eq!(rig.with_queues([4, 13, 13], 60), "20 13 13 Placed");
+}
+
+#[test]
+fn a_member_gets_pods_back_after_a_drain_or_a_total_of_zero_though_it_shows_no_load() {
+    let mut rig = Rig::following([3, 3, 3]);
+    rig.members[0].constraints.rule.weight = 0;
+    assert_eq!(rig.with_queues([0, 4, 5], 600), "0 4 5 Placed");
+    rig.members[0].constraints.rule.weight = 1;
+    assert_eq!(rig.with_queues([0, 4, 5], 15), "3 4 5 Placed");
+    rig.scaled_to(0);
+    rig.read([Some(0); 3]);
+    assert_eq!(rig.scaled_to(1), "1 1 1 Placed");
+}
+
+#[test]
+fn a_newcomer_without_a_value_costs_the_others_nothing() {
+    let mut rig = Rig { status: Status::default(), ..Rig::following([6, 6, 0]) };
+    rig.members[2].observed = Observed::NoTarget;
+    for step in 0..90 {
+        if step == 30 {
+            rig.members[2].observed = running(1);
+        }
+        rig.read([Some(1), Some(11), None]);
+        rig.settled(15);
+    }
+    assert_eq!(rig.settled(0), "1 11 1 Placed");
+}
+
+#[test]
+fn every_field_of_the_status_can_be_cleared_by_a_merge_patch() {
+    let full =
+        Status { follows_load: Some(true), seeded_with_zero: Some(true), ..Rig::following([1, 1, 1]).status };
+    let keys = |status| Vec::from_iter(serde_json::json!(status).as_object().unwrap().keys().cloned());
+    assert_eq!(keys(Status::default()), keys(full));
 }

@@ -1,5 +1,6 @@
 //! FleetWorkload with the real HPA controller and real Deployments, under the roles that we ship.
 
+mod nodes;
 pub mod site;
 mod takeover;
 mod utilization;

@@ -67,4 +67,14 @@ async fn members_are_taken_over_one_at_a_time_and_each_then_gets_what_its_load_n
     )
     .await;
     hub.until_workload("worker", "UnknownMember Active:6").await;
+
+    // A workload that runs nothing can be woken, and put to sleep again.
+    east.cluster.apply(&[deployment("idle", "idle", Some(0))]).await;
+    hub.apply(&[super::workload("idle", &json!({}))]).await;
+    assert_eq!(hub.until_workload("idle", "Placed Active:0").await["seededWithZero"], true);
+    for total in [2, 0] {
+        hub.kubectl(&format!("scale fleetworkload/idle --replicas={total}")).await;
+        let status = hub.until_workload("idle", &format!("Placed Active:{total}")).await;
+        assert_eq!((&status["replicas"], &status["seededWithZero"]), (&json!(total), &Value::Null));
+    }
 }

@@ -45,9 +45,14 @@ async fn an_average_value_of_cpu_proposes_what_utilization_does() {
     let (mut objects, mut ready, mut hpas) = (Vec::new(), Vec::new(), Vec::new());
     for (row, (counted, millicores, unready, missing, _)) in ROWS.into_iter().enumerate() {
         let (app, native) = (format!("row{row}"), format!("native{row}"));
+        let owner = |kind| json!([{"apiVersion": "apps/v1", "kind": kind, "name": app, "uid": "1", "controller": true}]);
+        let mut replica_set = deployment(&app, &app, Some(10));
+        (replica_set["kind"], replica_set["metadata"]["ownerReferences"]) =
+            ("ReplicaSet".into(), owner("Deployment"));
+        objects.push(replica_set);
         for place in 0..counted + missing + unready {
             let name = format!("{app}-{place}");
-            objects.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": app}}, "spec": pod_spec()}));
+            objects.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": app}, "ownerReferences": owner("ReplicaSet")}, "spec": pod_spec()}));
             adapter.edit(|adapter| {
                 adapter
                     .cpu

@@ -1,0 +1,71 @@
+//! Pods that do not run, and writes that do not work.
+
+use super::*;
+
+impl Rig {
+    /// So many of a member's pods are ready, and the rest are failing or only starting.
+    fn has_ready(&mut self, index: usize, ready: u32, are_failing: bool) {
+        let found = self.found(index);
+        let rest = found.replicas - ready;
+        let (failing, starting) = if are_failing { (rest, 0) } else { (0, rest) };
+        (found.ready, found.shortfall) = (ready, Shortfall { failing, starting, ..Shortfall::default() });
+        self.pass(0);
+    }
+}
+
+#[test]
+fn pods_in_a_crash_loop_are_replaced_until_they_have_run_for_a_minute() {
+    let mut rig = Rig::new([4, 4, 4]);
+    rig.has_ready(2, 0, true);
+    assert_eq!([rig.after(59), rig.after(1)], ["4 4 4 Placed", "6 6 4:Unhealthy Unhealthy"]);
+    (0..2).for_each(|index| rig.has_ready(index, 6, false));
+    for (ready, seconds) in [(4, 30), (0, 300), (4, 59)] {
+        rig.has_ready(2, ready, true);
+        assert_eq!(rig.after(seconds), "6 6 4:Unhealthy Unhealthy");
+    }
+    assert_eq!(rig.after(1), "4 4 4 Moving");
+}
+
+#[test]
+fn pods_that_are_only_starting_are_stuck_once_none_has_got_ready_for_the_progress_deadline() {
+    let mut rig = Rig::new([4, 4, 4]);
+    rig.has_ready(2, 0, false);
+    rig.pass(400);
+    rig.has_ready(2, 2, false);
+    assert_eq!([rig.after(599), rig.after(1)], ["4 4 4 Placed", "5 5 4:Unhealthy Unhealthy"]);
+}
+
+#[test]
+fn nothing_is_added_under_never_or_if_every_member_has_stuck_pods() {
+    let mut rig = Rig { failover_after: None, ..Rig::new([2, 2, 2]) };
+    rig.has_ready(2, 0, true);
+    assert_eq!(rig.after(60), "2 2 2:Unhealthy Unhealthy");
+    let mut rig = Rig::new([2, 2, 2]);
+    (0..3).for_each(|index| rig.has_ready(index, 1, true));
+    assert_eq!(rig.after(60), "2:Unhealthy 2:Unhealthy 2:Unhealthy Unhealthy");
+}
+
+#[test]
+fn pods_that_each_wait_briefly_for_a_node_are_not_stuck() {
+    let mut rig = Rig::new([9, 9, 9]);
+    for blocked in [1, 2, 1, 2, 1, 2, 1] {
+        let found = rig.found(0);
+        (found.ready, found.shortfall.blocked) = (9 - blocked, blocked);
+        assert_eq!(rig.after(15), "9 9 9 Placed");
+    }
+}
+
+#[test]
+fn a_member_whose_writes_fail_is_never_failed_over_and_is_tried_with_real_changes() {
+    let mut rig = Rig { total: Some(12), ..Rig::new([2, 2, 2]) };
+    rig.found(2).write_failure = Some(Failure::new(Cause::Timeout, "no"));
+    assert_eq!([rig.after(0), rig.after(600)], ["5 5 2:Refused Refused"; 2]);
+    rig.found(2).may_retry = true;
+    assert_eq!(rig.clone().pass(0).writes, [(2, 4)]);
+
+    // One that is to be drained is lowered only when the pod can be spared.
+    (rig.total, rig.members[2].constraints.rule.weight) = (Some(10), 0);
+    assert_eq!(rig.clone().pass(0).writes, []);
+    rig.all_get_ready();
+    assert_eq!(rig.pass(0).writes, [(2, 1)]);
+}
