@@ -23,9 +23,8 @@ pub enum Scenario {
     TwoTier,
     Idle,
     Discovery,
-    /// These two have members and a load of their own.
+    /// These three have members and a load of their own.
     Workloads,
-    /// 150,000 watched pods, of which 150 change each second
     Churn,
     Overload,
 }
