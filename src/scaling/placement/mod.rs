@@ -257,6 +257,9 @@ impl<'a> Pass<'a> {
                     && row.replicas.is_none()
                     && self.input.failover_after.is_none(),
                 room: self.memories[index].room,
+                is_in_doubt: self.input.members[index]
+                    .found()
+                    .is_some_and(|found| found.shortfall.example.is_some()),
             }
         };
         all_constraints.into_iter().enumerate().map(candidate).collect()

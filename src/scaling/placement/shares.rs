@@ -12,6 +12,8 @@ pub(super) struct Candidate {
     pub is_unseen: bool,
     /// All that it can run, if some of its pods are stuck.
     pub room: Option<u32>,
+    /// Some of its pods may be about to count as stuck, so it takes on no more for others.
+    pub is_in_doubt: bool,
 }
 
 pub(super) struct Shares {
@@ -57,19 +59,19 @@ pub(super) fn shares(total: u32, candidates: &[Candidate]) -> Shares {
     };
 
     let is_stuck = |candidate: &Candidate| candidate.state.is_managed() && candidate.room.is_some();
-    let room =
-        |candidate: &Candidate| open_if(candidate.state.is_managed()).min(candidate.room.unwrap_or(u32::MAX));
-    let running = if candidates.iter().any(is_stuck) {
-        within(rest, &|_, candidate| room(candidate))
-    } else {
-        base.clone()
+    let room = |index: usize, candidate: &Candidate| match candidate.room {
+        _ if !candidate.state.is_managed() => 0,
+        Some(room) => room,
+        None if candidate.is_in_doubt => base[index].max(candidate.replicas),
+        None => u32::MAX,
     };
+    let running = if candidates.iter().any(is_stuck) { within(rest, &room) } else { base.clone() };
     let assign = |(index, candidate): (usize, &Candidate)| match candidate.state {
         // Its stuck pods are the only sign that it is still in trouble, so they stay, even those that it took on for others.
         _ if is_stuck(candidate) => {
-            let if_it_had_room =
-                within(rest, &|other, candidate| if other == index { u32::MAX } else { room(candidate) })
-                    [index];
+            let if_it_had_room = within(rest, &|other, candidate| {
+                if other == index { u32::MAX } else { room(other, candidate) }
+            })[index];
             base[index].max(candidate.replicas.min(if_it_had_room))
         }
         state if state.keeps_count() => kept(candidate, plain[index]),

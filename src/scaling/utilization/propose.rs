@@ -50,7 +50,8 @@ pub fn value(mut load: Load, goal: Option<UtilizationGoal>, current: u32, shares
     let shares = shares.max(current);
     let Proposal { replicas, level, pods, .. } = goal.by_utilization(load, shares).ok()?;
     // Pods beyond the total raise it, though their utilization is on target, but only as far as they are seen to be busy.
-    let busy = Scale::new(0, goal.tolerance).by_value_per_replica(plain, goal.percent).wanted;
+    let seen = Load { counted: load.counted, usage: load.usage, ..Load::default() };
+    let busy = goal.by_utilization(seen, current).ok()?.wanted;
     let replicas = if replicas <= shares { replicas.min(busy.max(current)) } else { replicas };
     let replicas = replicas.max(1);
     let exact = goal.keeping(replicas);

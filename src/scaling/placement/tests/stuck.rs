@@ -1,6 +1,7 @@
 //! Pods that do not run, and writes that do not work.
 
 use super::*;
+use crate::scaling::hpa::{Trouble, TroubleKind};
 
 impl Rig {
     /// So many of a member's pods are ready, and the rest are failing or only starting.
@@ -8,7 +9,9 @@ impl Rig {
         let found = self.found(index);
         let rest = found.replicas - ready;
         let (failing, starting) = if are_failing { (rest, 0) } else { (0, rest) };
-        (found.ready, found.shortfall) = (ready, Shortfall { failing, starting, ..Shortfall::default() });
+        let example = (failing > 0).then(|| Trouble::new(TroubleKind::Failing, "it crashes").into());
+        (found.ready, found.shortfall) =
+            (ready, Shortfall { failing, starting, example, ..Shortfall::default() });
         self.pass(0);
     }
 }
@@ -41,7 +44,10 @@ fn nothing_is_added_under_never_or_if_every_member_has_stuck_pods() {
     rig.has_ready(2, 0, true);
     assert_eq!(rig.after(60), "2 2 2:Unhealthy Unhealthy");
     let mut rig = Rig::new([2, 2, 2]);
-    (0..3).for_each(|index| rig.has_ready(index, 1, true));
+    for index in 0..3 {
+        rig.has_ready(index, 1, true);
+        rig.pass(25);
+    }
     assert_eq!(rig.after(60), "2:Unhealthy 2:Unhealthy 2:Unhealthy Unhealthy");
 }
 

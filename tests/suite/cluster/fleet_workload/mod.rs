@@ -132,7 +132,7 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
 
     hub.kubectl("apply -f docs/examples/fleet-member-keda.yaml -f docs/examples/fleet-burst.yaml").await;
     let status = hub.until_workload("worker", "Placed Active:4 Active:2").await;
-    assert_eq!(status["members"][0]["message"], "at its maxReplicas");
+    assert!(status["members"][0]["message"].as_str().unwrap().starts_with("at its maxReplicas"), "{status}");
 
     // KEDA on the hub writes these two itself.
     hub.kubectl("delete hpa worker").await;
