@@ -55,6 +55,7 @@ impl Condition {
     }
 
     /// Takes the place of its namesake among `old`.
+    #[must_use]
     pub fn succeeding(mut self, old: &[Self], convention: Convention) -> Self {
         let unmoved = find(old, &self.r#type).filter(|old| match convention {
             Convention::Kubernetes { .. } => old.status == self.status,

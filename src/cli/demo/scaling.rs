@@ -10,7 +10,7 @@ use crate::sim::scaling::{Health, Member, Traffic, World};
 /// What happens, how many minutes pass, and the demand and health that it leaves east, north and west with.
 const STORY: [(&str, u32, [f64; 3], Health); 5] = [
     ("An ordinary morning", 1, [6.0, 2.0, 4.0], Health::Up),
-    ("Load moves from east to north", 3, [2.0, 6.0, 4.0], Health::Up),
+    ("Load moves from east to north", 7, [2.0, 6.0, 4.0], Health::Up),
     ("Load doubles in west", 5, [2.0, 6.0, 8.0], Health::Up),
     ("West fails, and its users go elsewhere", 20, [2.0, 6.0, 8.0], Health::Down),
     ("West is back", 15, [2.0, 6.0, 8.0], Health::Up),

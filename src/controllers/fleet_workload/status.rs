@@ -25,6 +25,7 @@ impl Status {
     }
 
     /// With another verdict, for this workload as its spec now is.
+    #[must_use]
     pub fn judged(self, name: &str, generation: Option<i64>, verdict: &Verdict) -> Self {
         let ready = Condition::new(READY, verdict.status, verdict.reason, &verdict.message);
         Self {

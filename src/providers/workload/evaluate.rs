@@ -55,8 +55,9 @@ impl Evaluation<'_> {
         let Self { fleet, key, now, .. } = *self;
         let (terms, policy) =
             (fleet.settings.terms(self.options.expect, &self.subject(), MergeRule::Sum), self.policy());
-        let needs_samples = self.goal.is_none() || policy == OnFailure::Fail || terms.expect == Expect::All;
-        let mut measurement = Measurement::new(self.status, self.resource, needs_samples, now.into());
+        let is_strict = policy == OnFailure::Fail || terms.expect == Expect::All;
+        let mut measurement =
+            Measurement::new(self.status, self.resource, self.goal.is_some(), is_strict, now.into());
         let metric = MetricId::of_own(&key.namespace, WORKLOAD_KIND, &key.name);
         let mut lookup = HeldLookup::of_samples(fleet, self.member_query()?, (terms, policy), metric);
         lookup.tenant = self.tenant.clone();

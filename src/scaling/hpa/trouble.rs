@@ -32,6 +32,8 @@ pub enum TroubleKind {
 pub(super) struct Status {
     pub phase: Phase,
     pub start_time: Option<Timestamp>,
+    reason: String,
+    message: String,
     conditions: Vec<Condition>,
     #[serde(rename = "initContainerStatuses")]
     init_containers: Vec<Container>,
@@ -92,7 +94,9 @@ impl Status {
     pub fn trouble(&self) -> Option<Trouble> {
         let (ready, failing) =
             (self.condition("Ready"), |text: String| Trouble::new(TroubleKind::Failing, &text));
-        if ready.and_then(Condition::truth) == Some(true) {
+        if self.phase == Phase::Failed {
+            return Some(failing(format!("{} {}", self.reason, self.message).trim().into()));
+        } else if ready.and_then(Condition::truth) == Some(true) {
             return None;
         } else if let Some(unscheduled) =
             self.condition("PodScheduled").filter(|it| it.truth() == Some(false))
@@ -141,6 +145,7 @@ mod tests {
             (json!({}), None),
             (unready(start, waiting("ContainerCreating")), None),
             (unready(start, json!({"name": "main"})), None),
+            (json!({"phase": "Failed", "reason": "Evicted"}), Some("Failing Evicted")),
             (gated, Some("Blocked SchedulingGated")),
             (unready(start, waiting("ImagePullBackOff")), Some("Failing container main: ImagePullBackOff")),
             (

@@ -288,9 +288,11 @@ impl<'a> Pass<'a> {
             .filter(|(index, _)| self.rows[*index].state == State::Refused);
         let retry = |(index, member): (usize, &Member)| {
             let (found, rule) = (member.found().filter(|found| found.may_retry)?, member.constraints.rule);
-            // One that runs nothing has no share for as long as it refuses.
-            let first = u32::from(found.replicas == 0 && total > 0 && rule.weight > 0 && rule.cap > 0);
-            let count = shares.plain[index].max(first).max(found.replicas.saturating_sub(1));
+            let count = shares.plain[index].max(found.replicas.saturating_sub(1));
+            let may_grow = total > 0 && rule.weight > 0 && count < rule.cap;
+            // One that runs nothing has no share for as long as it refuses. Any other could be given others' stuck pods.
+            let might_get_more = count == 0 || self.input.failover_after.is_some();
+            let count = count + u32::from(count == found.replicas && may_grow && might_get_more);
             let lost = found.ready_at(found.replicas).saturating_sub(found.ready_at(count));
             spare = spare.checked_sub(lost).filter(|_| lost == 0 || writes.is_empty())?;
             Some((index, count))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::answer::{Cause, Failure};
-use crate::scaling::hpa::{Pod, Trouble, TroubleKind};
+use crate::scaling::hpa::{Phase, Pod, Trouble, TroubleKind};
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +53,9 @@ pub struct Shortfall {
     pub starting: u32,
     /// The first trouble among them.
     pub example: Option<Arc<Trouble>>,
+    /// Beside those: pods that have ended in failure and are still listed, and why one of them did.
+    pub ended: u32,
+    pub why_ended: Option<Arc<Trouble>>,
     pub progress_deadline: Option<Duration>,
 }
 
@@ -61,7 +64,7 @@ impl Shortfall {
         self.blocked + self.failing + self.starting
     }
 
-    fn new(target: &Declared, live: &[&Pod], ready: u32, is_any_terminating: bool) -> Self {
+    fn new(target: &Declared, live: &[&Pod], ready: u32, all_pods: &[&Pod]) -> Self {
         let troubles =
             |kind| live.iter().filter_map(|pod| pod.trouble.as_ref()).filter(move |it| it.kind == kind);
         let [failing, blocked] =
@@ -76,7 +79,7 @@ impl Shortfall {
         let [mut failing, mut blocked, mut starting] =
             [failing, blocked, pods - ready - failing - blocked].map(&mut take);
         // The rest do not exist. A StatefulSet or a rollout makes them only when others are ready or gone.
-        let waits = starting > 0 || is_any_terminating;
+        let waits = starting > 0 || all_pods.iter().any(|pod| pod.is_terminating);
         match () {
             () if target.failure.is_none() && failing > 0 => failing += left,
             () if target.failure.is_none() && blocked == 0 && waits => starting += left,
@@ -87,7 +90,9 @@ impl Shortfall {
             .chain(&target.failure)
             .next();
         let (example, progress_deadline) = (example.filter(|_| all > 0).cloned(), target.progress_deadline);
-        Self { blocked, failing, starting, example, progress_deadline }
+        let ended = || all_pods.iter().filter(|pod| pod.phase == Phase::Failed && !pod.is_terminating);
+        let why_ended = ended().find_map(|pod| pod.trouble.clone());
+        Self { blocked, failing, starting, example, ended: count(ended()), why_ended, progress_deadline }
     }
 }
 
@@ -140,7 +145,7 @@ impl Found {
             replicas: target.replicas,
             pods: count(live.iter()),
             ready,
-            shortfall: Shortfall::new(target, &live, ready, pods.iter().any(|pod| pod.is_terminating)),
+            shortfall: Shortfall::new(target, &live, ready, pods),
             removal: removal(plural, &live),
             ..Self::default()
         }

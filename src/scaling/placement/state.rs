@@ -63,7 +63,13 @@ impl PlanInput<'_> {
         may_fail_over: bool,
     ) -> MemberState {
         let (now, was) = (self.now, std::mem::take(timers));
-        let was_failed_over = before.is_some_and(|before| before.state == State::FailedOver);
+        let was_failed_over = before.is_some_and(MemberStatus::is_replaced);
+        // A brief loss of contact does not make pods run.
+        let last_room =
+            was.stuck.as_ref().and_then(StuckTimers::room).filter(|_| self.failover_after.is_some());
+        if let Observed::Failed(_) = member.observed {
+            timers.stuck.clone_from(&was.stuck);
+        }
         let mut silent = |failure: &dyn ToString| {
             let may_run_pods = before.is_none_or(|before| before.assigned > 0 || before.replicas.is_none());
             timers.silent_since = may_fail_over.then(|| was.silent_since.unwrap_or(now));
@@ -74,7 +80,11 @@ impl PlanInput<'_> {
                 due if was_failed_over || due.is_some_and(|due| due <= now) => {
                     MemberState::new(State::FailedOver, failure.to_string())
                 }
-                due => MemberState::new(State::Unreachable, failure.to_string()).until(due),
+                due => MemberState {
+                    room: last_room,
+                    due,
+                    ..MemberState::new(State::Unreachable, failure.to_string())
+                },
             }
         };
         let found = match &member.observed {
@@ -103,15 +113,16 @@ impl PlanInput<'_> {
         let steady_at = *timers.answering_since.insert(was.answering_since.unwrap_or(now))
             + self.failover_after.unwrap_or(STEADY_AFTER).min(STEADY_AFTER);
         let room = stuck.as_ref().map(|stuck| stuck.room).filter(|_| self.failover_after.is_some());
+        if was_failed_over && now < steady_at {
+            let message = "it answers again, and gets its share once that lasts";
+            return MemberState::new(State::FailedOver, message).until(Some(steady_at));
+        }
         let state = if let Some(rival) = &found.rival {
             MemberState::new(State::Conflict, rival.describe())
         } else if let Some(older) = &member.older_workload {
             MemberState::new(State::Conflict, format!("the older FleetWorkload {older} scales the target"))
         } else if let Some(failure) = &found.write_failure {
             MemberState::new(State::Refused, format!("cannot write its scale: {failure}"))
-        } else if was_failed_over && now < steady_at {
-            let message = "it answers again, and gets its share once that lasts";
-            return MemberState::new(State::FailedOver, message).until(Some(steady_at));
         } else if let Some(stuck) = stuck {
             MemberState::new(stuck.state, stuck.message)
         } else {

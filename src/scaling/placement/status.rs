@@ -149,6 +149,7 @@ impl Status {
         sum(self.members.iter().map(|member| member.assigned))
     }
 
+    #[must_use]
     pub fn decided(
         self,
         Decision { total, is_in_force, is_seeded_with_zero, follows_load, members, unplaced, .. }: &Decision,

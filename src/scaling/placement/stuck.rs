@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::{Found, State};
+use super::{Found, Shortfall, State};
 
 /// A Deployment's default.
 const PROGRESS_DEADLINE: Duration = Duration::from_mins(10);
@@ -22,6 +22,9 @@ pub(super) struct StuckTimers {
     /// Since when pods have been starting and none has got ready, and how many were ready then.
     stalled: Option<(Instant, u32)>,
     last_failing: u32,
+    /// How many pods had ended in failure at the last look, and when that last rose.
+    ended: Option<u32>,
+    ended_at: Option<Instant>,
     stuck: Option<Stuck>,
     /// Since when an unhealthy member has done better than its `room`.
     recovering_since: Option<Instant>,
@@ -48,7 +51,7 @@ impl StuckTimers {
 
     /// Returns whether pods are stuck, and when that may change with no news.
     pub fn see(&mut self, found: &Found, wait: Duration, now: Instant) -> (Option<Stuck>, Option<Instant>) {
-        let short = &found.shortfall;
+        let short = &self.with_replacements(&found.shortfall, wait, now);
         if self.failing.1.is_some_and(|since| since + wait.min(RECOVERY) <= now) {
             self.failing = (0, None);
             self.count_troubled(short.blocked + self.last_failing, now);
@@ -100,6 +103,22 @@ impl StuckTimers {
         };
         let due = [troubled_at, stalled_at, recovered_at].into_iter().flatten().filter(|at| *at > now).min();
         (self.stuck.clone(), due)
+    }
+
+    /// Pods that are evicted or rejected as soon as they are made always look as if they were starting.
+    fn with_replacements(&mut self, short: &Shortfall, wait: Duration, now: Instant) -> Shortfall {
+        if self.ended.replace(short.ended).is_some_and(|before| before < short.ended) {
+            self.ended_at = Some(now);
+        }
+        if self.ended_at.is_none_or(|at| at + wait.min(RECOVERY) <= now) {
+            return short.clone();
+        }
+        let example = short.example.clone().or_else(|| short.why_ended.clone());
+        Shortfall { blocked: 0, failing: short.count(), starting: 0, example, ..short.clone() }
+    }
+
+    pub fn room(&self) -> Option<u32> {
+        self.stuck.as_ref().map(|stuck| stuck.room)
     }
 
     fn count_troubled(&mut self, count: u32, now: Instant) {

@@ -3,7 +3,7 @@
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Cause, Failure, Load};
 use crate::model::merge::Seen;
-use crate::scaling::hpa::{Pod, PodSample, Resource};
+use crate::scaling::hpa::{Pod, PodGroup, PodSample, Resource};
 use crate::scaling::placement::{MemberStatus, Observed, State, Status};
 
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub struct Measurement<'a> {
     resource: Resource,
     /// Otherwise pods without a sample are corrected for as the HPA does, even if they are all that a member has.
     needs_samples: bool,
+    /// An HPA has given a target.
+    has_goal: bool,
     now: Timestamp,
     /// How many replicas run twice over because they are stuck in one member, and are yet to be left out.
     added_elsewhere: u32,
@@ -36,9 +38,15 @@ pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> boo
 }
 
 impl<'a> Measurement<'a> {
-    pub fn new(status: &'a Status, resource: Resource, needs_samples: bool, now: Timestamp) -> Self {
+    pub fn new(
+        status: &'a Status,
+        resource: Resource,
+        has_goal: bool,
+        is_strict: bool,
+        now: Timestamp,
+    ) -> Self {
         let added_elsewhere = status.sum_of_shares().saturating_sub(status.replicas.unwrap_or(u32::MAX));
-        Self { status, resource, needs_samples, now, added_elsewhere }
+        Self { status, resource, needs_samples: is_strict || !has_goal, has_goal, now, added_elsewhere }
     }
 
     /// A container without a request fails its member.
@@ -53,7 +61,8 @@ impl<'a> Measurement<'a> {
             };
             if !pod.is_live() {
                 continue;
-            } else if is_stuck && self.added_elsewhere > 0 {
+            }
+            if is_stuck && self.added_elsewhere > 0 {
                 self.added_elsewhere -= 1;
                 continue;
             }
@@ -67,7 +76,12 @@ impl<'a> Measurement<'a> {
                     return Seen::Failed(Failure::new(Cause::Configuration, &message));
                 }
             };
-            load.add_pod(pod.group(*sample, resource == Resource::Cpu, self.now), request);
+            let group = match pod.group(*sample, resource == Resource::Cpu, self.now) {
+                // It would count at the others' mean, and so ask for more pods like itself.
+                PodGroup::Missing if !self.has_goal && !pod.is_ready() => PodGroup::Unready,
+                group => group,
+            };
+            load.add_pod(group, request);
         }
         if self.needs_samples && load.missing.pods > 0 && pods.iter().all(|one| one.sample.is_none()) {
             let failure = Failure::new(Cause::Absent, "its value is absent: none of its pods has a sample");

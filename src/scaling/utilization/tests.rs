@@ -195,3 +195,22 @@ proptest! {
         prop_assert!(goal().proposal(value, total) >= total);
     }
 }
+
+#[test]
+fn without_a_target_pods_that_crash_do_not_count_at_the_mean() {
+    let pod = |ready: &str, usage: Option<i128>| {
+        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
+        let spec = json!({"containers": [{"resources": {"requests": {"memory": "200m"}}}]});
+        let sample = usage.map(|usage| PodSample { usage, at: None, window: std::time::Duration::ZERO });
+        SampledPod {
+            name: String::new(),
+            pod: Pod::deserialize(&json!({"spec": spec, "status": status})).unwrap(),
+            sample,
+        }
+    };
+    let (status, pods) = (Status::default(), [pod("True", Some(100)), pod("True", None), pod("False", None)]);
+    let seen =
+        Measurement::new(&status, Resource::Memory, false, false, Timestamp::now()).member("east", &pods);
+    let crate::model::merge::Seen::Value(answer) = seen else { panic!("it has no value") };
+    assert_eq!(served(vec![Outcome::Answered(answer)], &status, None), Ok(100_000));
+}

@@ -56,7 +56,7 @@ fn modelled(spec: &Value, first: u32, proposals: &[u32]) -> Vec<u32> {
 async fn the_model_goes_through_the_real_controllers_counts() {
     let (lab, cases) = (Lab::new(), cases());
     let (mut adapter, mut objects) = (Adapter { custom_versions: vec![], ..Adapter::default() }, Vec::new());
-    for count in BTreeSet::from_iter(cases.iter().flat_map(|case| case.2).filter(|count| **count > 0)) {
+    for count in cases.iter().flat_map(|case| case.2).filter(|count| **count > 0).collect::<BTreeSet<_>>() {
         adapter = adapter.with_external(&format!("asks-{count}"), Value::Null, &count.to_string());
     }
     let mut expected = Vec::new();
@@ -71,7 +71,7 @@ async fn the_model_goes_through_the_real_controllers_counts() {
         };
         let spec = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
                           "minReplicas": 2, "maxReplicas": 30, "behavior": behavior,
-                          "metrics": Vec::from_iter(proposals.iter().map(metric))});
+                          "metrics": proposals.iter().map(metric).collect::<Vec<_>>()});
         expected.push((name, modelled(&spec, first, proposals)));
         objects.push(json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": spec}));
     }

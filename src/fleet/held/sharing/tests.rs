@@ -164,8 +164,8 @@ fn every_answer_and_history_that_a_release_stored_is_read() {
         .iter()
         .map(|one| (length(&one["histories"]), length(&one["answers"])));
     assert_eq!(
-        Vec::from_iter(read.iter().map(|one| (one.histories.len(), one.answers.len()))),
-        Vec::from_iter(sizes)
+        read.iter().map(|one| (one.histories.len(), one.answers.len())).collect::<Vec<_>>(),
+        sizes.collect::<Vec<_>>()
     );
 
     let of_web = read

@@ -123,7 +123,9 @@ impl Roster {
                 "members {names} each count, but have much the same value, and it cannot be told whether they are one cluster. {REMEDY}"
             )
         }));
-        unproven.into_iter().for_each(|(entry, why)| tally.leave_out(entry, why));
+        for (entry, why) in unproven {
+            tally.leave_out(entry, why);
+        }
         tally.remarks.extend(doubts.into_iter().take(MOST_REMARKS));
     }
 }

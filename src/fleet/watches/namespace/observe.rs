@@ -105,7 +105,9 @@ impl Observer {
             edited.into_iter().chain(concerned).collect()
         } else {
             self.by_selector.clear();
-            slots.values_mut().for_each(|slot| slot.ownership = None);
+            for slot in slots.values_mut() {
+                slot.ownership.take_if(|ownership| ownership.is_by_selector());
+            }
             slots.keys().cloned().collect::<HashSet<_>>()
         };
         for target in targets {
@@ -145,8 +147,7 @@ impl Observer {
 
     /// The targets that the watches have news of. `None` if that may be any.
     fn concerned(&mut self, slots: &mut HashMap<Arc<Target>, Slot>) -> Option<Vec<Arc<Target>>> {
-        let has_new_rivals = self.hpas.has_changed() | self.keda.refresh();
-        self.hpas.read(|_| ());
+        let has_new_rivals = (self.hpas.has_changed() && self.hpas.read(|_| true)) | self.keda.refresh();
         let (owners, of_sets) = (self.pods.news(), self.replica_sets.as_mut().map(Followed::news));
         let news: Vec<_> = self.parents.values_mut().map(Followed::news).chain(of_sets).collect();
         let (owners, news) =
@@ -202,6 +203,7 @@ impl Observer {
                 (Ok(by_owner), Ok(rival), Ok(pods)) => (by_owner, rival, pods),
                 (Err(failed), ..) | (_, Err(failed), _) | (.., Err(failed)) => return Some(failed),
             };
+            let by_owner = by_owner.map(|own| own.with_departing(known.as_ref(), pods));
             let known = known.filter(|known| known.is_by_selector() && known.selector == *selector);
             let ownership = slot
                 .ownership

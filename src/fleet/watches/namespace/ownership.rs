@@ -91,6 +91,17 @@ impl Ownership {
         ownership
     }
 
+    /// A ReplicaSet is forgotten before its last pods have gone, and a rollout may be waiting for those.
+    pub fn with_departing(mut self, before: Option<&Self>, pods: &Objects<Pod>) -> Self {
+        for owner in before.iter().flat_map(|before| &before.owners) {
+            let are_going = || pods.owned_by(owner).map(|(_, pod)| !pod.is_live()).min() == Some(true);
+            if !self.owners.contains(owner) && are_going() {
+                self.owners.push(Arc::clone(owner));
+            }
+        }
+        self
+    }
+
     pub fn is_by_selector(&self) -> bool {
         self.kind.is_none()
     }

@@ -44,12 +44,11 @@ impl ScaledObjects {
         let known = &mut self.known;
         self.mirror.read(|state| match state {
             State::Loading => {}
-            State::Absent => *known = Some(Ok(Vec::new())),
             State::Failed(_) if matches!(known, Some(Ok(_))) => {}
             // A role without the right to them leaves the member usable, and doctor reports it.
-            State::Failed(Failure { status: Some(403), .. }) => *known = Some(Ok(Vec::new())),
+            State::Absent | State::Failed(Failure { status: Some(403), .. }) => *known = Some(Ok(Vec::new())),
             State::Failed(failure) if failure.status.is_none() && failure.cause != Cause::Status => {
-                *known = Some(Err(failure.clone()))
+                *known = Some(Err(failure.clone()));
             }
             State::Failed(failure) => {
                 *known = Some(Err(Failure::new(

@@ -69,7 +69,7 @@ impl Rig {
     }
 
     fn pass(&mut self, after_seconds: u64) -> Decision {
-        self.now = self.now + Duration::from_secs(after_seconds);
+        self.now += Duration::from_secs(after_seconds);
         let input = PlanInput {
             total: self.total,
             failover_after: self.failover_after,

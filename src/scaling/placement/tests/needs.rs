@@ -284,6 +284,6 @@ fn a_newcomer_without_a_value_costs_the_others_nothing() {
 fn every_field_of_the_status_can_be_cleared_by_a_merge_patch() {
     let full =
         Status { follows_load: Some(true), seeded_with_zero: Some(true), ..Rig::following([1, 1, 1]).status };
-    let keys = |status| Vec::from_iter(serde_json::json!(status).as_object().unwrap().keys().cloned());
+    let keys = |status| serde_json::json!(status).as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     assert_eq!(keys(Status::default()), keys(full));
 }

@@ -75,3 +75,55 @@ fn a_member_whose_writes_fail_is_never_failed_over_and_is_tried_with_real_change
     rig.all_get_ready();
     assert_eq!(rig.pass(0).writes, [(2, 1)]);
 }
+
+#[test]
+fn a_retry_is_a_change_even_for_a_member_that_is_at_its_plain_share() {
+    let mut rig = Rig::new([3, 3, 3]);
+    (rig.found(2).write_failure, rig.found(2).may_retry) = (Some(Failure::new(Cause::Status, "no")), true);
+    assert_eq!(rig.pass(0).writes, [(2, 4)]);
+}
+
+#[test]
+fn a_member_that_comes_back_refusing_must_still_answer_for_long_enough() {
+    let mut rig = Rig::new([4, 4, 4]);
+    rig.members[2].observed = failing(Cause::Timeout);
+    for seconds in [0, 60] {
+        rig.pass(seconds);
+    }
+    rig.all_get_ready();
+    for observed in [failing(Cause::Credentials), running(4)] {
+        rig.members[2].observed = observed;
+        rig.pass(1);
+    }
+    rig.found(2).write_failure = Some(Failure::new(Cause::Timeout, "no"));
+    assert_eq!(rig.after(50), "6 6 4:FailedOver FailedOver");
+}
+
+#[test]
+fn brief_losses_of_contact_neither_delay_nor_undo_a_replacement() {
+    let mut rig = Rig::new([4, 4, 4]);
+    rig.has_ready(2, 0, true);
+    let crashing = rig.members[2].observed.clone();
+    let mut flap = |observed: &Observed| {
+        rig.members[2].observed = observed.clone();
+        rig.after(20)
+    };
+    let seen = [&failing(Cause::Timeout), &crashing].repeat(3).into_iter().map(&mut flap).collect::<Vec<_>>();
+    assert_eq!(
+        seen[3..],
+        ["6 6 4:Unhealthy Unhealthy", "6 6 ?:Unreachable Placed", "6 6 4:Unhealthy Unhealthy"]
+    );
+}
+
+#[test]
+fn pods_that_keep_being_evicted_are_stuck_and_one_eviction_is_not() {
+    for (evictions, want) in [(1, "4 4 4 Placed"), (9, "6 6 4:Unhealthy Unhealthy")] {
+        let mut rig = Rig::new([4, 4, 4]);
+        rig.has_ready(2, 0, false);
+        for step in 1..9 {
+            rig.found(2).shortfall.ended = step.min(evictions);
+            rig.pass(15);
+        }
+        assert_eq!(rig.after(0), want);
+    }
+}
