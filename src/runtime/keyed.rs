@@ -21,6 +21,8 @@ use super::{Backoff, Leadership, Meter, Next};
 use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
 
+/// A page is in memory whole, as JSON values.
+const PAGE_SIZE: u32 = 100;
 const WORKERS: u16 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 /// After a failed watch, and so also how soon a CRD's arrival is noticed.
@@ -46,6 +48,9 @@ impl Queue {
 }
 
 pub trait Reconciler: Send + Sync + 'static {
+    /// If not, it keeps what it needs when it observes an object, and a pass gets only the metadata.
+    const NEEDS_DATA: bool = true;
+
     fn resource(&self) -> &ApiResource;
 
     /// For triggers other than the object's own changes.
@@ -131,7 +136,7 @@ impl<R: Reconciler> Controller<R> {
 
     async fn watch(&self, api: kube::Api<DynamicObject>, mut writer: Writer<DynamicObject>) -> Infallible {
         let kind = &self.reconciler.resource().kind;
-        let start = || watcher::watcher(api.clone(), watcher::Config::default()).boxed();
+        let start = || watcher::watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed();
         let (mut events, mut is_failing) = (start(), false);
         loop {
             match events.next().await.map(|event| event.map_err(HubError::from)) {
@@ -164,12 +169,18 @@ impl<R: Reconciler> Controller<R> {
     fn apply(&self, mut event: Event<DynamicObject>, writer: &mut Writer<DynamicObject>) {
         if let Event::Apply(object) | Event::InitApply(object) = &mut event {
             object.metadata.managed_fields = None;
+            if !R::NEEDS_DATA {
+                self.reconciler.observe(object);
+                object.data.take();
+            }
         }
         let store = writer.as_reader();
         let before = if matches!(event, Event::InitDone) { store.state() } else { Vec::new() };
         writer.apply_watcher_event(&event);
         let observe = |object: &DynamicObject| {
-            self.reconciler.observe(object);
+            if R::NEEDS_DATA {
+                self.reconciler.observe(object);
+            }
             self.reconciler.queue().push(Key::of(object));
         };
         let forget = |key: Key| {

@@ -65,6 +65,8 @@ struct Passes {
 }
 
 impl Reconciler for WorkloadReconciler {
+    const NEEDS_DATA: bool = false;
+
     fn resource(&self) -> &ApiResource {
         &self.resource
     }
@@ -96,12 +98,12 @@ impl Reconciler for WorkloadReconciler {
 
     async fn reconcile(&self, object: &DynamicObject) -> anyhow::Result<Next> {
         let (key, generation) = (Key::of(object), object.metadata.generation);
-        let (about, current) =
-            (self.writer.about(&self.resource, object), Status::read(&object.data["status"]));
-        if let Some((reason, flaw)) = self.workloads.flaw(&key) {
+        let about = self.writer.about(&self.resource, object);
+        if let Some((reason, flaw, current)) = self.workloads.flaw(&key) {
             self.readings.forget(&key);
-            let status = current.clone().judged(&key.name, generation, &Verdict::not_ready(reason, flaw));
-            return Ok(if status == current {
+            let status =
+                Status::clone(&current).judged(&key.name, generation, &Verdict::not_ready(reason, flaw));
+            return Ok(if status == *current {
                 Next::Done
             } else {
                 about.write_status(&status, Urgency::News).await?.break_value().unwrap_or(Next::Done)
@@ -122,8 +124,9 @@ impl Reconciler for WorkloadReconciler {
         {
             return Ok(Next::After(LOADING_PAUSE));
         }
+        let current = &*view.status;
         let before = if current.target.as_ref() == Some(&target) {
-            Status::clone(&view.status)
+            current.clone()
         } else {
             Status { target: Some(target), conditions: current.conditions.clone(), ..Status::default() }
         };
@@ -141,9 +144,9 @@ impl Reconciler for WorkloadReconciler {
 
         let status = before.clone().decided(&decision).judged(&key.name, generation, &decision.verdict);
         let too_soon = passes.written.as_ref().and_then(|(at, _)| DETAILS_INTERVAL.checked_sub(at.elapsed()));
-        let urgency = if status.is_alike(&current) { Urgency::Details } else { Urgency::Decision };
-        let mut put_off = too_soon.filter(|_| status != current && urgency == Urgency::Details);
-        if status != current && put_off.is_none() {
+        let urgency = if status.is_alike(current) { Urgency::Details } else { Urgency::Decision };
+        let mut put_off = too_soon.filter(|_| status != *current && urgency == Urgency::Details);
+        if status != *current && put_off.is_none() {
             match about.write_status(&status, urgency).await? {
                 ControlFlow::Continue(stored) => {
                     // A write that has changed nothing brings no event to wait for.
@@ -156,7 +159,7 @@ impl Reconciler for WorkloadReconciler {
                 ControlFlow::Break(next) => return Ok(next),
             }
         }
-        let is_written = status != current && put_off.is_none();
+        let is_written = status != *current && put_off.is_none();
         self.carry_out(&decision, &input, &view);
         self.passes.lock().insert(key, passes);
         if is_written {

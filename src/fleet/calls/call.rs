@@ -49,6 +49,8 @@ pub struct Call {
     /// Sent to a nested hub, so that it gives up on its members before we give up on it.
     nested_timeout: Option<Duration>,
     pub path: Result<Uri, Failure>,
+    /// Its answer may stand in for the member later.
+    pub is_held: bool,
 }
 
 impl Hash for Call {
@@ -69,6 +71,7 @@ impl Call {
             nested_timeout.map(|timeout| format!("{separator}timeout={}ms", timeout.as_millis().max(1)));
         let path = objects::uri(format!("/apis/{group}/{version}{tail}{}", timeout.unwrap_or_default()));
         Self {
+            is_held: true,
             lane: id_of((group, member_query.target.namespace())),
             member_query,
             version,
@@ -78,7 +81,10 @@ impl Call {
     }
 
     pub fn in_version(&self, version: &'static str) -> Self {
-        Self::new(Arc::clone(&self.member_query), version, self.nested_timeout)
+        Self {
+            is_held: self.is_held,
+            ..Self::new(Arc::clone(&self.member_query), version, self.nested_timeout)
+        }
     }
 
     /// The time that a nested hub gets from a caller who waits for `time_limit`. It comes in steps, so that equal

@@ -43,6 +43,8 @@ pub struct Round {
     namespace: Option<String>,
     rule: MergeRule,
     pub lookup: HeldLookup,
+    /// Not for a caller that holds what it makes of them.
+    pub holds_answers: bool,
     nested_timeout: Duration,
     /// For adapters and for nested hubs, by the index of the version among the API's.
     calls: [Vec<OnceLock<Arc<Call>>>; 2],
@@ -123,6 +125,7 @@ impl Fleet {
             namespace: query.target.namespace().map(str::to_owned),
             rule,
             lookup: HeldLookup::new(self, forms.map(Arc::new), (terms, policy), metric),
+            holds_answers: true,
             nested_timeout: Call::nested_timeout(settings.member_timeout, time_limit),
             calls: [(); 2].map(|()| vec![OnceLock::new(); api.versions().len()]),
             // Each call has its own time-out. The quarter on top lets a cluster's second entry answer when its first hangs.
@@ -264,7 +267,9 @@ impl Round {
         let index = self.api.versions().iter().position(|known| *known == version).unwrap_or_default();
         self.calls[usize::from(is_nested)][index].get_or_init(|| {
             let member_query = Arc::clone(self.lookup.form(is_nested));
-            Call::new(member_query, version, is_nested.then_some(self.nested_timeout)).into()
+            let mut call = Call::new(member_query, version, is_nested.then_some(self.nested_timeout));
+            call.is_held = self.holds_answers;
+            call.into()
         })
     }
 

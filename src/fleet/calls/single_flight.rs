@@ -145,7 +145,7 @@ impl<D: Dialer> OpenCall<D> {
         let end = match &attempt {
             _ if is_void => CallEnd::Void,
             Ok((delivery, took)) => {
-                if let Some(cluster) = self.cluster {
+                if let Some(cluster) = self.cluster.filter(|_| call.is_held) {
                     self.fleet.cache.hold(
                         cluster,
                         &call.member_query,

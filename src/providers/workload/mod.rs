@@ -251,9 +251,11 @@ impl Workloads {
         }))
     }
 
-    /// Why a workload cannot be followed, if it cannot: a reason and a message.
-    pub fn flaw(&self, key: &Key) -> Option<(&'static str, String)> {
-        self.known.lock().all.get(key)?.usable().err()
+    /// Why a workload cannot be followed, if it cannot: a reason and a message, with its status.
+    pub fn flaw(&self, key: &Key) -> Option<(&'static str, String, Arc<Status>)> {
+        let known = self.known.lock();
+        let workload = known.all.get(key)?;
+        workload.usable().err().map(|(reason, message)| (reason, message, Arc::clone(&workload.status)))
     }
 
     /// The hub's HPAs have not been listed yet, which takes a bounded time.

@@ -1,15 +1,17 @@
 //! Answering a query for `cpu` or `memory`, from the pods that we watch and one call for each member's samples.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::future::{BoxFuture, try_join_all};
+use parking_lot::Mutex;
 
 use super::{Evaluation, Selected, View, Workloads};
 use crate::base::fair::Limit;
 use crate::base::moment::Moment;
 use crate::base::selector::Selector;
 use crate::cluster::objects::Key;
-use crate::fleet::{Cluster, Gathered, Roster};
+use crate::fleet::{Cluster, Gathered, Roster, Round};
 use crate::model::WORKLOAD_RESOURCE;
 use crate::model::answer::{Cause, Failure};
 use crate::model::merge::{MergeError, Outcome, Report, Seen};
@@ -18,6 +20,9 @@ use crate::providers::{Provided, Provider, ProviderError, Request};
 use crate::scaling::hpa::{MetricRequest, Phase, PodSample, Resource};
 use crate::scaling::placement::Observed;
 use crate::scaling::utilization::{SampledPod, counts};
+
+/// The latest that one query has made, with the selector of pods that it is for.
+type Rounds = Mutex<Option<(Arc<Selector>, Arc<Round>)>>;
 
 fn asked_for(target: &Target) -> Option<(&CustomTarget, Resource)> {
     let Target::Custom(target) = target else { return None };
@@ -80,9 +85,10 @@ impl Workloads {
             roster.selects(cluster, &options.members)
                 && counts(one.observed.as_ref(), status.member(&one.name))
         });
+        let rounds = Rounds::default();
         let mut reading = Vec::new();
         for (cluster, one) in asked {
-            let pods = self.pods(request, (&key.namespace, resource), cluster, one);
+            let pods = self.pods(request, (&key.namespace, resource), cluster, one, &rounds);
             reading.push(async move { Ok::<_, Limit>((cluster, pods.await?)) });
         }
         let members = try_join_all(reading).await?;
@@ -108,6 +114,7 @@ impl Workloads {
         (namespace, resource): (&str, Resource),
         cluster: &Cluster,
         selected: &Selected,
+        rounds: &Rounds,
     ) -> Result<Result<Vec<SampledPod>, Failure>, Limit> {
         let failed = |cause, message| Ok(Err(Failure::new(cause, message)));
         let (selector, pods) =
@@ -121,7 +128,10 @@ impl Workloads {
             };
         let has_running = pods.values().any(|pod| pod.is_live() && pod.phase != Phase::Pending);
         let samples = if has_running {
-            self.samples(request, namespace, cluster, &selector).await?
+            match self.round(request, namespace, &selector, rounds) {
+                Ok(round) => round.try_one(cluster).await?,
+                Err(failure) => Seen::Failed(failure),
+            }
         } else {
             Seen::NoValue(<_>::default())
         };
@@ -140,21 +150,25 @@ impl Workloads {
         Ok(Ok(sampled.collect()))
     }
 
-    async fn samples(
+    /// Members nearly always have the same selector, and so share a round.
+    fn round(
         &self,
         request: &Request<'_>,
         namespace: &str,
-        cluster: &Cluster,
-        pods: &Selector,
-    ) -> Result<Seen, Limit> {
-        match MetricRequest::new(Api::Resource, &["namespaces", namespace, "pods"], pods.clone()).query() {
-            Ok(query) => {
-                let mut round = self.fleet.round(&query, request.via.clone(), request.time_limit);
-                round.lookup.tenant = request.tenant.clone();
-                round.try_one(cluster).await
-            }
-            Err(error) => Ok(Seen::Failed(Failure::invalid(error))),
+        pods: &Arc<Selector>,
+        rounds: &Rounds,
+    ) -> Result<Arc<Round>, Failure> {
+        let mut last = rounds.lock();
+        if let Some((_, round)) = last.as_ref().filter(|(selector, _)| selector == pods) {
+            return Ok(Arc::clone(round));
         }
+        let query =
+            MetricRequest::new(Api::Resource, &["namespaces", namespace, "pods"], Selector::clone(pods))
+                .query();
+        let mut round =
+            self.fleet.round(&query.map_err(Failure::invalid)?, request.via.clone(), request.time_limit);
+        (round.lookup.tenant, round.holds_answers) = (request.tenant.clone(), false);
+        Ok(Arc::clone(&last.insert((Arc::clone(pods), Arc::new(round))).1))
     }
 }
 

@@ -91,7 +91,7 @@ pub struct Member {
 /// What a leader keeps of one workload between passes.
 #[derive(Clone, Default)]
 pub struct PlannerState {
-    members: HashMap<Arc<str>, MemberMemory>,
+    members: Vec<(Arc<str>, MemberMemory)>,
     damper: Damper,
     readings: need::Readings,
 }
@@ -148,7 +148,7 @@ impl PlanInput<'_> {
 }
 
 pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
-    let mut pass = Pass::new(input, std::mem::take(&mut planner.members));
+    let mut pass = Pass::new(input, std::mem::take(&mut planner.members).into_iter().collect());
     let total = pass.total();
     if pass.update_needs(total.count, &mut planner.readings) && input.follows_load() {
         pass.take_shares_as_proportions();

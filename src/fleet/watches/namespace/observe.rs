@@ -220,11 +220,9 @@ impl Observer {
             return Some(polled.latest.clone()?.map(|(parent, _)| parent));
         };
         let key = Key { namespace: self.cache.namespace.clone(), name: target.name.clone() };
-        self.parents.get(plural)?.mirror.peek(|state| {
-            Some(
-                listed(state, || Observed::NoKind)?
-                    .and_then(|all| all.get(&key).cloned().ok_or(Observed::NoTarget)),
-            )
+        self.parents.get(plural)?.mirror.peek(|state| match listed(state, || Observed::NoKind)? {
+            Ok(all) => Some(all.get(&key).cloned().ok_or(Observed::NoTarget)),
+            Err(observed) => Some(Err(observed)),
         })
     }
 }
