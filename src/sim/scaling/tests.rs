@@ -122,11 +122,11 @@ impl Run {
         self.states.extend(status.members.iter().map(|member| member.state));
         let demand: f64 = members.iter().map(|member| member.demand).sum();
         self.demands = (self.demands.0.min(demand), self.demands.1.max(demand));
-        // Pods that the hub cannot see or has replaced may serve all of the load.
-        let unseen =
-            members.iter().filter(|member| member.health != Health::Up || member.metrics != Metrics::Whole);
-        let unseen: u32 = unseen.map(|member| member.replicas).sum();
-        if *total < last_total && f64::from(*total + unseen) < self.demands.0 / 1.15 {
+        // No total can account for the load of members that the hub cannot measure.
+        let is_unseen = |member: &Member| member.health != Health::Up || member.metrics != Metrics::Whole;
+        let unseen = members.iter().zip(&loads).filter(|(member, _)| is_unseen(member));
+        let unseen: f64 = unseen.map(|(member, load)| load.max(member.replicas.into())).sum();
+        if *total < last_total && f64::from(*total) + unseen < self.demands.0 / 1.15 {
             return Err(format!("the total has fallen to {total}"));
         }
         // Load that has moved counts twice while it is held, and each member that fails can add that once.
