@@ -1,7 +1,7 @@
 //! The URL that a member gets has the caller's segments and no others, and asks the same again.
 #![no_main]
 
-use fleet_metrics::model::query::{Api, Query, MemberQuery, Segments, Via};
+use fleet_metrics::model::query::{Api, MemberQuery, Query, Segments, Via};
 
 libfuzzer_sys::fuzz_target!(|url: &str| {
     for api in Api::ALL {

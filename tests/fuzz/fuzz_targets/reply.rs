@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fleet_metrics::model::answer::catalog::Catalog;
 use fleet_metrics::model::answer::{Answer, Items, status_message};
 use fleet_metrics::model::merge::{self, Outcome, Report, Tally};
-use fleet_metrics::model::query::{Api, Expect, MergeRule, OnFailure, Query, MemberQuery, Via};
+use fleet_metrics::model::query::{Api, Expect, MemberQuery, MergeRule, OnFailure, Query, Via};
 
 const QUERIES: [(Api, &str); 7] = [
     (Api::Custom, "namespaces/shop/pods/*/rps"),
