@@ -117,6 +117,10 @@ async fn an_average_value_of_cpu_proposes_what_utilization_does() {
 
     hub.kubectl("apply -f docs/examples/fleet-cpu.yaml").await;
     hub.apply(&[deployment("web", "row0", Some(10))]).await;
+    // It has pods once it has adopted a ReplicaSet, whatever that is named.
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "2", "controller": true});
+    hub.patch("replicaset/row0", &json!({"metadata": {"ownerReferences": [owner]}})).await;
     hub.edit_workload("web", json!({"replicas": 10})).await;
     hub.until(&format!("{}/web", super::OBJECTS), |reply| reply.json()["spec"]["replicas"] == 13).await;
 }
