@@ -257,7 +257,7 @@ async fn promql_reaches_each_members_prometheus_through_the_service_proxy() {
     let failures = [
         ("empty", "depth{namespace=~'other'}", "NoData", "no value in east, west"),
         ("nan", "sum(depth) * 0 / 0", "CollectionFailed", "value is NaN"),
-        ("broken", "sum(depth depth)", "CollectionFailed", "prometheus.query: line 1, column 11"),
+        ("broken", "sum(depth depth)", "CollectionFailed", "prometheus.query: this is not PromQL's syntax"),
     ];
     let all = values
         .iter()
