@@ -1275,6 +1275,12 @@ spec:
                       description: Its share of the total.
                       format: int32
                       type: integer
+                    claimedBy:
+                      description: >-
+                        A tool that applies the target with a replica count, which its next run would
+                        set or fail on.
+                      nullable: true
+                      type: string
                     emptiedAt:
                       description: When it was scaled to zero, while it stays so.
                       nullable: true

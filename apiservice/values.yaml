@@ -68,6 +68,8 @@ prometheus:
   service: ""
   # --prometheus-namespace-label. By default, namespace.
   namespaceLabel: ""
+  # --prometheus-trust-exported-namespace.
+  trustExportedNamespace: true
 
 # --controllers: also knative-metric and stage-pod-autoscaler, or [none].
 controllers: [fleet-metric, fleet-pod-autoscaler, fleet-workload, hpa-events]
@@ -99,7 +101,7 @@ service:
 resources:
   # For 100 members and 100 HPA metrics. docs/performance.md has the sums, and docs/overload.md those for the limit.
   requests: {cpu: 70m, memory: 96Mi}
-  limits: {memory: 1536Mi}
+  limits: {memory: 2Gi}
 # null leaves the user to the platform, as OpenShift requires.
 runAsUser: 65532
 priorityClassName: ""

@@ -83,7 +83,7 @@ spec:
           timeoutSeconds: 5
         resources:
           limits:
-            memory: 1536Mi
+            memory: 2Gi
           requests:
             cpu: 70m
             memory: 96Mi

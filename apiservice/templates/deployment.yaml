@@ -108,6 +108,7 @@ spec:
           "ocm-service-account" (without (compact (list $ocm.serviceAccount)) "fleet-metrics")
           "prometheus-service" (compact (list $prometheus.service))
           "prometheus-namespace-label" (compact (list $prometheus.namespaceLabel))
+          "prometheus-trust-exported-namespace" (ternary (list "false") list (eq (toString $prometheus.trustExportedNamespace) "false"))
           "allow-exec-plugin" $members.allowExecPlugins "merge" .Values.merge "on-failure" .Values.onFailure
           "expect" .Values.expect "hold-for" (compact (list .Values.holdFor))
           "expect-for" (compact (list .Values.expectFor)) }}

@@ -65,6 +65,7 @@ pub async fn run(join: &Join) -> anyhow::Result<()> {
         return print_plan(&entry, &manifests, destination.as_ref());
     }
 
+    entry.route.try_system_roots(&yours).await;
     let member = Remote::new("the member", yours);
     member.reach().await?;
     let claim = match &destination {

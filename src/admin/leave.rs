@@ -18,6 +18,7 @@ use crate::cluster::objects::Collection;
 use crate::model::API_VERSION;
 use crate::model::answer::Failure;
 use crate::model::query::MEMBER_LABEL;
+use crate::runtime::StoredStatus;
 use crate::scaling::placement::{State, Status};
 
 const RESUME: &str = "run leave again to finish";
@@ -113,7 +114,7 @@ async fn ensure_drained(hub: &Remote, name: &str) -> anyhow::Result<()> {
         anyhow!("{error:#}\nNothing was changed, since {name} may run a share of a FleetWorkload. --force goes ahead")
     })?;
     let runs_share = |workload: &&Value| {
-        let mut status = Status::deserialize(&workload["status"]).unwrap_or_default();
+        let mut status = Status::deserialize(&workload["status"]).unwrap_or_default().upgraded();
         status.members.retain(|member| member.name == name && member.state != State::FailedOver);
         status.in_force != Some(false)
             && status.members.iter().any(|member| member.assigned > 0 || member.replicas > Some(0))
@@ -188,6 +189,14 @@ async fn carry_out(member: &Remote, fate: Fate) -> anyhow::Result<String> {
     match fate {
         Fate::Deleted(objects) if !objects.is_empty() => {
             for object in objects {
+                if object == Account::namespace()
+                    && let Some(api) = Account(member).unavailable_api().await
+                {
+                    tell(format_args!(
+                        "member: kept the empty {object}, which cannot be deleted while the APIService {api} is down"
+                    ));
+                    continue;
+                }
                 member.delete(&object).await?;
                 tell(format_args!("member: deleted {object}"));
             }

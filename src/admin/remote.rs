@@ -16,8 +16,6 @@ use crate::cluster::http::{Client, Endpoint, Server};
 use crate::cluster::objects::{self, ApiServer, Collection, JSON, Reply, within};
 use crate::model::answer::{DETAILS_HEADER, Failure, status_message};
 
-/// A credential plugin may be waiting for someone in a browser.
-const LOGIN_TIMEOUT: Duration = Duration::from_mins(2);
 /// The hub itself gives up on a query after a minute.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(65);
 const MAX_ANSWER_SIZE: usize = 256 << 20;
@@ -114,11 +112,13 @@ impl Remote {
 
     /// Logs in, and sees that it answers.
     pub async fn reach(&self) -> anyhow::Result<()> {
-        let reach = async {
-            within(LOGIN_TIMEOUT, async { Ok(self.server.client.log_in().await?) }).await?;
-            self.read("/api").await
-        };
-        reach.await.map(drop).with_context(|| format!("cannot use {self}"))
+        self.read("/api").await.map(drop).with_context(|| format!("cannot use {self}"))
+    }
+
+    /// A credential plugin may be waiting for a person, which no call's time limit allows for.
+    async fn logged_in(&self) -> Result<&ApiServer, Failure> {
+        self.server.client.log_in().await?;
+        Ok(&self.server)
     }
 
     pub async fn read(&self, path: &str) -> Result<Value, Failure> {
@@ -127,6 +127,7 @@ impl Remote {
 
     /// Whatever it answers, with the details of a query's warnings.
     pub async fn fetch(&self, path: &str) -> anyhow::Result<Fetched> {
+        self.logged_in().await.with_context(|| self.to_string())?;
         let exchange = async {
             let request = Request::get(path).header(header::ACCEPT, "application/json");
             let request = request.header(DETAILS_HEADER, "true").body(Bytes::new())?;
@@ -141,11 +142,12 @@ impl Remote {
     }
 
     pub async fn get(&self, object: &Reference) -> anyhow::Result<Option<Value>> {
-        self.server.object(object.path()).await.with_context(|| format!("cannot read {object} in {self}"))
+        let found = async { self.logged_in().await?.object(object.path()).await };
+        found.await.with_context(|| format!("cannot read {object} in {self}"))
     }
 
     pub async fn list(&self, collection: &Collection) -> anyhow::Result<Vec<Value>> {
-        let listed = self.server.list::<Whole>(collection).await;
+        let listed = async { self.logged_in().await?.list::<Whole>(collection).await }.await;
         let listed = listed.with_context(|| format!("cannot list {} in {self}", collection.path_of(&[])))?;
         Ok(listed.iter().flat_map(objects::Objects::iter).map(|(_, Whole(object))| object.clone()).collect())
     }
@@ -163,6 +165,10 @@ impl Remote {
         let body = Some(("application/merge-patch+json", patch));
         let patched = self.send(Method::PATCH, &object.path(), body).await;
         patched.with_context(|| format!("cannot change {object} in {self}"))
+    }
+
+    pub async fn put(&self, object: &Reference, subresource: &str, body: &Value) -> Result<Value, Failure> {
+        self.send(Method::PUT, &format!("{}/{subresource}", object.path()), Some((JSON, body))).await
     }
 
     /// Returns whether it was there.
@@ -183,7 +189,7 @@ impl Remote {
     }
 
     async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Value, Failure> {
-        let ApiServer { client, budget, max_size, timeout, .. } = &self.server;
+        let ApiServer { client, budget, max_size, timeout, .. } = self.logged_in().await?;
         let request = Request::builder().method(method).uri(path).header(header::ACCEPT, JSON);
         let request = match body {
             Some((form, body)) => request.header(header::CONTENT_TYPE, form).body(body.to_string().into()),

@@ -2,6 +2,8 @@
 
 /// What Knative marks a revision's pods with.
 pub const REVISION_LABEL: &str = "serving.knative.dev/revision";
+/// How Knative averages a Metric.
+pub const ALGORITHM_ANNOTATION: &str = "autoscaling.knative.dev/metric-aggregation-algorithm";
 pub const MAX_VALUE_LENGTH: usize = 63;
 const MAX_PREFIX_LENGTH: usize = 253;
 

@@ -133,6 +133,9 @@ fn run(command: Command) -> anyhow::Result<()> {
     if matches!(command, Command::Query(_) | Command::Explain(_)) {
         crate::server::telemetry::logging::init_for_command()?;
     }
+    if !matches!(command, Command::Serve(_) | Command::Demo(_)) {
+        crate::cluster::http::share_terminal();
+    }
     let runtime = crate::runtime::threads::start()?;
     let result = runtime.block_on(async {
         match command {

@@ -1,6 +1,7 @@
 //! The flags that say where members' Prometheus is, which `serve` and `query` share.
 
-use crate::model::promql::{NamespaceLabel, PrometheusService};
+use super::values::GoArg;
+use crate::model::promql::{NamespaceLabel, PrometheusService, Tenancy};
 use crate::providers::windows::PrometheusSettings;
 
 #[derive(clap::Args)]
@@ -13,13 +14,20 @@ pub(super) struct Flags {
     /// The label that holds a series' namespace, by which every expression is confined
     #[arg(long, value_name = "LABEL", default_value = "namespace", help_heading = "PromQL")]
     prometheus_namespace_label: NamespaceLabel,
+    /// Let a selector read series of other namespaces whose exported_namespace is its own, such as an ingress
+    /// controller's [default: true]
+    #[arg(long, go_bool(), default_value = "true", help_heading = "PromQL")]
+    prometheus_trust_exported_namespace: bool,
 }
 
 impl Flags {
     pub fn settings(&self) -> PrometheusSettings {
         PrometheusSettings {
             service: self.prometheus_service.clone(),
-            namespace_label: self.prometheus_namespace_label.clone(),
+            tenancy: Tenancy {
+                label: self.prometheus_namespace_label.clone(),
+                trusts_exported: self.prometheus_trust_exported_namespace,
+            },
         }
     }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::runtime::watcher;
 use tracing::warn;
 
 use crate::base::digest::Digest;
@@ -36,11 +35,6 @@ impl HubError {
         self.code == Some(409)
     }
 
-    /// As it says for a moment when a CRD has just been installed.
-    pub fn is_busy(&self) -> bool {
-        self.code == Some(429)
-    }
-
     fn may_pass(&self) -> bool {
         self.code.is_none_or(|code| code == 429 || code >= 500)
     }
@@ -57,16 +51,6 @@ impl From<kube::Error> for HubError {
             other => (None, with_causes(other)),
         };
         Self { code, message: printable(&message) }
-    }
-}
-
-impl From<watcher::Error> for HubError {
-    fn from(error: watcher::Error) -> Self {
-        use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
-        match error {
-            InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => cause.into(),
-            other => Self { code: None, message: printable(&other.to_string()) },
-        }
     }
 }
 

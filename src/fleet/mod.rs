@@ -27,6 +27,7 @@ pub use members::state::{Backoff, Condition, Facts, Service, Strike};
 
 use crate::base::fair::{Limit, Pool, Refusals};
 use crate::base::pattern::{Choice, choose};
+use crate::cluster::objects::Storage;
 use crate::model::merge::{Retention, Terms};
 use crate::model::query::{Api, Expect, InstallationId, MergeRule, OnFailure};
 
@@ -94,16 +95,20 @@ pub struct Limits {
     /// For each hour, so that a long interval is not rounded away.
     pub samples: Arc<Pool>,
     pub refusals: Arc<Refusals>,
+    /// `collected`, as watches are charged to it.
+    pub storage: Arc<Storage>,
 }
 
 impl Limits {
     fn new(settings: &Settings) -> Self {
+        let (collected, refusals) = (Pool::new(settings.max_collected_size), Arc::<Refusals>::default());
         Self {
+            storage: Arc::new(Storage { pool: Arc::clone(&collected), refusals: Arc::clone(&refusals) }),
             calls: Pool::new(settings.max_calls),
             replies: Pool::new(settings.max_buffered_size),
-            collected: Pool::new(settings.max_collected_size),
+            collected,
             samples: Pool::new(settings.max_samples_per_second.saturating_mul(3600)),
-            refusals: Arc::default(),
+            refusals,
         }
     }
 

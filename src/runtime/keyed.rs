@@ -1,32 +1,27 @@
 //! Reconcilers for the objects of one kind, on kube-runtime.
-//!
-//! Objects are read untyped, so that one with a bad spec cannot break the watch for all.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt, stream};
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 use kube::runtime::controller::{Action, Config, applier};
 use kube::runtime::reflector::{ObjectRef, Store, store::Writer};
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use super::{Backoff, Leadership, Meter, Next};
-use crate::cluster::hub::HubError;
-use crate::cluster::objects::Key;
+use super::{Backoff, Leadership, Meter, Next, Stored, StoredStatus};
+use crate::base::fair::Limit;
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Objects, Revision, State};
+use crate::model::answer::Failure;
 
-/// A page is in memory whole, as JSON values.
-const PAGE_SIZE: u32 = 100;
 const WORKERS: u16 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-/// After a failed watch, and so also how soon a CRD's arrival is noticed.
-const RETRY_PAUSE: Duration = Duration::from_secs(3);
 
 /// Keys that want a pass. Each is in it at most once, which bounds it.
 #[derive(Default)]
@@ -48,8 +43,7 @@ impl Queue {
 }
 
 pub trait Reconciler: Send + Sync + 'static {
-    /// If not, it keeps what it needs when it observes an object, and a pass gets only the metadata.
-    const NEEDS_DATA: bool = true;
+    type Status: StoredStatus;
 
     fn resource(&self) -> &ApiResource;
 
@@ -57,16 +51,16 @@ pub trait Reconciler: Send + Sync + 'static {
     fn queue(&self) -> &Queue;
 
     /// On every replica, as soon as an object appears or changes.
-    fn observe(&self, object: &DynamicObject);
+    fn observe(&self, object: &Stored<Self::Status>);
 
     /// On every replica, once an object is gone.
     fn forget(&self, key: &Key);
 
     /// Every object has been observed, or they cannot be read. With no CRD there are none, which is a success.
-    fn listed(&self, _result: Result<(), &HubError>) {}
+    fn listed(&self, _result: Result<(), &Failure>) {}
 
     /// On the leader alone. It is dropped if the replica stops leading.
-    fn reconcile(&self, object: &DynamicObject) -> impl Future<Output = anyhow::Result<Next>> + Send;
+    fn reconcile(&self, object: &Stored<Self::Status>) -> impl Future<Output = anyhow::Result<Next>> + Send;
 }
 
 struct Controller<R> {
@@ -78,7 +72,7 @@ struct Controller<R> {
 
 pub async fn run_keyed(
     reconciler: impl Reconciler,
-    hub: kube::Client,
+    hub: ApiServer,
     meter: Meter,
     leadership: Leadership,
 ) -> anyhow::Result<()> {
@@ -87,9 +81,6 @@ pub async fn run_keyed(
     let _workers = controller.meter.add_workers(WORKERS);
     let writer = Writer::new(resource.clone());
     let store = writer.as_reader();
-    let reference = |key: Key| {
-        Ok::<_, Infallible>(ObjectRef::new_with(&key.name, resource.clone()).within(&key.namespace))
-    };
     let passes = applier(
         |object, controller: Arc<Controller<_>>| {
             AbortOnDropHandle::new(tokio::spawn(controller.pass(object))).map(|ended| {
@@ -100,22 +91,28 @@ pub async fn run_keyed(
         |_, never, _| match *never {},
         Arc::clone(&controller),
         store.clone(),
-        controller.reconciler.queue().stream().map(reference).boxed(),
+        controller
+            .reconciler
+            .queue()
+            .stream()
+            .map(|key| Ok::<_, Infallible>(reference(&key, &resource)))
+            .boxed(),
         Config::default().concurrency(WORKERS),
     );
+    let objects = Mirror::start(hub, Collection::new(&resource.api_version, None, &resource.plural));
     tokio::select! {
         // Its only errors are for keys that were deleted while they waited.
         () = passes.for_each(|_| async {}).boxed() => Ok(()),
-        never = controller.watch(kube::Api::all_with(hub, &resource), writer) => match never {},
+        never = controller.watch(objects, writer) => match never {},
         never = controller.catch_up_when_leading(&store) => match never {},
     }
 }
 
 impl<R: Reconciler> Controller<R> {
-    async fn pass(self: Arc<Self>, object: Arc<DynamicObject>) -> Action {
+    async fn pass(self: Arc<Self>, object: Arc<Stored<R::Status>>) -> Action {
         let pass = self.leadership.while_held(self.meter.measure(self.reconciler.reconcile(&object)));
         let Some(result) = pass.await else { return Action::await_change() };
-        let (key, mut backoffs) = (Key::of(&object), self.backoffs.lock());
+        let (key, mut backoffs) = (Key::of(&*object), self.backoffs.lock());
         let mut backoff = backoffs.remove(&key).unwrap_or_default();
         let wait = backoff.after(&result, FIRST_BACKOFF);
         if backoff.failures > 0 {
@@ -124,83 +121,105 @@ impl<R: Reconciler> Controller<R> {
         wait.map_or_else(Action::await_change, Action::requeue)
     }
 
-    async fn catch_up_when_leading(&self, store: &Store<DynamicObject>) -> Infallible {
+    async fn catch_up_when_leading(&self, store: &Store<Stored<R::Status>>) -> Infallible {
         loop {
             self.leadership.gained().await;
             for object in store.state() {
-                self.reconciler.queue().push(Key::of(&object));
+                self.reconciler.queue().push(Key::of(&*object));
             }
             self.leadership.lost().await;
         }
     }
 
-    async fn watch(&self, api: kube::Api<DynamicObject>, mut writer: Writer<DynamicObject>) -> Infallible {
-        let kind = &self.reconciler.resource().kind;
-        let start = || watcher::watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed();
-        let (mut events, mut is_failing) = (start(), false);
+    async fn watch(
+        &self,
+        mut mirror: Mirror<Stored<R::Status>>,
+        mut writer: Writer<Stored<R::Status>>,
+    ) -> Infallible {
+        let (resource, store) = (self.reconciler.resource(), writer.as_reader());
+        // No pass runs until the store says that it is filled, and none is asked for before its object is in it.
+        writer.apply_watcher_event(&Event::Init);
+        writer.apply_watcher_event(&Event::InitDone);
+        let (kind, mut revision, mut short) = (&resource.kind, None, BTreeSet::new());
         loop {
-            match events.next().await.map(|event| event.map_err(HubError::from)) {
-                Some(Ok(event)) => {
-                    if matches!(event, Event::InitDone) {
+            let events = mirror.read(|state| match state {
+                State::Loading => None,
+                // The CRD is not installed.
+                State::Absent => {
+                    Some(Ok(store.state().iter().map(|gone| Event::Delete(Stored::clone(gone))).collect()))
+                }
+                State::Failed(failure) => Some(Err(failure.clone())),
+                State::Current(all) => {
+                    for namespace in all.short().filter(|namespace| !short.contains(*namespace)) {
+                        warn!(%kind, namespace, "some objects are not followed: {}", Limit::Stored);
+                    }
+                    short = all.short().cloned().collect();
+                    if revision.is_none() {
                         info!(%kind, "watching");
                     }
-                    // A watch announces a new list before it has tried for one.
-                    is_failing &= matches!(event, Event::Init);
-                    self.apply(event, &mut writer);
-                    continue;
+                    Some(Ok(differences(
+                        all,
+                        std::mem::replace(&mut revision, all.revision()),
+                        &store,
+                        resource,
+                    )))
                 }
-                Some(Err(error)) if !error.is_not_found() => {
-                    if !error.is_busy() && !std::mem::replace(&mut is_failing, true) {
+            });
+            match events {
+                None => {}
+                Some(Ok(events)) => {
+                    for event in &events {
+                        self.apply(event, &mut writer);
+                    }
+                    self.reconciler.listed(Ok(()));
+                }
+                Some(Err(error)) => {
+                    // It says 429 for a moment when a CRD has just been installed.
+                    if error.status != Some(429) {
                         warn!(%kind, %error, "cannot watch; what is already known stays in force");
                     }
+                    revision = None;
                     self.reconciler.listed(Err(&error));
                 }
-                // The CRD is not installed.
-                Some(Err(_)) | None => {
-                    self.apply(Event::Init, &mut writer);
-                    self.apply(Event::InitDone, &mut writer);
-                    events = start();
-                }
             }
-            tokio::time::sleep(RETRY_PAUSE).await;
+            mirror.changed().await;
         }
     }
 
-    fn apply(&self, mut event: Event<DynamicObject>, writer: &mut Writer<DynamicObject>) {
-        if let Event::Apply(object) | Event::InitApply(object) = &mut event {
-            object.metadata.managed_fields = None;
-            if !R::NEEDS_DATA {
-                self.reconciler.observe(object);
-                object.data.take();
-            }
-        }
-        let store = writer.as_reader();
-        let before = if matches!(event, Event::InitDone) { store.state() } else { Vec::new() };
-        writer.apply_watcher_event(&event);
-        let observe = |object: &DynamicObject| {
-            if R::NEEDS_DATA {
-                self.reconciler.observe(object);
-            }
+    fn apply(&self, event: &Event<Stored<R::Status>>, writer: &mut Writer<Stored<R::Status>>) {
+        writer.apply_watcher_event(event);
+        if let Event::Apply(object) = event {
+            self.reconciler.observe(object);
             self.reconciler.queue().push(Key::of(object));
-        };
-        let forget = |key: Key| {
-            self.backoffs.lock().remove(&key);
-            self.reconciler.forget(&key);
-        };
-        match &event {
-            Event::Apply(object) => observe(object),
-            Event::Delete(object) => forget(Key::of(object)),
-            Event::Init | Event::InitApply(_) => {}
-            Event::InitDone => {
-                let present: HashSet<_> =
-                    store.state().iter().inspect(|object| observe(object)).map(|o| Key::of(o)).collect();
-                before
-                    .iter()
-                    .map(|object| Key::of(object))
-                    .filter(|key| !present.contains(key))
-                    .for_each(forget);
-                self.reconciler.listed(Ok(()));
-            }
+        } else if let Event::Delete(object) = event {
+            self.backoffs.lock().remove(&Key::of(object));
+            self.reconciler.forget(&Key::of(object));
         }
     }
+}
+
+fn reference<S: 'static>(key: &Key, resource: &ApiResource) -> ObjectRef<Stored<S>> {
+    ObjectRef::new_with(&key.name, resource.clone()).within(&key.namespace)
+}
+
+/// What makes `store` equal to `all`, as it was at the revision `since`.
+fn differences<S: StoredStatus>(
+    all: &Objects<Stored<S>>,
+    since: Option<Revision>,
+    store: &Store<Stored<S>>,
+    resource: &ApiResource,
+) -> Vec<Event<Stored<S>>> {
+    let every_key = || {
+        let known = store.state().into_iter().map(|object| Key::of(&*object));
+        known.chain(all.iter().map(|(key, _)| key.clone())).collect()
+    };
+    let changes = since.and_then(|since| all.changed_since(since));
+    let keys: BTreeSet<Key> =
+        changes.map_or_else(every_key, |changes| changes.map(|change| Key::clone(&change.key)).collect());
+    let event = |key: &Key| match (store.get(&reference(key, resource)), all.get(key)) {
+        (Some(old), Some(new)) if old.metadata == new.metadata => None,
+        (_, Some(new)) => Some(Event::Apply(new.clone())),
+        (old, None) => Some(Event::Delete(Stored::clone(&*old?))),
+    };
+    keys.iter().filter_map(event).collect()
 }

@@ -6,6 +6,7 @@ mod lease;
 mod meter;
 pub mod reload;
 mod singleton;
+mod stored;
 pub mod tasks;
 pub mod threads;
 
@@ -17,6 +18,7 @@ pub use leadership::Leadership;
 pub use lease::{Elector, LeaseSettings};
 pub use meter::{Meter, Meters};
 pub use singleton::{Singleton, run_singleton};
+pub use stored::{Stored, StoredStatus};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
@@ -112,6 +112,15 @@ impl Claim {
     }
 }
 
+/// The conditions that keep a namespace from being deleted.
+fn obstacles(namespace: &Value) -> impl Iterator<Item = &Value> {
+    items(&namespace["status"]["conditions"]).iter().filter(|condition| condition["status"] == "True")
+}
+
+fn awaits_only_discovery(namespace: &Value) -> bool {
+    obstacles(namespace).map(|condition| text(&condition["type"])).eq(["NamespaceDeletionDiscoveryFailure"])
+}
+
 pub struct Account<'a>(pub &'a Remote);
 
 impl Account<'_> {
@@ -119,16 +128,42 @@ impl Account<'_> {
         Reference::new("v1", "ServiceAccount", Some(NAMESPACE), NAME)
     }
 
+    pub fn namespace() -> Reference {
+        Reference::new("v1", "Namespace", None, NAMESPACE)
+    }
+
     /// After a `leave`, nothing can be made in the namespace until it has gone.
     pub async fn until_not_terminating(&self) -> anyhow::Result<()> {
-        let namespace = Reference::new("v1", "Namespace", None, NAMESPACE);
-        let is_terminating = async || {
-            let found = self.0.get(&namespace).await?;
-            anyhow::Ok(found.is_some_and(|found| !found["metadata"]["deletionTimestamp"].is_null()))
+        let namespace = Self::namespace();
+        let terminating = async || {
+            let found = self
+                .0
+                .get(&namespace)
+                .await?
+                .filter(|found| !found["metadata"]["deletionTimestamp"].is_null());
+            if let Some(mut emptied) = found.clone().filter(awaits_only_discovery) {
+                // It is about to be made again, so nothing in the API that is down would be left without a namespace.
+                emptied["spec"]["finalizers"] = json!([]);
+                _ = self.0.put(&namespace, "finalize", &emptied).await;
+            }
+            anyhow::Ok(found)
         };
-        let still_is = poll(CONTROLLER_WAIT, is_terminating, |seen| !matches!(seen, Ok(true))).await?;
-        ensure!(!still_is, "{namespace} is still being deleted in {}", self.0);
-        Ok(())
+        let Some(stuck) = poll(CONTROLLER_WAIT, terminating, |seen| !matches!(seen, Ok(Some(_)))).await?
+        else {
+            return Ok(());
+        };
+        let causes: Vec<_> =
+            obstacles(&stuck).map(|one| format!(": {}", printable(text(&one["message"])))).collect();
+        bail!("{namespace} is still being deleted in {}{}", self.0, causes.concat())
+    }
+
+    /// An aggregated API that is down. Until it is back, no namespace can be deleted.
+    pub async fn unavailable_api(&self) -> Option<String> {
+        let all =
+            self.0.list(&Collection::new("apiregistration.k8s.io/v1", None, "apiservices")).await.ok()?;
+        let is_down = |one: &Value| one["type"] == "Available" && one["status"] == "False";
+        let down = all.iter().find(|service| items(&service["status"]["conditions"]).iter().any(is_down))?;
+        Some(printable(text(&down["metadata"]["name"])))
     }
 
     pub async fn token(&self) -> anyhow::Result<Option<Token>> {

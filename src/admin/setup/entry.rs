@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::Uri;
+use http::{Request, Uri};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::account;
 use super::account::{Prometheus, Token};
-use crate::cluster::http::{Endpoint, Server, Trust};
+use crate::cluster::http::{Client, Endpoint, Server, Trust};
 use crate::cluster::pki::Roots;
+
+const PROBE_TIME: Duration = Duration::from_secs(3);
 
 pub struct Entry {
     pub name: String,
@@ -24,8 +28,8 @@ pub struct Route {
     pub server: Server,
     /// The CA that the administrator verifies the member with, in PEM.
     authority: Option<String>,
-    /// For an address that the administrator has not verified.
-    prefers_clusters_authority: bool,
+    /// For an address that the administrator has not verified, either CA may be the one.
+    adds_clusters_authority: bool,
     server_name: Option<String>,
     proxy: Option<String>,
 }
@@ -42,7 +46,7 @@ impl Route {
         let route = Self {
             server: other.unwrap_or(&yours.server).clone(),
             authority,
-            prefers_clusters_authority: other.is_some() || yours.trust == Trust::Unverified,
+            adds_clusters_authority: other.is_some() || yours.trust == Trust::Unverified,
             server_name: own.and_then(|own| own.server_name.as_ref()).map(|name| name.to_str().into_owned()),
             proxy: proxy.map(|proxy| String::from_utf8_lossy(&proxy.url.0).into_owned()),
         };
@@ -56,6 +60,17 @@ impl Route {
             "the member's proxy-url holds your password, which is never stored: give the hub an address with --server"
         );
         Ok(route)
+    }
+
+    /// An address that a public CA signs must not be tied to the cluster's own. If we cannot reach it, it is no public one.
+    pub async fn try_system_roots(&mut self, yours: &Endpoint) {
+        if self.adds_clusters_authority && yours.trust == Trust::SystemRoots {
+            let (client, mut request) =
+                (Client::new(Endpoint::anonymous(self.server.clone()).into()), Request::default());
+            *request.uri_mut() = Uri::from_static("/version");
+            let is_public = matches!(timeout(PROBE_TIME, client.send(&request)).await, Ok(Ok(_)));
+            self.adds_clusters_authority = !is_public;
+        }
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -79,8 +94,12 @@ fn only_certificates(pem: &[u8]) -> anyhow::Result<String> {
 impl Entry {
     pub fn kubeconfig(&self, token: &Token) -> anyhow::Result<String> {
         let Self { name, labels, prometheus, route } = self;
-        let clusters = token.authority.as_deref().filter(|_| route.prefers_clusters_authority);
-        let authority = clusters.or(route.authority.as_deref().map(str::as_bytes));
+        let clusters = token.authority.as_deref().filter(|_| route.adds_clusters_authority);
+        let clusters = clusters.map(only_certificates).transpose().context("the member's own CA")?;
+        let authority = match (route.authority.clone(), clusters) {
+            (Some(yours), Some(its)) if !yours.contains(&its) => Some(yours + &its),
+            (yours, its) => yours.or(its),
+        };
         let cluster = without_nulls(json!({
             "server": route.server.to_string(),
             "certificate-authority-data": authority.map(|pem| BASE64_STANDARD.encode(pem)),
@@ -111,18 +130,15 @@ fn without_nulls(mut map: Value) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::cluster::kubeconfig::endpoint_of;
     use crate::cluster::pki::Authority;
 
-    fn written(cluster: &Value, other: Option<&str>) -> anyhow::Result<Value> {
+    fn written(cluster: &Value, other: Option<&str>, own: &str) -> anyhow::Result<Value> {
         let yours = endpoint_of(cluster, &json!({"token": "admins", "as": "root"}))?;
         let route = Route::new(&yours, other.map(|url| url.parse().unwrap()).as_ref())?;
         let entry = Entry { name: "east".into(), labels: BTreeMap::new(), prometheus: None, route };
-        let kubeconfig =
-            entry.kubeconfig(&Token { bearer: "hubs".into(), authority: Some(b"own".into()) })?;
+        let kubeconfig = entry.kubeconfig(&Token { bearer: "hubs".into(), authority: Some(own.into()) })?;
         let document: Value = serde_json::from_str(&kubeconfig)?;
         assert_eq!(document["users"][0]["user"], json!({"token": "hubs"}));
         Ok(document["clusters"][0]["cluster"].clone())
@@ -131,19 +147,21 @@ mod tests {
     #[test]
     fn it_takes_the_way_to_the_member_and_no_secret() {
         let pair = Authority::new("CA", Duration::from_hours(1)).unwrap().pair().clone();
+        let own = Authority::new("own CA", Duration::from_hours(1)).unwrap().pair().certificate.clone();
+        let written = |cluster: &Value, other| written(cluster, other, &own);
         let mut yours = json!({"server": "https://a", "tls-server-name": "b", "proxy-url": "http://c",
                                "certificate-authority-data": BASE64_STANDARD.encode(&pair.certificate)});
         let wanted = yours.clone();
-        yours["certificate-authority-data"] = BASE64_STANDARD.encode(pair.key + &pair.certificate).into();
+        yours["certificate-authority-data"] =
+            BASE64_STANDARD.encode(pair.key.clone() + &pair.certificate).into();
         assert_eq!(written(&yours, None).unwrap(), wanted);
 
         yours["proxy-url"] = "http://me:secret@c".into();
         assert!(written(&yours, None).unwrap_err().to_string().contains("your password"));
-        let by_own_ca =
-            json!({"server": "https://d", "certificate-authority-data": BASE64_STANDARD.encode("own")});
-        assert_eq!(written(&yours, Some("https://d")).unwrap(), by_own_ca);
+        let by = |pem: &str| json!({"server": "https://d", "certificate-authority-data": BASE64_STANDARD.encode(pem)});
+        assert_eq!(written(&yours, Some("https://d")).unwrap(), by(&(pair.certificate + &own)));
         let unverified = json!({"server": "https://d", "insecure-skip-tls-verify": true});
-        assert_eq!(written(&unverified, None).unwrap(), by_own_ca);
+        assert_eq!(written(&unverified, None).unwrap(), by(&own));
         assert!(written(&json!({"server": "http://d"}), None).unwrap_err().to_string().contains("https"));
     }
 }

@@ -22,6 +22,7 @@ pub enum Limit {
     Expected,
     Collected,
     Samples,
+    Stored,
     HubWrites,
 }
 
@@ -37,6 +38,7 @@ impl Limit {
             Self::Expected => "expected",
             Self::Collected => "collected",
             Self::Samples => "samples",
+            Self::Stored => "stored",
             Self::HubWrites => "hub_writes",
         }
     }
@@ -54,6 +56,7 @@ impl fmt::Display for Limit {
             Self::Held | Self::Expected => "there is no room to remember it (--max-held-size)",
             Self::Collected => "there is no room for what it collects (--max-collected-size)",
             Self::Samples => "too many samples are taken each second (--max-samples-per-second)",
+            Self::Stored => "its namespace stores more on the hub than there is room for (--max-collected-size)",
             Self::HubWrites => "too many statuses are waiting to be written",
         })
     }

@@ -109,7 +109,7 @@ impl Flags {
             .or(authentication.clone())
             .or(authorization.clone());
         let hub = named.or_else(|| own_cluster.map(|endpoint| (Client::new(endpoint.into()), None)));
-        let or_hub = |own: Option<Connection>| own.or(hub.clone()).map(|(client, _)| client.to_kube());
+        let or_hub = |own: Option<Connection>| own.or(hub.clone()).map(|(client, _)| client);
         let (authentication, authorization) = (or_hub(authentication), or_hub(authorization));
         let (hub, context_namespace) = hub.unzip();
 
@@ -127,8 +127,8 @@ impl Flags {
         }
         let namespace =
             kubeconfig::pod_namespace().or(context_namespace.flatten()).unwrap_or_else(|| "default".into());
-        let tokens =
-            authentication.map(|hub| TokenReviews::new(hub, self.authentication_token_webhook_cache_ttl));
+        let tokens = authentication
+            .map(|hub| TokenReviews::new(hub.to_kube(), self.authentication_token_webhook_cache_ttl));
         let (allowed_ttl, denied_ttl) = (
             self.authorization_webhook_cache_authorized_ttl,
             self.authorization_webhook_cache_unauthorized_ttl,
@@ -139,7 +139,7 @@ impl Flags {
             authenticator: Authenticator { trust, tokens },
             authorizer: Authorizer {
                 open_paths: list(&self.authorization_always_allow_paths),
-                reviews: authorization.map(|hub| AccessReviews::new(hub, allowed_ttl, denied_ttl)),
+                reviews: authorization.map(|hub| AccessReviews::new(hub.to_kube(), allowed_ttl, denied_ttl)),
             },
         })
     }

@@ -9,6 +9,7 @@ use prometheus_client::metrics::counter::Counter;
 use super::access::Hub;
 use crate::cli::prometheus;
 use crate::cli::values::{GoArg, positive_duration};
+use crate::cluster::objects::ApiServer;
 use crate::controllers::Writer;
 use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
 use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
@@ -125,6 +126,7 @@ impl Flags {
             return started;
         };
         started.is_active = true;
+        let server = &ApiServer { storage: Some(Arc::clone(&fleet.limits.storage)), ..server.clone() };
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let identity = format!("{host}_{:032x}", fastrand::u128(..));
         let writer = Writer::new(
@@ -170,7 +172,7 @@ impl Flags {
                 run(
                     name,
                     MetricReconciler::new(kind, permits.clone(), Arc::clone(&collectors), writer.clone()),
-                    client,
+                    server,
                     tasks,
                 );
                 tasks.spawn(name, Arc::clone(&collectors).supervise());
@@ -199,7 +201,7 @@ impl Flags {
                 fleet_metrics,
                 PartsReader::new(Arc::clone(&workloads), providers, server.clone()),
             );
-            run(name, reconciler, client, tasks);
+            run(name, reconciler, server, tasks);
             started.workloads = Some((workloads, writes));
         }
         if has(Controller::FleetPodAutoscaler) {
@@ -211,17 +213,17 @@ impl Flags {
             let reconciler =
                 AutoscalerReconciler::new(Arc::clone(fleet), writer.clone(), leadership, sweeps, watches);
             tasks.spawn(name, reconciler.follow_roster());
-            run(name, reconciler, client, tasks);
+            run(name, reconciler, server, tasks);
         }
         if has(Controller::StagePodAutoscaler) {
             let reconciler = StageReconciler::new(server.clone(), writer, tasks.leadership.clone());
-            run("stage-pod-autoscaler", reconciler, client, tasks);
+            run("stage-pod-autoscaler", reconciler, server, tasks);
         }
         started
     }
 }
 
 /// `name` is its `controller` label in metrics.
-fn run(name: &'static str, reconciler: impl Reconciler, hub: &kube::Client, tasks: &mut Tasks) {
+fn run(name: &'static str, reconciler: impl Reconciler, hub: &ApiServer, tasks: &mut Tasks) {
     tasks.spawn(name, run_keyed(reconciler, hub.clone(), tasks.meters.of(name), tasks.leadership.clone()));
 }

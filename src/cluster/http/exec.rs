@@ -1,9 +1,10 @@
 //! Credential plugins: the `exec` section of a kubeconfig.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IsTerminal};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -12,9 +13,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{Endpoint, Proxy, Trust};
 use crate::base::text::printable;
@@ -28,6 +29,20 @@ const MAX_OUTPUT: u64 = 1 << 20;
 const LONGEST_LIFE: Duration = Duration::from_hours(24 * 30);
 /// Cloud plugins are large programs, and a fleet's all run at start-up.
 static RUNNING: Semaphore = Semaphore::const_new(16);
+/// For a person to find a code, or log in with a browser.
+const PROMPT_TIME: Duration = Duration::from_mins(5);
+/// So that prompts do not mix. Each plugin that ends before anyone could have typed lets one more run at once.
+static PROMPTING: Semaphore = Semaphore::const_new(1);
+static HAS_TERMINAL: AtomicBool = AtomicBool::new(false);
+
+/// Lets plugins use the process's terminal, if it has one. The server never does.
+pub fn share_terminal() {
+    HAS_TERMINAL.store(std::io::stdin().is_terminal(), Ordering::Relaxed);
+}
+
+pub fn has_terminal() -> bool {
+    HAS_TERMINAL.load(Ordering::Relaxed)
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ExecPlugin {
@@ -36,6 +51,8 @@ pub struct ExecPlugin {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub install_hint: Option<String>,
+    /// Its `interactiveMode` is not `Never`.
+    pub may_ask: bool,
     /// Set if the plugin wants to be told of the cluster: the cluster's own settings for it, or null.
     pub cluster_config: Option<Value>,
 }
@@ -83,6 +100,9 @@ impl ExecPlugin {
 
     pub(super) async fn run(&self, endpoint: &Endpoint, authority: Option<&[u8]>) -> anyhow::Result<Issued> {
         let run = async {
+            if has_terminal() {
+                return self.read(&self.output_in_terminal(&self.request(endpoint, authority)).await?);
+            }
             let slot = RUNNING.acquire().await?;
             let request = self.request(endpoint, authority);
             let mut running = pin!(timeout(TIME_LIMIT, self.output(&request)));
@@ -98,7 +118,7 @@ impl ExecPlugin {
     }
 
     fn request(&self, endpoint: &Endpoint, authority: Option<&[u8]>) -> Value {
-        let mut spec = json!({"interactive": false});
+        let mut spec = json!({"interactive": self.may_ask && has_terminal()});
         if let Some(config) = &self.cluster_config {
             let fields = [
                 ("server", json!(endpoint.server.to_string())),
@@ -113,24 +133,47 @@ impl ExecPlugin {
         json!({"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec})
     }
 
-    async fn output(&self, request: &Value) -> anyhow::Result<Vec<u8>> {
+    fn spawn(
+        &self,
+        request: &Value,
+        prepare: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> anyhow::Result<Child> {
         let mut command = Command::new(&self.command);
         command
             .args(&self.args)
             .envs(self.env.iter().cloned())
             .env("KUBERNETES_EXEC_INFO", request.to_string());
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .kill_on_drop(true);
-        let mut child = command.spawn().map_err(|error| match error.kind() {
-            ErrorKind::NotFound => {
-                anyhow!("not found. {}", self.install_hint.as_deref().unwrap_or("Is it on PATH?"))
+        prepare(command.stdout(Stdio::piped()).kill_on_drop(true)).spawn().map_err(|error| {
+            match error.kind() {
+                ErrorKind::NotFound => {
+                    anyhow!("not found. {}", self.install_hint.as_deref().unwrap_or("Is it on PATH?"))
+                }
+                _ => anyhow!(error).context("cannot be started"),
             }
-            _ => anyhow!(error).context("cannot be started"),
-        })?;
+        })
+    }
+
+    /// It stays in our process group, since no other may read the terminal.
+    async fn output_in_terminal(&self, request: &Value) -> anyhow::Result<Vec<u8>> {
+        let _slot = RUNNING.acquire().await?;
+        let _turn = if self.may_ask { Some(PROMPTING.acquire().await?) } else { None };
+        let (start, input) = (Instant::now(), if self.may_ask { Stdio::inherit() } else { Stdio::null() });
+        let (mut child, mut output) = (self.spawn(request, |command| command.stdin(input))?, Vec::new());
+        let finished = async {
+            read_into(&mut output, child.stdout.take()).await?;
+            anyhow::Ok(child.wait().await?)
+        };
+        let status = timeout(PROMPT_TIME, finished)
+            .await
+            .map_err(|_| anyhow!("still running after {PROMPT_TIME:?}"))??;
+        ensure!(status.success(), "failed with {status}");
+        PROMPTING.add_permits(usize::from(self.may_ask && start.elapsed() < SLOT_TIME));
+        Ok(output)
+    }
+
+    async fn output(&self, request: &Value) -> anyhow::Result<Vec<u8>> {
+        let mut child = self
+            .spawn(request, |command| command.stdin(Stdio::null()).stderr(Stdio::piped()).process_group(0))?;
         let mut group = ProcessGroup(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let mut complaints = Vec::new();
@@ -214,8 +257,16 @@ mod tests {
         let api_version = ExecPlugin::API_VERSIONS[0].to_owned();
         let output = format!("apiVersion: {api_version}\r\nkind: ExecCredential\r\nstatus: {status}\r\n");
         let (command, args, env) = Default::default();
-        ExecPlugin { api_version, command, args, env, install_hint: None, cluster_config: None }
-            .read(output.as_bytes())
+        ExecPlugin {
+            api_version,
+            command,
+            args,
+            env,
+            install_hint: None,
+            may_ask: false,
+            cluster_config: None,
+        }
+        .read(output.as_bytes())
     }
 
     #[test]

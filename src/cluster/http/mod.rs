@@ -20,7 +20,7 @@ use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
 
 pub use body::Body;
 pub use endpoint::{Authorization, Endpoint, Identity, Material, Proxy, Secret, Server, Trust};
-pub use exec::ExecPlugin;
+pub use exec::{ExecPlugin, has_terminal, share_terminal};
 
 use crate::base::text::with_causes;
 use session::Sessions;

@@ -9,7 +9,9 @@ use rustls::pki_types::ServerName;
 
 use super::{Node, Section};
 use crate::base::text::quoted;
-use crate::cluster::http::{Authorization, Endpoint, ExecPlugin, Identity, Material, Proxy, Secret, Trust};
+use crate::cluster::http::{
+    Authorization, Endpoint, ExecPlugin, Identity, Material, Proxy, Secret, Trust, has_terminal,
+};
 
 pub const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
@@ -102,8 +104,11 @@ fn plugin(exec: Node<'_>, cluster: Node<'_>, directory: &Path) -> anyhow::Result
         exec.text("apiVersion")?.filter(|version| ExecPlugin::API_VERSIONS.contains(&version.as_str()));
     let api_version = api_version
         .with_context(|| format!("apiVersion must be {}", ExecPlugin::API_VERSIONS.join(" or ")))?;
-    let needs_terminal = exec.text("interactiveMode")?.is_some_and(|mode| mode == "Always");
-    ensure!(!needs_terminal, "interactiveMode is Always, but plugins get no terminal here");
+    let mode = exec.text("interactiveMode")?.unwrap_or_default();
+    ensure!(
+        mode != "Always" || has_terminal(),
+        "interactiveMode is Always, but plugins get no terminal here"
+    );
     let command = exec.text("command")?.context("no command is set")?;
     let variable = |entry: Node<'_>| {
         Ok((
@@ -117,6 +122,7 @@ fn plugin(exec: Node<'_>, cluster: Node<'_>, directory: &Path) -> anyhow::Result
         command: if command.contains('/') { directory.join(command) } else { command.into() },
         args: exec.texts("args")?,
         env: exec.sections("env")?.into_iter().map(variable).collect::<anyhow::Result<_>>()?,
+        may_ask: mode != "Never",
         install_hint: exec.text("installHint")?,
         cluster_config: exec.flag("provideClusterInfo")?.then(|| cluster_config.clone()),
     }))))

@@ -9,11 +9,16 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{ApiServer, JSON, Key, Objects};
+use super::room::Room;
+use super::{ApiServer, JSON, Key, Objects, request};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::encode_path;
 
 const PAGE_SIZE: usize = 250;
+/// A page is in memory whole, so one that is larger is asked for in parts.
+const PAGE_BYTES: usize = 16 << 20;
+/// What a parsed value takes beside its text, in a map or a list.
+const VALUE_SIZE: usize = 48;
 /// A whole list may take as long as this many replies.
 const LIST_TIMEOUTS: u32 = 20;
 const METADATA_LIST: &str =
@@ -24,25 +29,43 @@ const METADATA_LIST: &str =
 pub struct Collection {
     /// The path of its group and version.
     api: String,
+    namespace: Option<String>,
     path: String,
     selectors: Vec<(&'static str, String)>,
 }
 
-/// The fields that we use of one kind. Its JSON is the measure of the memory that it takes.
+/// The fields that we use of one kind.
 pub trait Object: DeserializeOwned + Serialize + PartialEq + Send + Sync + 'static {
     /// If so, the server sends nothing else.
     const IS_METADATA: bool = false;
     /// Most servers do not have it or do not show it to us, so those are asked again only seldom.
     const IS_OPTIONAL: bool = false;
 
+    /// Any tenant can store such objects. So in a collection of all namespaces, one that has too many loses some.
+    const IS_TENANTS: bool = false;
+
     fn is_kept(&self) -> bool {
         true
+    }
+
+    /// The memory that it takes.
+    fn weight(&self) -> usize {
+        json_size(self)
     }
 
     /// The name of its owner, for a kind that is looked up by that.
     fn owner(&self) -> Option<&Arc<str>> {
         None
     }
+}
+
+pub fn json_size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+/// The memory that JSON takes once it is parsed into maps and lists.
+pub fn tree_size(json: &str) -> usize {
+    json.len() + VALUE_SIZE * json.bytes().filter(|byte| b",:[{".contains(byte)).count()
 }
 
 /// One object as a list or a watch gives it.
@@ -67,7 +90,12 @@ impl Collection {
         let root = if api_version.contains('/') { "apis" } else { "api" };
         let api = encode_path(&std::iter::once(root).chain(api_version.splitn(2, '/')).collect::<Vec<_>>());
         let scope = namespace.map(|name| encode_path(&["namespaces", name])).unwrap_or_default();
-        Self { path: format!("{api}{scope}{}", encode_path(&[plural])), api, selectors: Vec::new() }
+        let path = format!("{api}{scope}{}", encode_path(&[plural]));
+        Self { path, api, namespace: namespace.map(str::to_owned), selectors: Vec::new() }
+    }
+
+    pub(super) fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
     }
 
     pub fn with_labels(mut self, selector: &str) -> Self {
@@ -129,7 +157,7 @@ fn parse_page<T: Object>(body: &[u8]) -> Result<(Metadata, Vec<Item<T>>), Failur
 }
 
 impl ApiServer {
-    /// All of the objects or an error, never a part. `None` if the server has no such resource.
+    /// All of the objects or an error, unless [`Object::IS_TENANTS`]. `None` if the server has no such resource.
     pub async fn list<T: Object>(&self, collection: &Collection) -> Result<Option<Objects<T>>, Failure> {
         Ok(self.list_at_version(collection).await?.map(|(objects, _)| objects))
     }
@@ -139,17 +167,27 @@ impl ApiServer {
         collection: &Collection,
     ) -> Result<Option<(Objects<T>, String)>, Failure> {
         let (start, limit) = (Instant::now(), LIST_TIMEOUTS * self.timeout);
-        let (mut objects, mut next) = (Objects::default(), String::new());
+        let (mut objects, mut next) = (Objects::new(Room::of::<T>(self, collection)?), String::new());
         let mut page_size = PAGE_SIZE;
         while start.elapsed() < limit {
             let path = collection.query(&[("limit", &page_size.to_string()), ("continue", &next)]);
-            let reply = match self.get(path, if T::IS_METADATA { METADATA_LIST } else { JSON }).await {
-                Err(failure) if failure.cause == Cause::TooLarge && page_size > 1 => {
+            let request = request(path, if T::IS_METADATA { METADATA_LIST } else { JSON }, &self.via)?;
+            let most = if page_size > 1 { PAGE_BYTES.min(self.max_size) } else { self.max_size };
+            // A server may take too long over a page of very large objects.
+            let may_be_large = |failure: &Failure| {
+                failure.cause == Cause::TooLarge
+                    || T::IS_TENANTS && failure.is_timeout() && collection.namespace.is_none()
+            };
+            let reply = match self.send(&request, most).await {
+                Err(failure) if may_be_large(&failure) && page_size > 1 => {
                     page_size = page_size.div_ceil(4);
                     continue;
                 }
                 other => other?,
             };
+            if reply.body.len() < PAGE_BYTES.min(self.max_size) / 16 {
+                page_size = PAGE_SIZE.min(4 * page_size);
+            }
             let (page, items) = match reply.status {
                 StatusCode::OK => reply.parse(&self.client, parse_page).await?.0,
                 StatusCode::NOT_FOUND if next.is_empty() => {
@@ -160,7 +198,7 @@ impl ApiServer {
                 _ => return Err(reply.refusal(&self.client)),
             };
             for item in items {
-                objects.apply(item, self.max_size)?;
+                objects.apply(item)?;
             }
             if page.r#continue.is_empty() {
                 return Ok(Some((objects.listed(), page.resource_version)));
@@ -168,6 +206,22 @@ impl ApiServer {
             next = page.r#continue;
         }
         Err(Failure::timeout(limit))
+    }
+
+    /// Whether the server's storage is at an earlier revision than `version`, as after a restore. A watch from there
+    /// would give no error and no event.
+    pub(super) async fn is_behind(&self, collection: &Collection, version: &str) -> Result<bool, Failure> {
+        #[derive(Deserialize)]
+        struct Page {
+            metadata: Metadata,
+        }
+        let reply = self.get(collection.query(&[("limit", "1")]), METADATA_LIST).await?;
+        if reply.status != StatusCode::OK {
+            return Err(reply.refusal(&self.client));
+        }
+        let Page { metadata } = self.parse(reply).await?;
+        let [theirs, ours] = [&*metadata.resource_version, version].map(|text| text.parse::<u128>().ok());
+        Ok(theirs.zip(ours).is_some_and(|(theirs, ours)| theirs < ours))
     }
 
     async fn lacks(&self, collection: &Collection) -> bool {

@@ -1,6 +1,6 @@
 //! An object's place among those of its kind.
 
-use kube::api::DynamicObject;
+use kube::Resource;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -9,8 +9,8 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn of(object: &DynamicObject) -> Self {
+    pub fn of(object: &impl Resource) -> Self {
         let text = |field: &Option<String>| field.clone().unwrap_or_default();
-        Self { namespace: text(&object.metadata.namespace), name: text(&object.metadata.name) }
+        Self { namespace: text(&object.meta().namespace), name: text(&object.meta().name) }
     }
 }

@@ -16,7 +16,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::room::no_room;
 use super::{ApiServer, Collection, JSON, Object, Objects, Reply, collection::Item, request, within};
+use crate::base::fair::Limit;
 use crate::cluster::http::Body;
 use crate::model::answer::{Cause, Failure, status_message};
 
@@ -24,11 +26,15 @@ use crate::model::answer::{Cause, Failure, status_message};
 const WATCH_SECONDS: std::ops::Range<u64> = 50..60;
 /// A server that ends watches at once is not asked in a tight loop.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// A watch that ends this much before its time has not been cut.
+const END_MARGIN: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(32);
-/// Twice what etcd stores.
-const MAX_EVENT_SIZE: usize = 3 << 20;
+/// An event that is longer takes from the memory for replies. JSON can be many times the size of what etcd stores.
+const FREE_EVENT_SIZE: usize = 64 << 10;
+/// After so many watches in a row with no event or bookmark, the server's revision is looked at.
+const SILENT_WATCHES: u32 = 5;
 pub(super) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
@@ -123,6 +129,12 @@ struct Follower<T> {
     published: watch::Sender<State<T>>,
 }
 
+/// How following one list has ended, if not in failure.
+enum Listed {
+    Absent,
+    Outdated,
+}
+
 /// Even after a panic, nobody takes the last objects for current.
 impl<T> Drop for Follower<T> {
     fn drop(&mut self) {
@@ -135,7 +147,11 @@ impl<T: Object> Follower<T> {
         let mut pause = FIRST_PAUSE;
         loop {
             let mut current_since = None;
-            let state = self.follow(&mut current_since).await.map_or_else(State::Failed, |()| State::Absent);
+            let state = match self.follow(&mut current_since).await {
+                Ok(Listed::Outdated) => continue,
+                Ok(Listed::Absent) => State::Absent,
+                Err(failure) => State::Failed(failure),
+            };
             // Watches that have worked do break. Only a new list shows whether the server is in trouble.
             if current_since.is_some_and(|since: Instant| since.elapsed() > LONGEST_PAUSE) {
                 pause = FIRST_PAUSE;
@@ -161,17 +177,17 @@ impl<T: Object> Follower<T> {
     /// A failure keeps its first wording, or every try might cause a write of some status.
     fn publish(&self, new: State<T>) {
         self.published.send_if_modified(|old| {
-            let is_same = matches!((&*old, &new), (State::Failed(a), State::Failed(b)) if a.cause == b.cause)
-                || *old == new;
-            if !is_same {
-                *old = new;
+            if matches!((&*old, &new), (State::Failed(a), State::Failed(b)) if a.cause == b.cause) {
+                return false;
             }
-            !is_same
+            // Even objects that are the same are replaced, since the new ones hold the claim that is watched.
+            let is_news = *old != new;
+            *old = new;
+            is_news
         });
     }
 
-    /// Ends well only if the server has no such resource.
-    async fn follow(&self, current_since: &mut Option<Instant>) -> Result<(), Failure> {
+    async fn follow(&self, current_since: &mut Option<Instant>) -> Result<Listed, Failure> {
         let mut listing = pin!(self.server.list_at_version(&self.collection));
         // What was known before must not pass for current through all the pages of a slow list.
         let listed = if let Ok(listed) = timeout(self.server.timeout, &mut listing).await {
@@ -180,12 +196,31 @@ impl<T: Object> Follower<T> {
             self.publish(State::Failed(Failure::timeout(self.server.timeout)));
             listing.await
         };
-        let Some((objects, mut version)) = listed? else {
-            return Ok(());
+        let Some((objects, version)) = listed? else {
+            return Ok(Listed::Absent);
         };
-        let mut listed = Some(objects);
+        let revoked = objects.room.revoked();
+        let watching = self.keep_current(objects, version, current_since);
+        let Some(revoked) = revoked else { return watching.await.map(|()| Listed::Outdated) };
+        tokio::select! {
+            ended = watching => ended.map(|()| Listed::Outdated),
+            () = revoked => {
+                *current_since = None;
+                Err(no_room())
+            }
+        }
+    }
+
+    /// Ends well when a new list is needed.
+    async fn keep_current(
+        &self,
+        objects: Objects<T>,
+        mut version: String,
+        current_since: &mut Option<Instant>,
+    ) -> Result<(), Failure> {
+        let (mut listed, mut silent) = (Some(objects), 0);
         loop {
-            let (start, seconds) = (Instant::now(), fastrand::u64(WATCH_SECONDS));
+            let (start, seconds, from) = (Instant::now(), fastrand::u64(WATCH_SECONDS), version.clone());
             let events = within(self.server.timeout, self.open(&version, seconds)).await?;
             if let Some(objects) = listed.take() {
                 self.publish(State::Current(objects));
@@ -193,7 +228,16 @@ impl<T: Object> Follower<T> {
             }
             within(Duration::from_secs(seconds) + self.server.timeout, self.read(events, &mut version))
                 .await?;
+            // A server that is restored is also restarted, which ends its watches early.
+            let was_cut = start.elapsed() + END_MARGIN < Duration::from_secs(seconds);
+            silent = if version == from { silent + 1 } else { 0 };
             sleep_until(start + SHORTEST_WATCH).await;
+            let has_space =
+                matches!(&*self.published.borrow(), State::Current(all) if all.room.has_space_again());
+            let is_in_doubt = was_cut || silent > 0 && silent % SILENT_WATCHES == 0;
+            if has_space || is_in_doubt && self.server.is_behind(&self.collection, &version).await? {
+                return Ok(());
+            }
         }
     }
 
@@ -215,20 +259,24 @@ impl<T: Object> Follower<T> {
 
     /// Each event is a line.
     async fn read(&self, mut events: Response<Body>, version: &mut String) -> Result<(), Failure> {
-        let mut line = Vec::new();
+        let (mut line, mut reservation) = (Vec::new(), self.server.budget.clone().reserve());
         while let Some(frame) = events.frame().await {
             let data = frame?.into_data().unwrap_or_default();
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
-                if line.len() + piece.len() > MAX_EVENT_SIZE {
-                    return Err(Failure::invalid(format_args!(
-                        "an event is larger than {MAX_EVENT_SIZE} bytes"
-                    )));
+                let (length, most) = (line.len() + piece.len(), self.server.max_size);
+                if length > most {
+                    return Err(Failure::new(
+                        Cause::TooLarge,
+                        &format!("an event is larger than {most} bytes"),
+                    ));
+                } else if length > FREE_EVENT_SIZE && !reservation.resize(length) {
+                    return Err(Failure::crowded(Limit::Replies));
                 }
                 line.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
-                    let redact =
-                        |f: Failure| Failure::new(f.cause, &self.server.client.redact(&f.to_string()));
+                    let redact = |f: Failure| f.reworded(&self.server.client.redact(&f.to_string()));
                     *version = self.apply(&std::mem::take(&mut line)).map_err(redact)?;
+                    reservation.resize(0);
                 }
             }
         }
@@ -252,10 +300,61 @@ impl<T: Object> Follower<T> {
         let (version, mut applied) = (std::mem::take(&mut item.version), Ok(false));
         self.published.send_if_modified(|state| {
             if let State::Current(objects) = state {
-                applied = objects.apply(item, self.server.max_size);
+                applied = objects.apply(item);
             }
             applied == Ok(true)
         });
         applied.map(|_| version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use http_body_util::Full;
+    use hyper_util::rt::TokioIo;
+    use serde::Serialize;
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::http::{Client, Endpoint};
+
+    #[derive(PartialEq, Deserialize, Serialize)]
+    struct Any {}
+
+    impl Object for Any {}
+
+    /// A gateway hides the restart, so the watch only ends and the next one is silent.
+    #[tokio::test]
+    async fn a_watch_from_a_revision_in_the_future_lists_again() {
+        static REVISION: AtomicU32 = AtomicU32::new(2000);
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let answer = async |request: http::Request<hyper::body::Incoming>| {
+            let revision = REVISION.load(Ordering::Relaxed).to_string();
+            let list = json!({"metadata": {"resourceVersion": revision}, "items": [{"metadata": {"name": revision}}]});
+            let body =
+                if request.uri().to_string().contains("watch") { String::new() } else { list.to_string() };
+            Ok::<_, Infallible>(Response::new(Full::<bytes::Bytes>::from(body)))
+        };
+        let _server = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let service = hyper::service::service_fn(answer);
+                tokio::spawn(
+                    hyper::server::conn::http1::Builder::new()
+                        .serve_connection(TokioIo::new(socket), service),
+                );
+            }
+        }));
+        let server = ApiServer::hub(Client::new(Endpoint::anonymous(url.parse().unwrap()).into()));
+        let mut mirror = Mirror::<Any>::start(server, Collection::new("v1", None, "things"));
+        for wanted in ["2000", "50"] {
+            let has_it = |state: &State<Any>| matches!(state, State::Current(all) if all.iter().any(|(key, _)| key.name == wanted));
+            while !mirror.read(has_it) {
+                timeout(Duration::from_mins(1), mirror.changed()).await.unwrap();
+            }
+            REVISION.store(50, Ordering::Relaxed);
+        }
     }
 }

@@ -7,8 +7,10 @@ mod inflow;
 mod key;
 mod mirror;
 mod reply;
+mod room;
 mod store;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,10 +18,11 @@ use http::{HeaderValue, Method, Request, StatusCode, Uri, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use collection::{Collection, Object};
+pub use collection::{Collection, Object, json_size, tree_size};
 pub use key::Key;
 pub use mirror::{Mirror, Mirrors, State};
 pub use reply::{Reply, within};
+pub use room::Storage;
 pub use store::{Objects, Revision};
 
 use crate::cluster::budget::Budget;
@@ -39,6 +42,8 @@ pub struct ApiServer {
     pub max_size: usize,
     pub timeout: Duration,
     pub via: Via,
+    /// Without it, what is kept of its objects is charged to no tenant.
+    pub storage: Option<Arc<Storage>>,
 }
 
 /// Two are equal while they share a connection, and so credentials.
@@ -85,7 +90,14 @@ fn request(path: String, accept: &'static str, via: &Via) -> Result<Request<Byte
 impl ApiServer {
     pub fn hub(client: Client) -> Self {
         let budget = Budget::new(4 * HUB_REPLY_SIZE);
-        Self { client, budget, max_size: HUB_REPLY_SIZE, timeout: HUB_TIMEOUT, via: Via::default() }
+        Self {
+            client,
+            budget,
+            max_size: HUB_REPLY_SIZE,
+            timeout: HUB_TIMEOUT,
+            via: Via::default(),
+            storage: None,
+        }
     }
 
     async fn send(&self, request: &Request<Bytes>, limit: usize) -> Result<Reply, Failure> {

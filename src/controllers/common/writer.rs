@@ -11,7 +11,6 @@ use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
@@ -21,7 +20,7 @@ use crate::base::text::escape;
 use crate::cluster::hub;
 use crate::cluster::objects::Key;
 use crate::model::condition::Condition;
-use crate::runtime::Next;
+use crate::runtime::{Next, Stored, StoredStatus};
 
 /// The API server allows 1 kB.
 pub const MAX_NOTE_LENGTH: usize = 1000;
@@ -51,10 +50,10 @@ pub struct Writer {
 }
 
 /// Writes that concern one object.
-pub struct About<'a> {
+pub struct About<'a, S> {
     writer: &'a Writer,
     resource: &'a ApiResource,
-    object: &'a DynamicObject,
+    object: &'a Stored<S>,
 }
 
 impl Writer {
@@ -67,12 +66,12 @@ impl Writer {
         Self { events: Recorder::new(hub.clone(), reporter), hub, status_writes, turns, refusals }
     }
 
-    pub fn about<'a>(&'a self, resource: &'a ApiResource, object: &'a DynamicObject) -> About<'a> {
+    pub fn about<'a, S>(&'a self, resource: &'a ApiResource, object: &'a Stored<S>) -> About<'a, S> {
         About { writer: self, resource, object }
     }
 }
 
-impl About<'_> {
+impl<S: StoredStatus> About<'_, S> {
     /// Or how long to wait for it.
     fn take_turn(&self, urgency: Urgency) -> Result<(), Duration> {
         let Key { namespace, name } = Key::of(self.object);
@@ -90,7 +89,7 @@ impl About<'_> {
     /// It continues with the version that the object then has.
     pub async fn write_status(
         &self,
-        status: &impl Serialize,
+        status: &S,
         urgency: Urgency,
     ) -> anyhow::Result<ControlFlow<Next, Option<String>>> {
         if let Err(wait) = self.take_turn(urgency) {

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use crate::base::label::REVISION_LABEL;
+use crate::base::label::{ALGORITHM_ANNOTATION, REVISION_LABEL};
 use crate::base::selector::Selector;
 use crate::base::text::quoted;
 use crate::cluster::objects::Key;
@@ -14,7 +14,6 @@ use crate::model::query::{Expect, MergeRule, OnFailure};
 use crate::providers::windows::{Average, Plan, SampleSource, Scrape, Served, Span, View};
 
 pub(super) const GROUP: &str = "autoscaling.internal.knative.dev";
-const ALGORITHM_ANNOTATION: &str = "autoscaling.knative.dev/metric-aggregation-algorithm";
 const TICK: Duration = Duration::from_secs(1);
 
 pub(super) static SERVED: Served = Served {

@@ -141,7 +141,7 @@ mod tests {
         let object =
             serde_json::from_value(json!({"metadata": {"name": "m", "namespace": "shop"}, "spec": spec}))
                 .unwrap();
-        let prometheus = PrometheusSettings { service: None, namespace_label: "namespace".parse().unwrap() };
+        let prometheus = PrometheusSettings::default();
         plan(&object, &Permits { scrape, apis: vec![Api::Custom], prometheus })
     }
 

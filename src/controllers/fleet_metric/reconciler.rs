@@ -6,20 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::schema::FleetMetricStatus as Status;
 use super::status::{self, Difference};
 use super::{Kind, Permits};
 use crate::base::text::escape;
-use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
 use crate::controllers::common::writer::{MAX_NOTE_LENGTH, Urgency, Writer};
+use crate::model::answer::Failure;
 use crate::providers::windows::{Collectors, Progress};
-use crate::runtime::{Next, Queue, Reconciler};
+use crate::runtime::{Next, Queue, Reconciler, Stored, StoredStatus};
 
 /// How often values are looked at, and the least time between writes that change nothing else.
 const DETAILS_INTERVAL: Duration = Duration::from_secs(30);
@@ -33,7 +32,11 @@ pub struct MetricReconciler {
     last_written: Mutex<HashMap<Key, Instant>>,
 }
 
+impl StoredStatus for Status {}
+
 impl Reconciler for MetricReconciler {
+    type Status = Status;
+
     fn resource(&self) -> &ApiResource {
         &self.resource
     }
@@ -42,10 +45,10 @@ impl Reconciler for MetricReconciler {
         &self.collectors.changes
     }
 
-    fn observe(&self, object: &DynamicObject) {
-        let plan = self
-            .kind
-            .plan(object, &self.permits)
+    fn observe(&self, object: &Stored<Status>) {
+        let plan = object
+            .to_dynamic()
+            .and_then(|object| self.kind.plan(&object, &self.permits))
             .map_err(|error| escape(&format!("{error:#}"), MAX_NOTE_LENGTH));
         self.collectors.set(Key::of(object), object.uid().unwrap_or_default(), object.labels().clone(), plan);
     }
@@ -55,14 +58,14 @@ impl Reconciler for MetricReconciler {
         self.last_written.lock().remove(key);
     }
 
-    fn listed(&self, result: Result<(), &HubError>) {
+    fn listed(&self, result: Result<(), &Failure>) {
         self.collectors.listed(result.map_err(ToString::to_string));
     }
 
-    async fn reconcile(&self, object: &DynamicObject) -> anyhow::Result<Next> {
+    async fn reconcile(&self, object: &Stored<Status>) -> anyhow::Result<Next> {
         let key = Key::of(object);
         let Some(snapshot) = self.collectors.snapshot(&key) else { return Ok(Next::Done) };
-        let current = Status::deserialize(&object.data["status"]).unwrap_or_default();
+        let current = Status::clone(&object.status);
         let (wanted, difference) = status::wanted(self.kind, object.metadata.generation, &current, &snapshot);
         let too_soon =
             self.last_written.lock().get(&key).and_then(|at| DETAILS_INTERVAL.checked_sub(at.elapsed()));

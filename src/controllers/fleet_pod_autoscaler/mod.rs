@@ -11,20 +11,19 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
 pub(super) use schema::FleetPodAutoscaler;
 pub use sweep::Sweeps;
+use sweep::Want;
 
 use super::Writer;
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
 use super::common::writer::Urgency;
 use crate::base::text::printable;
-use crate::cluster::hub::HubError;
 use crate::cluster::objects::{ApiServer, Key, Mirrors};
 use crate::controllers::fleet_pod_autoscaler::vpa::{Action, Keeper, Reason, Report, Site, Vpa};
 use crate::fleet::Fleet;
@@ -32,7 +31,8 @@ use crate::fleet::members::inventory::MemberSpec;
 use crate::fleet::watches::quota;
 use crate::fleet::watches::quota::{Cost, OVER_LIMIT, QuotaReservation};
 use crate::fleet::watches::replicas::{AutoscalerKind, Reader, Reading, Watches};
-use crate::runtime::{Leadership, Next, Queue, Reconciler};
+use crate::model::answer::Failure;
+use crate::runtime::{Leadership, Next, Queue, Reconciler, Stored, StoredStatus};
 use plan::Plan;
 use schema::Status;
 use status::{Finding, VpaFinding};
@@ -184,7 +184,7 @@ impl AutoscalerReconciler {
     }
 
     /// Breaks if it is too early to say.
-    fn wanted(&self, object: &DynamicObject, current: &Status) -> ControlFlow<Next, Status> {
+    fn wanted(&self, object: &Stored<Status>, current: &Status) -> ControlFlow<Next, Status> {
         let (key, generation, mut objects) =
             (Key::of(object), object.metadata.generation, self.objects.lock());
         let Some(Followed { members, reservation }) =
@@ -208,8 +208,10 @@ impl AutoscalerReconciler {
             );
             Ok(plan)
         };
-        let plan =
-            Plan::of(&object.data["spec"]).map_err(|error| ("InvalidSpec", printable(&format!("{error:#}"))));
+        let plan = object
+            .spec()
+            .and_then(|spec| Plan::of(&spec))
+            .map_err(|error| ("InvalidSpec", printable(&format!("{error:#}"))));
         let plan = match plan.and_then(admit) {
             Ok(plan) => plan,
             Err((reason, why)) => {
@@ -232,7 +234,11 @@ impl AutoscalerReconciler {
     }
 }
 
+impl StoredStatus for Status {}
+
 impl Reconciler for AutoscalerReconciler {
+    type Status = Status;
+
     fn resource(&self) -> &ApiResource {
         &self.resource
     }
@@ -241,9 +247,9 @@ impl Reconciler for AutoscalerReconciler {
         &self.trackers.queue
     }
 
-    fn observe(&self, object: &DynamicObject) {
+    fn observe(&self, object: &Stored<Status>) {
         self.objects.lock().entry(Key::of(object)).or_default();
-        self.sweeps.iter().for_each(|sweeps| sweeps.observe(Key::of(object), Some(&object.data["spec"])));
+        self.sweeps.iter().for_each(|sweeps| sweeps.observe(Key::of(object), Want::of(object)));
     }
 
     fn forget(&self, key: &Key) {
@@ -251,12 +257,12 @@ impl Reconciler for AutoscalerReconciler {
         self.sweeps.iter().for_each(|sweeps| sweeps.observe(key.clone(), None));
     }
 
-    fn listed(&self, result: Result<(), &HubError>) {
+    fn listed(&self, result: Result<(), &Failure>) {
         self.sweeps.iter().filter(|_| result.is_ok()).for_each(|sweeps| sweeps.listed());
     }
 
-    async fn reconcile(&self, object: &DynamicObject) -> anyhow::Result<Next> {
-        let current = Status::deserialize(&object.data["status"]).unwrap_or_default();
+    async fn reconcile(&self, object: &Stored<Status>) -> anyhow::Result<Next> {
+        let current = Status::clone(&object.status);
         let wanted = match self.wanted(object, &current) {
             ControlFlow::Break(next) => return Ok(next),
             ControlFlow::Continue(wanted) if wanted == current => return Ok(Next::After(RESYNC_INTERVAL)),

@@ -8,20 +8,19 @@ use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::{info, warn};
 
 use super::plan::Plan;
-use crate::cluster::objects::{ApiServer, Collection, Key, Object};
+use super::schema::Status;
+use crate::cluster::objects::{ApiServer, Collection, Key};
 use crate::controllers::fleet_pod_autoscaler::vpa::{self, Action, Live, OWNER_LABEL, Site, Vpa};
 use crate::fleet::members::inventory::MemberSpec;
 use crate::fleet::{Cluster, Fleet, Roster};
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
-use crate::runtime::{Leadership, Meter, Next, Singleton, run_singleton};
+use crate::runtime::{Leadership, Meter, Next, Singleton, Stored, run_singleton};
 
 const INTERVAL: Duration = Duration::from_mins(1);
 /// After a failure; and after a change, for a VPA whose creation was still under way.
@@ -38,12 +37,13 @@ pub struct Sweeps {
 
 /// Where an object wants its VPA.
 #[derive(Clone, PartialEq)]
-struct Want(MemberFilter);
+pub(super) struct Want(MemberFilter);
 
 impl Want {
     /// A spec that cannot be read is no reason to delete anything.
-    fn of(spec: &Value) -> Option<Self> {
-        Plan::of(spec).map_or(Some(MemberFilter::default()), |plan| plan.vpa.map(|_| plan.members)).map(Self)
+    pub fn of(object: &Stored<Status>) -> Option<Self> {
+        let plan = object.spec().and_then(|spec| Plan::of(&spec));
+        plan.map_or(Some(MemberFilter::default()), |plan| plan.vpa.map(|_| plan.members)).map(Self)
     }
 
     /// Whether it wants this VPA, which was found through `cluster`.
@@ -56,14 +56,6 @@ impl Want {
     }
 }
 
-#[derive(PartialEq, Deserialize, Serialize)]
-struct Stored {
-    #[serde(default)]
-    spec: Value,
-}
-
-impl Object for Stored {}
-
 impl Sweeps {
     pub fn new(fleet: Arc<Fleet>, hub: ApiServer) -> Arc<Self> {
         Arc::new(Self {
@@ -75,9 +67,8 @@ impl Sweeps {
         })
     }
 
-    /// With no spec, the object is gone.
-    pub(super) fn observe(&self, key: Key, spec: Option<&Value>) {
-        let (new, mut wants) = (spec.and_then(Want::of), self.wants.lock());
+    pub(super) fn observe(&self, key: Key, new: Option<Want>) {
+        let mut wants = self.wants.lock();
         let old = wants.remove(&key);
         if old.is_some() && old != new {
             self.changes.send_replace(());
@@ -125,11 +116,13 @@ impl Sweeps {
     async fn want_on_hub(&self, key: &Key) -> anyhow::Result<Option<Want>> {
         let objects =
             Collection::new("fleetmetrics.dev/v1alpha1", Some(&key.namespace), "fleetpodautoscalers");
-        let listed =
-            self.hub.list::<Stored>(&objects.with_fields(&format!("metadata.name={}", key.name))).await;
+        let listed = self
+            .hub
+            .list::<Stored<Status>>(&objects.with_fields(&format!("metadata.name={}", key.name)))
+            .await;
         let listed =
             listed.map_err(|failure| anyhow::anyhow!("{failure}"))?.context("its CRD is not installed")?;
-        Ok(listed.get(key).and_then(|stored| Want::of(&stored.spec)))
+        Ok(listed.get(key).and_then(Want::of))
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 use kube::runtime::events::EventType;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -19,21 +19,20 @@ use super::schema::FleetWorkload;
 use crate::base::digest::Digest;
 use crate::base::text::printable;
 use crate::base::timestamp::Timestamp;
-use crate::cluster::hub::HubError;
 use crate::cluster::objects::Key;
 use crate::controllers::Writer;
 use crate::controllers::common::writer::{About, Urgency};
 use crate::fleet::Cluster;
 use crate::fleet::watches::namespace::Writes;
-use crate::model::answer::Cause;
+use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
 use crate::providers::windows::Collectors;
-use crate::providers::workload::{PartsReader, ResolvedSpec, Stored, View, Workloads};
-use crate::runtime::{Next, Queue, Reconciler};
+use crate::providers::workload::{Declared, PartsReader, ResolvedSpec, View, Workloads};
+use crate::runtime::{Next, Queue, Reconciler, Stored};
 use crate::scaling::placement;
 use crate::scaling::placement::{
-    Autoscaler, Constraints, Decision, LoadSample, Member, Mode, Observed, PlanInput, PlannerState, State,
-    Status, Verdict, Weights,
+    Autoscaler, Constraints, Decision, LoadSample, Member, MemberStatus, Mode, Observed, PlanInput,
+    PlannerState, State, Status, Verdict, Weights,
 };
 
 /// Counts of pods alone are written to the status at most this often.
@@ -41,6 +40,8 @@ const DETAILS_INTERVAL: Duration = Duration::from_secs(1);
 const RESYNC_INTERVAL: Duration = Duration::from_mins(5);
 /// A watch that has not answered by then has failed, and says so.
 const LOADING_PAUSE: Duration = Duration::from_secs(1);
+/// After that, an object from before our last write may be all that a restored hub has. If not, our next write fails.
+const WRITE_SHOWS_WITHIN: Duration = Duration::from_secs(10);
 
 pub struct WorkloadReconciler {
     resource: ApiResource,
@@ -60,12 +61,13 @@ struct Passes {
     planner: PlannerState,
     /// It holds only within one term as leader, and for one object and target.
     scope: (u64, Option<String>, String),
+    generation: Option<i64>,
     /// When the status was last written, and the version of the object that this replaced.
     written: Option<(Instant, Option<String>)>,
 }
 
 impl Reconciler for WorkloadReconciler {
-    const NEEDS_DATA: bool = false;
+    type Status = Status;
 
     fn resource(&self) -> &ApiResource {
         &self.resource
@@ -75,15 +77,15 @@ impl Reconciler for WorkloadReconciler {
         &self.workloads.queue
     }
 
-    fn observe(&self, object: &DynamicObject) {
+    fn observe(&self, object: &Stored<Status>) {
         let key = Key::of(object);
-        let spec = match ResolvedSpec::of(&key.name, &object.data["spec"]) {
+        let spec = match object.spec().and_then(|spec| ResolvedSpec::of(&key.name, &spec)) {
             _ if object.metadata.deletion_timestamp.is_some() => Err("it is being deleted".into()),
             spec => spec.map_err(|error| printable(&format!("{error:#}"))),
         };
         let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
-        let status = Status::read(&object.data["status"]);
-        self.workloads.observe(key, Stored { created, version: object.resource_version(), spec, status });
+        let status = Arc::clone(&object.status);
+        self.workloads.observe(key, Declared { created, version: object.resource_version(), spec, status });
     }
 
     fn forget(&self, key: &Key) {
@@ -92,11 +94,11 @@ impl Reconciler for WorkloadReconciler {
         self.passes.lock().remove(key);
     }
 
-    fn listed(&self, result: Result<(), &HubError>) {
+    fn listed(&self, result: Result<(), &Failure>) {
         self.workloads.listed(result.map_err(ToString::to_string));
     }
 
-    async fn reconcile(&self, object: &DynamicObject) -> anyhow::Result<Next> {
+    async fn reconcile(&self, object: &Stored<Status>) -> anyhow::Result<Next> {
         let (key, generation) = (Key::of(object), object.metadata.generation);
         let about = self.writer.about(&self.resource, object);
         if let Some((reason, flaw, current)) = self.workloads.flaw(&key) {
@@ -116,12 +118,15 @@ impl Reconciler for WorkloadReconciler {
         let Ok(Some(view)) = self.workloads.view(&key) else { return Ok(Next::Done) };
         let target = format!("{}/{}", view.spec.target.kind, view.spec.target.name);
         let scope = (self.writes.leadership.term(), object.uid(), target.clone());
-        let known = self.passes.lock().get(&key).filter(|passes| passes.scope == scope).cloned();
-        let mut passes = known.unwrap_or(Passes { scope, ..Passes::default() });
+        // A hub that has been restored has an earlier generation, and knows nothing of what members were given since.
+        let holds = |passes: &&Passes| passes.scope == scope && passes.generation <= generation;
+        let known = self.passes.lock().get(&key).filter(holds).cloned();
+        let mut passes = Passes { generation, ..known.unwrap_or(Passes { scope, ..Passes::default() }) };
         // The watch has yet to bring our own last write, or has brought a later object than this one.
-        if passes.written.as_ref().is_some_and(|(_, version)| *version == object.resource_version())
-            || view.version != object.resource_version()
-        {
+        let is_replaced = |(at, version): &(Instant, _)| {
+            *version == object.resource_version() && at.elapsed() < WRITE_SHOWS_WITHIN
+        };
+        if passes.written.as_ref().is_some_and(is_replaced) || view.version != object.resource_version() {
             return Ok(Next::After(LOADING_PAUSE));
         }
         let current = &*view.status;
@@ -321,7 +326,7 @@ fn unknown_names(View { spec, roster, .. }: &View) -> Vec<Arc<str>> {
     unknown.into_iter().map(|name| printable(name).into()).collect()
 }
 
-async fn announce(about: &About<'_>, status: &Status, before: &Status) {
+async fn announce(about: &About<'_, Status>, status: &Status, before: &Status) {
     for (state, note) in status.changes_since(before) {
         let kind = if matches!(state, State::Active | State::Absent) {
             EventType::Normal
@@ -332,6 +337,11 @@ async fn announce(about: &About<'_>, status: &Status, before: &Status) {
         about
             .publish(kind, &format!("{state:?}"), &format!("Place-{}", Digest::of(&note).short(4)), &note)
             .await;
+    }
+    let is_new =
+        |member: &&MemberStatus| before.member(&member.name).is_none_or(|old| old.claimed_by.is_none());
+    if let Some(note) = placement::claims(status.members.iter().filter(is_new)) {
+        about.warn("ReplicasClaimed", "Place", &note).await;
     }
     // Every change of the total passes through these two.
     let is_routine = |reason: &str| matches!(reason, "Moving" | "Placed");

@@ -2,20 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
 use crate::base::text::list_within;
 use crate::fleet::members::inventory::member_name;
 use crate::model::condition::{Condition, Convention, READY};
+use crate::runtime::StoredStatus;
 use crate::scaling::placement::{MemberStatus, State, Status, Verdict};
 
 const SELECTOR_LABEL: &str = "fleetmetrics.dev/workload";
 const NOTE_SIZE: usize = 900;
 
-impl Status {
-    /// As this release or an earlier one stored it.
-    pub fn read(stored: &serde_json::Value) -> Self {
-        let mut status = Self::deserialize(stored).unwrap_or_default();
+impl StoredStatus for Status {
+    fn upgraded(self) -> Self {
+        let mut status = self;
         status.members.sort_by(|a, b| a.name.cmp(&b.name));
         // Before there was this field, only the reason said so.
         let was_tried_out =
@@ -23,7 +21,9 @@ impl Status {
         status.in_force = status.in_force.or(status.replicas.map(|_| !was_tried_out));
         status
     }
+}
 
+impl Status {
     /// With another verdict, for this workload as its spec now is.
     #[must_use]
     pub fn judged(self, name: &str, generation: Option<i64>, verdict: &Verdict) -> Self {
@@ -46,6 +46,7 @@ impl Status {
                 member.proportion,
                 member.load_part,
                 member.emptied_at,
+                member.claimed_by.is_some(),
             )
         };
         let is_alike = |(ours, theirs): (&MemberStatus, &MemberStatus)| {

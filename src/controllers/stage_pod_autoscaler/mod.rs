@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::{ApiResource, GroupVersionKind};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -17,14 +17,14 @@ use crate::controllers::common::writer::Urgency;
 use crate::fleet::watches::replicas::{AutoscalerKind, Reader, Reading, Scale, Watches};
 use crate::model::answer::Failure;
 use crate::model::condition::{Condition, Convention, READY, Truth};
-use crate::runtime::{Leadership, Next, Queue, Reconciler};
+use crate::runtime::{Leadership, Next, Queue, Reconciler, Stored, StoredStatus};
 
 const STAGE_READY: &str = "PodAutoscalerStageReady";
 const NOT_READY: &str = "PodAutoscalerStageNotReady";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+pub struct Status {
     observed_generation: Option<i64>,
     desired_scale: Option<i32>,
     actual_scale: Option<i32>,
@@ -69,7 +69,11 @@ impl StageReconciler {
     }
 }
 
+impl StoredStatus for Status {}
+
 impl Reconciler for StageReconciler {
+    type Status = Status;
+
     fn resource(&self) -> &ApiResource {
         &self.resource
     }
@@ -78,7 +82,7 @@ impl Reconciler for StageReconciler {
         &self.trackers.queue
     }
 
-    fn observe(&self, object: &DynamicObject) {
+    fn observe(&self, object: &Stored<Status>) {
         self.scales.lock().entry(Key::of(object)).or_default();
     }
 
@@ -86,10 +90,10 @@ impl Reconciler for StageReconciler {
         self.scales.lock().remove(key);
     }
 
-    async fn reconcile(&self, object: &DynamicObject) -> anyhow::Result<Next> {
+    async fn reconcile(&self, object: &Stored<Status>) -> anyhow::Result<Next> {
         let key = Key::of(object);
         let Some(reading) = self.reading(&key) else { return Ok(Next::After(RESYNC_INTERVAL)) };
-        let current = Status::deserialize(&object.data["status"]).unwrap_or_default();
+        let current = Status::clone(&object.status);
         let (wanted, failure) = wanted(&current, object.metadata.generation, &reading);
         if wanted != current
             && let ControlFlow::Break(next) =

@@ -1,5 +1,7 @@
 //! The way to a member's own API server, for work that needs no metrics adapter.
 
+use std::sync::Arc;
+
 use crate::cluster::objects::ApiServer;
 use crate::fleet::members::inventory::MemberSpec;
 use crate::fleet::{Cluster, Fleet, Service};
@@ -34,6 +36,7 @@ impl Fleet {
             max_size: self.settings.max_reply_size,
             timeout: self.settings.member_timeout,
             via: Via::origin(&self.settings.id),
+            storage: Some(Arc::clone(&self.limits.storage)),
         }))
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
 use super::state::{Pace, RefreshSlot, is_about_list};
+use crate::cluster::http::has_terminal;
 use crate::cluster::objects::within;
 use crate::fleet::calls::call::NotFound;
 use crate::fleet::calls::connection::Connection;
@@ -51,7 +52,9 @@ impl<D: Dialer> Refresher<D> {
             (Leadership::default(), RefreshSlot::random(), &Mutex::new(()));
         let refresh_all = async {
             // A plugin's first run would otherwise use up the member's one try before we are ready.
-            _ = timeout(self.fleet.settings.member_timeout, self.connection.dialer.log_in()).await;
+            // In a terminal it may be waiting for a person, and has its own time limit.
+            let limit = if has_terminal() { Duration::MAX } else { self.fleet.settings.member_timeout };
+            _ = timeout(limit, self.connection.dialer.log_in()).await;
             let refreshers = self.fleet.settings.apis.iter().map(|&api| {
                 let refresher = ApiRefresher { of: &self, api, slot, reading_uid, is_pause_firm: false };
                 run_singleton(refresher, &meter, &never_leads)

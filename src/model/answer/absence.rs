@@ -33,6 +33,7 @@ pub fn is_absent_despite_500(member_query: &MemberQuery, status: &[u8]) -> bool 
     };
     member_query.target.api() == Api::External
         && (message.trim_start_matches("internal error occurred: ").starts_with("datadogmetric not found")
+            || message.contains("externalmetric does not follow datadogmetric format")
             || message.ends_with("scaledobject name is not specified")
             || message
                 .split_once("no matching metrics found for ")
@@ -61,6 +62,10 @@ mod tests {
             ("scaledObject name is not specified".into(), true),
             (format!("{keda} no matching metrics found for s0-queue"), true),
             ("Internal error occurred: DatadogMetric not found for metric name: queue".into(), true),
+            (
+                "Internal error occurred: ExternalMetric does not follow DatadogMetric format: queue".into(),
+                true,
+            ),
             (format!(r#"{keda} error getting scalers ScaledObject.keda.sh "other" not found"#), false),
             (format!(r#"{keda} error getting scalers Deployment.apps "w" not found"#), false),
             (r#"ScaledObject.keda.sh "w" is broken: Secret "s" not found"#.into(), false),

@@ -25,7 +25,7 @@ impl Labels {
         self.0.is_empty()
     }
 
-    pub(super) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         size_of_val(&*self.0) + self.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
     }
 }

@@ -3,14 +3,14 @@
 
 use std::time::Duration;
 
-use promql_parser::label::{METRIC_NAME, MatchOp, Matcher, Matchers};
+use promql_parser::label::{METRIC_NAME, Matchers};
 use promql_parser::parser::{
     AggregateExpr, BinModifier, BinaryExpr, Call, Expr, FunctionArgs, LabelModifier, MatrixSelector,
     ParenExpr, SubqueryExpr, UnaryExpr, VectorSelector,
 };
 
-use super::parse::restore_pattern;
-use crate::base::text::quoted;
+use super::parse::{SMOOTHING, restore_pattern};
+use super::scope::Scope;
 
 const MAX_DEPTH: usize = 64;
 /// How often subqueries may have an expression worked out in all, which a member's Prometheus pays for.
@@ -30,8 +30,9 @@ const FUNCTIONS: &str = "abs absent absent_over_time acos acosh asin asinh atan 
     sort_by_label_desc sort_desc sqrt stddev_over_time stdvar_over_time sum_over_time tan tanh time timestamp vector year";
 
 pub(super) struct Confiner<'a> {
-    pub label: &'a str,
-    pub namespace: &'a str,
+    pub scope: Scope<'a>,
+    /// The name to print for that function.
+    pub smoothing: &'static str,
 }
 
 /// What the nodes above make of one node's work.
@@ -40,16 +41,23 @@ struct Above {
     depth: usize,
     steps: u128,
     copies: u128,
+    /// It is the argument of `absent` or `absent_over_time`.
+    is_in_absent: bool,
 }
 
 impl Confiner<'_> {
     /// Returns how many selectors were not confined before. It also leaves the tree in the form that it is printed in.
     pub fn confine(&self, tree: &mut Expr) -> Result<usize, String> {
-        self.walk(tree, Above { depth: 1, steps: 1, copies: 1 }, &mut 0)
+        self.walk(tree, Above { depth: 1, steps: 1, copies: 1, is_in_absent: false }, &mut 0)
     }
 
     fn walk(&self, node: &mut Expr, above: Above, all_steps: &mut u128) -> Result<usize, String> {
-        let Above { depth, mut steps, mut copies } = above;
+        let Above { depth, mut steps, mut copies, is_in_absent } = above;
+        let are_in_absent = match node {
+            Expr::Call(call) => call.func.name.starts_with("absent"),
+            Expr::Paren(_) => is_in_absent,
+            _ => false,
+        };
         if depth > MAX_DEPTH {
             return Err(format!("it is nested more than {MAX_DEPTH} deep"));
         }
@@ -58,7 +66,7 @@ impl Confiner<'_> {
             Expr::VectorSelector(selector)
             | Expr::MatrixSelector(MatrixSelector { vs: selector, range: _ }) => {
                 let VectorSelector { matchers, name: _, offset: _, at: _ } = selector;
-                return self.restrict(matchers).map(usize::from);
+                return self.restrict(matchers, is_in_absent).map(usize::from);
             }
             Expr::Unary(UnaryExpr { expr }) | Expr::Paren(ParenExpr { expr }) => vec![expr],
             Expr::Subquery(SubqueryExpr { expr, range, step, offset: _, at: _ }) => {
@@ -79,6 +87,9 @@ impl Confiner<'_> {
                 if !FUNCTIONS.split(' ').any(|known| known == func.name) {
                     return Err(format!("{}() cannot be confined to a namespace", func.name));
                 }
+                if func.name == SMOOTHING[1] {
+                    func.name = self.smoothing;
+                }
                 let made = copies_made(func.name, args);
                 copies *= made.max(1);
                 *all_steps = all_steps.saturating_add(steps * made.saturating_sub(1));
@@ -95,31 +106,27 @@ impl Confiner<'_> {
         }
         children
             .into_iter()
-            .map(|child| self.walk(child, Above { depth: depth + 1, steps, copies }, all_steps))
+            .map(|child| {
+                self.walk(
+                    child,
+                    Above { depth: depth + 1, steps, copies, is_in_absent: are_in_absent },
+                    all_steps,
+                )
+            })
             .sum()
     }
 
-    /// A selector's own matchers stay, so it can only select less. Returns whether ours had to be added.
-    fn restrict(&self, Matchers { matchers, or_matchers }: &mut Matchers) -> Result<bool, String> {
+    /// Returns whether a matcher had to be added.
+    fn restrict(
+        &self,
+        Matchers { matchers, or_matchers }: &mut Matchers,
+        is_in_absent: bool,
+    ) -> Result<bool, String> {
         if !or_matchers.is_empty() {
             return Err("`or` within braces cannot be confined to a namespace".into());
         }
         matchers.iter_mut().try_for_each(restore_pattern).ok_or("a regular expression cannot be read")?;
-        // It would select nothing, and under `or` or `absent` that passes for a number.
-        let is_foreign = |one: &&Matcher| {
-            one.name == self.label
-                && matches!(one.op, MatchOp::Equal | MatchOp::NotEqual)
-                && !one.is_match(self.namespace)
-        };
-        if let Some(foreign) = matchers.iter().find(is_foreign) {
-            return Err(format!(
-                "{foreign} can match nothing, since only the namespace {} is read",
-                quoted(self.namespace)
-            ));
-        }
-        let ours = Matcher::new(MatchOp::Equal, self.label, self.namespace);
-        let was_open = !matchers.contains(&ours);
-        matchers.extend(was_open.then_some(ours));
+        let was_open = self.scope.restrict(matchers, is_in_absent)?;
         matchers.sort_by_cached_key(ToString::to_string);
         Ok(was_open)
     }

@@ -3,21 +3,24 @@
 //! What is sent is printed from the tree that was confined, and is never the text that a tenant wrote.
 
 mod confine;
+mod newer;
 mod parse;
 mod reply;
+mod scope;
 mod service;
 mod token;
 
 use std::fmt;
-use std::str::FromStr;
 
 use promql_parser::parser::value::ValueType;
 
 pub use reply::{error_message, sample};
+pub use scope::{NamespaceLabel, Tenancy};
 pub use service::PrometheusService;
 
 use crate::base::text::printable;
 use confine::Confiner;
+use scope::Scope;
 
 /// In bytes. The CRD has the same bound.
 pub const MAX_LENGTH: usize = 4096;
@@ -28,21 +31,20 @@ const MAX_TOKENS: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Confined(String);
 
-/// The label that holds a series' namespace.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NamespaceLabel(String);
-
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Refused(String);
 
 impl Confined {
-    pub fn new(text: &str, label: &NamespaceLabel, namespace: &str) -> Result<Self, Refused> {
+    pub fn new(text: &str, tenancy: &Tenancy, namespace: &str) -> Result<Self, Refused> {
         let tokens = token::split(text);
         if text.len() > MAX_LENGTH || tokens.len() > MAX_TOKENS {
             return Err(Refused(format!("it is longer than {MAX_LENGTH} bytes or {MAX_TOKENS} tokens")));
         }
-        let confiner = Confiner { label: &label.0, namespace };
+        let confiner = Confiner {
+            scope: Scope { tenancy, namespace },
+            smoothing: parse::smoothing(&tokens).map_err(Refused)?,
+        };
         let mut tree = parse::parse(text).map_err(|why| Refused(printable(&why)))?;
         confiner.confine(&mut tree).map_err(|why| Refused(printable(&why)))?;
         if let kind @ (ValueType::Matrix | ValueType::String) = tree.value_type() {
@@ -62,22 +64,6 @@ impl Confined {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-impl FromStr for NamespaceLabel {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
-        if is_plain
-            && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && !name.starts_with("__")
-        {
-            Ok(Self(name.into()))
-        } else {
-            Err("not a label's name")
-        }
     }
 }
 

@@ -6,8 +6,16 @@ use serde_json::value::RawValue;
 
 use crate::model::answer::Failure;
 
-/// Prometheus's remarks on the expression. Any other warning may say that data is missing.
-const REMARKS: [&str; 2] = ["PromQL warning", "PromQL info"];
+/// In Prometheus's warnings about an expression that leave every series in. Any other may say that data is missing.
+const HARMLESS: [&str; 5] = [
+    "is not a counter",
+    "is not a gauge",
+    "value should be between",
+    "conflicting counter resets",
+    "is ineffective",
+];
+/// In its notes, which say nothing else of missing data.
+const DROPPED: [&str; 2] = ["ignored histogram", "incompatible sample types"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +25,7 @@ struct Reply<'a> {
     data: Option<Data<'a>>,
     error: Option<String>,
     warnings: Option<Vec<String>>,
+    infos: Option<Vec<String>>,
     /// VictoriaMetrics's.
     is_partial: Option<bool>,
 }
@@ -44,8 +53,14 @@ pub fn sample(body: &[u8]) -> Result<Option<f64>, Failure> {
     let Some(Data { result_type, result }) = reply.data.filter(|_| reply.status == "success") else {
         return Err(Failure::invalid(reply.error.as_deref().unwrap_or("it is no result of a query")));
     };
-    let mut warnings = reply.warnings.iter().flatten();
-    if let Some(warning) = warnings.find(|text| !REMARKS.iter().any(|remark| text.starts_with(remark))) {
+    let says = |text: &str, phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let is_harmless = |text: &str| {
+        text.starts_with("PromQL info") || text.starts_with("PromQL warning") && says(text, &HARMLESS)
+    };
+    let warnings = reply.warnings.iter().flatten().filter(|text| says(text, &DROPPED) || !is_harmless(text));
+    if let Some(warning) =
+        warnings.chain(reply.infos.iter().flatten().filter(|text| says(text, &DROPPED))).next()
+    {
         return Err(Failure::invalid(format_args!("it may be partial: {warning}")));
     }
     if reply.is_partial == Some(true) {

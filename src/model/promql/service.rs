@@ -33,7 +33,8 @@ impl FromStr for PrometheusService {
 
 impl PrometheusService {
     /// For a GET, since the right to POST would also reach the administrative API. With `timeout` it stops working when
-    /// we stop waiting, and the last two make Thanos and VictoriaMetrics fail rather than leave data out.
+    /// we stop waiting. The next two make Thanos and VictoriaMetrics fail rather than leave data out. Without `nocache`,
+    /// VictoriaMetrics answers for 30 s ago and stamps that as now.
     pub fn url(&self, expression: &Confined, timeout: Duration) -> String {
         let timeout = timeout.as_secs_f64().to_string();
         let params = [
@@ -41,6 +42,7 @@ impl PrometheusService {
             ("timeout", &timeout),
             ("partial_response", "false"),
             ("deny_partial_response", "1"),
+            ("nocache", "1"),
         ];
         let params = form_urlencoded::Serializer::new(String::new()).extend_pairs(params).finish();
         format!("{}/api/v1/query?{params}", self.0)

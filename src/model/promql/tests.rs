@@ -6,8 +6,12 @@ use serde_json::{Value, json};
 use super::*;
 use crate::base::testing::seeded;
 
+fn tenancy(label: &str) -> Tenancy {
+    Tenancy { label: label.parse().unwrap(), ..Tenancy::default() }
+}
+
 fn confined(text: &str) -> Result<String, String> {
-    let confined = Confined::new(text, &"ns".parse().unwrap(), "shop");
+    let confined = Confined::new(text, &tenancy("ns"), "shop");
     confined.map(|confined| confined.0).map_err(|refused| refused.0)
 }
 
@@ -27,11 +31,25 @@ fn every_selector_is_confined_and_nothing_else_changes() {
         (r#"a{b=`"} or c{d="\`}"#, r#"a{b="\"} or c{d=\"\\",NS}"#),
         (r#"a{b=~`\Q"\E/{id}é`,c!~""}"#, r#"a{b=~"\\Q\"\\E/{id}é",c!~"",NS}"#),
         (r"a{b=~`(\w{900}){900}`}", r#"a{b=~"(\\w{900}){900}",NS}"#),
+        ("absent((a)) + absent(-b)", r#"absent((a{ns=~"shop"})) + absent(-b{NS})"#),
+        (
+            "absent_over_time(a[1m]) + absent(b{ns='shop'})",
+            r#"absent_over_time(a{ns=~"shop"}[1m]) + absent(b{NS})"#,
+        ),
+        ("a{exported_ns='shop',ns='ingress'} / b", r#"a{exported_NS,ns="ingress"} / b{NS}"#),
+        (
+            "a{exported_ns='bank',ns='shop'} / b{exported_ns=''}",
+            r#"a{exported_ns="bank",NS} / b{exported_ns="",NS}"#,
+        ),
+        ("holt_winters(holt_winters[1m], 0.5, 0.5)", "holt_winters(holt_winters{NS}[1m], 0.5, 0.5)"),
+        ("double_exponential_smoothing(a[1m], 1, 1)", "double_exponential_smoothing(a{NS}[1m], 1, 1)"),
         ("job:hits:rate5m > bool 1e3", "job:hits:rate5m{NS} > bool 1000"),
     ] {
         assert_eq!(confined(text), Ok(wanted.replace("NS", r#"ns="shop""#)), "{text}");
     }
-    let dotted = Confined::new("a", &"k8s.namespace.name".parse().unwrap(), "shop").unwrap();
+    let wary = Tenancy { trusts_exported: false, ..tenancy("ns") };
+    assert!(Confined::new("a{exported_ns='shop'}", &wary, "shop").unwrap_err().0.contains("=false"));
+    let dotted = Confined::new("a", &tenancy("k8s.namespace.name"), "shop").unwrap();
     assert_eq!(dotted.as_str(), r#"a{"k8s.namespace.name"="shop"}"#);
 }
 
@@ -48,6 +66,14 @@ fn a_refusal_names_the_cause() {
         ("a + info(b)", "info() cannot be confined"),
         ("a + b{ns='bank'} + c", r#"ns="bank" can match nothing"#),
         ("absent(a{ns!='shop'})", "can match nothing"),
+        ("a{ns=~'bank|sho'}", "can match nothing"),
+        ("a{ns!~'s.*'}", "can match nothing"),
+        ("a{exported_ns='shop',exported_ns=~'bank'}", "can match nothing"),
+        ("a{exported_ns=~'shop|bank'}", r#"write exported_ns="shop""#),
+        ("a{exported_ns='bank'} or vector(0)", "another namespace"),
+        ("rate(a[5m * 2])", "arithmetic in a duration is syntax of Prometheus 3"),
+        ("a offset (1m + 2m)", "Prometheus 3"),
+        ("increase(a[5m] anchored)", "Prometheus 3"),
         ("rate(a[1e30])", "no duration"),
         ("a offset -NaN", "no duration"),
         ("rate(a[1h99999999999s])", "no duration"),
@@ -76,8 +102,7 @@ fn a_service_gives_a_path_below_its_proxy() {
         let (service, expression) = (text.parse::<PrometheusService>().ok()?, Confined("a{b=\"&\"}".into()));
         Some(service.url(&expression, Duration::from_millis(2500)))
     };
-    let query =
-        "api/v1/query?query=a%7Bb%3D%22%26%22%7D&timeout=2.5&partial_response=false&deny_partial_response=1";
+    let query = "api/v1/query?query=a%7Bb%3D%22%26%22%7D&timeout=2.5&partial_response=false&deny_partial_response=1&nocache=1";
     for (text, path) in [
         ("monitoring/prometheus:9090", "monitoring/services/prometheus:9090/proxy"),
         (
@@ -113,6 +138,18 @@ fn a_sample_is_a_whole_finite_number_or_nothing() {
             "store is down",
         ),
         (read("vector", vector(&["3"]), json!({"isPartial": true})), "partial"),
+        (
+            read(
+                "vector",
+                vector(&["3"]),
+                json!({"warnings": ["PromQL warning: encountered a mix of histograms"]}),
+            ),
+            "mix",
+        ),
+        (
+            read("vector", vector(&["3"]), json!({"infos": ["PromQL info: ignored histogram in max"]})),
+            "ignored",
+        ),
         (read("vector", json!([{"metric": {}, "histogram": [1, {}]}]), Value::Null), "histogram"),
         (read("matrix", json!([]), Value::Null), "neither"),
         (read("vector", vector(&["3"]), json!({"status": "error", "error": "too many samples"})), "too many"),

@@ -11,17 +11,17 @@ use crate::cluster::objects::ApiServer;
 use crate::fleet::members::inventory::MemberSpec;
 use crate::fleet::{Cluster, Fleet};
 use crate::model::answer::{Cause, Failure};
-use crate::model::promql::{self, Confined, NamespaceLabel, PrometheusService, Refused};
+use crate::model::promql::{self, Confined, PrometheusService, Refused, Tenancy};
 
 /// Some 20,000 series. An expression should add them up itself.
 const MAX_REPLY_SIZE: usize = 4 << 20;
 
 /// What the operator says of members' Prometheus.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct PrometheusSettings {
     /// For members that name none of their own.
     pub service: Option<PrometheusService>,
-    pub namespace_label: NamespaceLabel,
+    pub tenancy: Tenancy,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +36,7 @@ impl PromQl {
     pub(super) const SUBJECT: &str = "prometheus/query";
 
     pub fn new(text: &str, namespace: &str, settings: &PrometheusSettings) -> Result<Arc<Self>, Refused> {
-        let expression = Confined::new(text, &settings.namespace_label, namespace)?;
+        let expression = Confined::new(text, &settings.tenancy, namespace)?;
         Ok(Arc::new(Self {
             namespace: namespace.into(),
             expression,

@@ -1,13 +1,14 @@
 //! The hub's HPAs: what each reads for a FleetWorkload, and what it asks of `cpu` and `memory`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::base::fair::Limit;
 use crate::cluster::objects::{Key, Objects, State};
 use crate::fleet::held::overrides::MetricId;
-use crate::fleet::watches::hub_hpas::HubHpa;
+use crate::fleet::watches::hub_hpas::{HubHpa, MAX_HPA_SIZE};
 use crate::model::WORKLOAD_KIND;
 use crate::scaling::hpa::{Goal, Hpa, Metric, Resource, Source};
 use crate::scaling::utilization::UtilizationGoal;
@@ -26,6 +27,10 @@ struct ByWorkload {
     reads: HashMap<Key, Vec<MetricId>>,
     goals: HashMap<Key, [Option<UtilizationGoal>; 2]>,
     scalers: HashMap<Key, Arc<Hpa>>,
+    /// Workloads whose HPA is too large to be read.
+    unread: HashSet<Key>,
+    /// Namespaces that have had HPAs left out.
+    short: HashSet<String>,
 }
 
 fn metric_id(namespace: &str, metric: &Metric) -> Option<MetricId> {
@@ -41,11 +46,14 @@ fn metric_id(namespace: &str, metric: &Metric) -> Option<MetricId> {
 
 impl ByWorkload {
     fn of(hpas: &Objects<HubHpa>) -> Self {
-        let mut all = Self { trouble: Some(Ok(())), ..Self::default() };
-        for (Key { namespace, .. }, HubHpa { spec, .. }) in hpas.iter() {
+        let mut all =
+            Self { trouble: Some(Ok(())), short: hpas.short().cloned().collect(), ..Self::default() };
+        for (Key { namespace, .. }, hpa @ HubHpa { spec, .. }) in hpas.iter() {
             let key = |name: &str| Key { namespace: namespace.clone(), name: name.into() };
             let scaled = spec.target.is_of_kind(WORKLOAD_KIND).then_some(&*spec.target.name);
-            if let Some(name) = scaled {
+            if hpa.is_too_large() {
+                all.unread.extend(scaled.map(key));
+            } else if let Some(name) = scaled {
                 let ids = spec.metrics.iter().filter_map(|metric| metric_id(namespace, metric));
                 all.reads.entry(key(name)).or_default().extend(ids);
                 all.scalers.entry(key(name)).or_insert_with(|| Arc::clone(spec));
@@ -73,6 +81,8 @@ impl Hpas {
         match state {
             State::Loading => self.0.write().trouble = None,
             State::Absent => self.0.write().trouble = Some(Err("it does not serve autoscaling/v2".into())),
+            // One tenant's objects can make a list slow. The HPA controller goes by its last list too.
+            State::Failed(failure) if failure.is_timeout() && self.0.read().trouble == Some(Ok(())) => {}
             State::Failed(failure) => self.0.write().trouble = Some(Err(failure.to_string())),
             State::Current(hpas) => *self.0.write() = ByWorkload::of(hpas),
         }
@@ -93,6 +103,14 @@ impl Hpas {
     pub fn goal(&self, workload: &Key, resource: Resource) -> Result<Option<UtilizationGoal>, String> {
         let all = self.0.read();
         all.trouble.clone().ok_or("they have not been listed yet")??;
+        if all.unread.contains(workload) {
+            return Err(format!(
+                "the spec of the one that scales it is larger than {} KiB",
+                MAX_HPA_SIZE >> 10
+            ));
+        } else if all.short.contains(&workload.namespace) && !all.scalers.contains_key(workload) {
+            return Err(Limit::Stored.to_string());
+        }
         Ok(all.goals.get(workload).and_then(|goals| goals[resource as usize]))
     }
 }

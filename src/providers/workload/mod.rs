@@ -33,8 +33,8 @@ use crate::scaling::hpa::{Hpa, Target};
 use crate::scaling::placement::{MemberStatus, Observed, Rule, Status, hold_overrides};
 use hpas::Hpas;
 
-/// What a workload takes for each member, as measured with one pod there.
-const MEMBER_SIZE: usize = 3 << 10;
+/// What a workload takes for each member, as measured, beside the objects that are watched there.
+const MEMBER_SIZE: usize = 2 << 10;
 /// How often one that has no room tries again, and one that must give way is found.
 const QUOTA_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -54,13 +54,13 @@ pub struct ResolvedSpec {
 }
 
 /// A FleetWorkload as the hub has it.
-pub struct Stored {
+pub struct Declared {
     /// In seconds.
     pub created: i64,
     pub version: Option<String>,
     /// Or why it cannot be used.
     pub spec: Result<ResolvedSpec, String>,
-    pub status: Status,
+    pub status: Arc<Status>,
 }
 
 pub struct Workloads {
@@ -152,7 +152,7 @@ impl Workloads {
         })
     }
 
-    pub fn observe(&self, key: Key, Stored { created, version, spec, status }: Stored) {
+    pub fn observe(&self, key: Key, Declared { created, version, spec, status }: Declared) {
         let (spec, mut known) = (spec.map(Arc::new), self.known.lock());
         let old = known.all.remove(&key);
         let reach = |spec: &ResolvedSpec| (spec.target.clone(), spec.members.clone(), spec.is_dry_run);
@@ -166,7 +166,7 @@ impl Workloads {
             created,
             version,
             spec,
-            status: Arc::new(status),
+            status,
             roster,
             routes,
             scaled_by,

@@ -26,7 +26,7 @@ pub use demand::LoadSample;
 pub use divide::{Constraints, Rule};
 pub use need::{Autoscaler, MetricParts, Part, Reading};
 pub use observed::{Declared, Found, Observed, Removal, Rival, Shortfall};
-pub use report::{Verdict, hold_overrides};
+pub use report::{Verdict, claims, hold_overrides};
 pub use status::{MemberStatus, State, Status};
 
 use crate::base::timestamp::Timestamp;
@@ -230,6 +230,7 @@ impl<'a> Pass<'a> {
                 proportion: None,
                 load_part: before.and_then(|before| before.load_part).filter(|_| is_weighed),
                 emptied_at: before.and_then(|before| before.emptied_at).filter(|_| replicas == Some(0)),
+                claimed_by: found.and_then(|found| found.claimed_by.as_deref()).map(Into::into),
                 message: member_state.message,
             };
             (row, memory)

@@ -27,6 +27,7 @@ pub struct Found {
     /// It is time to try another.
     pub may_retry: bool,
     pub rival: Option<Rival>,
+    pub claimed_by: Option<Arc<str>>,
     /// Those that are neither finished nor being deleted.
     pub pods: u32,
     pub ready: u32,
@@ -43,6 +44,8 @@ pub struct Declared {
     pub progress_deadline: Option<Duration>,
     /// Why it cannot create pods.
     pub failure: Option<Arc<Trouble>>,
+    /// A tool whose manifest has the count in it.
+    pub claimed_by: Option<Arc<str>>,
 }
 
 /// The pods that a target should have and that are not ready, by why. They add up to its count less the ready ones.
@@ -143,6 +146,7 @@ impl Found {
         let ready = ready.min(target.available.unwrap_or(u32::MAX));
         Self {
             replicas: target.replicas,
+            claimed_by: target.claimed_by.clone(),
             pods: count(live.iter()),
             ready,
             shortfall: Shortfall::new(target, &live, ready, pods),

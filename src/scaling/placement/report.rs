@@ -234,10 +234,23 @@ impl Pass<'_> {
                 .map(|why| format!("shares may not follow the load: {why}"));
             let named =
                 self.naming("", &|index, row| row.state == State::Unreachable || self.is_held_back(index));
-            let remarks: Vec<_> = named.map(|named| named.message).into_iter().chain(unfollowed).collect();
+            let remarks = named.map(|named| named.message).into_iter().chain(unfollowed);
+            let remarks: Vec<_> = remarks.chain(claims(rows.iter())).collect();
             Verdict { status: Truth::True, reason: "Placed", message: remarks.join("; ") }
         })
     }
+}
+
+/// A warning that names those of `members` whose count a tool claims.
+pub fn claims<'a>(members: impl Iterator<Item = &'a MemberStatus>) -> Option<String> {
+    let named: Vec<_> =
+        members.filter_map(|it| Some(format!("{} in {}", it.claimed_by.as_ref()?, it.name))).collect();
+    (!named.is_empty()).then(|| {
+        format!(
+            "take replicas out of the target's manifest, or its next apply resets the count or fails: it is claimed by {}",
+            list_within(named.iter(), ", ", MESSAGE_SIZE / 2)
+        )
+    })
 }
 
 fn unless(is_fine: bool, reason: &'static str, message: &str) -> Option<Verdict> {

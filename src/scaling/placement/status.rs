@@ -87,6 +87,9 @@ pub struct MemberStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub emptied_at: Option<Timestamp>,
+    /// A tool that applies the target with a replica count, which its next run would set or fail on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claimed_by: Option<Box<str>>,
     /// Why it is not Active, or why its share is not the one that its weight gives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,

@@ -2,28 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::runtime::watcher::{self, Event};
+use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use super::{FrontProxy, IdentityHeaders, TrustStore};
 use crate::base::text::printable;
+use crate::cluster::http::Client;
 use crate::cluster::hub;
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Object, State};
 use crate::cluster::pki::Roots;
 
 const NAMESPACE: &str = "kube-system";
 const NAME: &str = "extension-apiserver-authentication";
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const ADVICE: &str = "bind the Role extension-apiserver-authentication-reader in kube-system, or pass \
     --authentication-skip-lookup with --requestheader-client-ca-file";
 
 /// Applies the ConfigMap now, and returns the task that watches it. What a flag has already set is left alone.
 pub async fn follow_configmap(
-    hub: kube::Client,
+    hub: Client,
     store: Arc<TrustStore>,
     tolerate_failure: bool,
 ) -> anyhow::Result<impl Future<Output = anyhow::Result<()>>> {
@@ -34,9 +33,9 @@ pub async fn follow_configmap(
         sets_front_proxy: from_flags.front_proxy.is_none(),
         applied: BTreeMap::new(),
     };
-    let api = kube::Api::<ConfigMap>::namespaced(hub, NAMESPACE);
+    let api = kube::Api::<ConfigMap>::namespaced(hub.to_kube(), NAMESPACE);
     match hub::call(|| api.get_opt(NAME)).await {
-        Ok(Some(found)) => applier.apply(found),
+        Ok(Some(found)) => applier.apply(found.data),
         Ok(None) => warn!("there is no ConfigMap {NAMESPACE}/{NAME} yet"),
         Err(error) if tolerate_failure => warn!(%error, "cannot read the ConfigMap {NAMESPACE}/{NAME}"),
         Err(error) => anyhow::bail!(
@@ -44,27 +43,30 @@ pub async fn follow_configmap(
         ),
     }
     Ok(async move {
-        let config = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
-        let (mut events, mut is_failing) = (watcher::watcher(api, config).boxed(), false);
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Apply(found) | Event::InitApply(found)) => {
-                    applier.apply(found);
-                    is_failing = false;
-                }
+        let named = Collection::new("v1", Some(NAMESPACE), "configmaps")
+            .with_fields(&format!("metadata.name={NAME}"));
+        let mut mirror = Mirror::<Published>::start(ApiServer::hub(hub), named);
+        let key = Key { namespace: NAMESPACE.into(), name: NAME.into() };
+        loop {
+            mirror.read(|state| match state {
                 // A deletion keeps the last good values.
-                Ok(_) => {}
-                Err(error) => {
-                    if !std::mem::replace(&mut is_failing, true) {
-                        warn!(error = %printable(&error.to_string()), "cannot watch the ConfigMap {NAMESPACE}/{NAME}");
-                    }
-                    tokio::time::sleep(RETRY_PAUSE).await;
+                State::Current(all) => {
+                    all.get(&key).into_iter().for_each(|found| applier.apply(found.data.clone()));
                 }
-            }
+                State::Failed(error) => warn!(%error, "cannot watch the ConfigMap {NAMESPACE}/{NAME}"),
+                State::Loading | State::Absent => {}
+            });
+            mirror.changed().await;
         }
-        Ok(())
     })
 }
+
+#[derive(PartialEq, Deserialize, Serialize)]
+struct Published {
+    data: Option<BTreeMap<String, String>>,
+}
+
+impl Object for Published {}
 
 struct Applier {
     store: Arc<TrustStore>,
@@ -75,8 +77,8 @@ struct Applier {
 
 impl Applier {
     /// The two halves are applied apart, so that one that is missing or broken does not hold back the other.
-    fn apply(&mut self, configmap: ConfigMap) {
-        let data = configmap.data.unwrap_or_default();
+    fn apply(&mut self, data: Option<BTreeMap<String, String>>) {
+        let data = data.unwrap_or_default();
         if data == self.applied {
             return;
         }

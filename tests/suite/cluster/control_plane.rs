@@ -125,6 +125,21 @@ impl Cluster {
         self.until_started().await;
     }
 
+    /// Stops the API server and etcd, has `between` work on etcd's directory, and starts them again.
+    pub async fn reboot(&mut self, between: impl FnOnce(PathBuf)) {
+        let is_server =
+            |(_, line): &mut (Child, String)| line.starts_with("etcd") || line.starts_with("kube-apiserver");
+        let mut servers: Vec<_> = self.processes.extract_if(.., is_server).collect();
+        for (child, _) in &mut servers {
+            child.kill().await.unwrap();
+        }
+        between(self.path("etcd"));
+        for (_, command_line) in &servers {
+            self.spawn(command_line);
+        }
+        self.until_started().await;
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }

@@ -3,11 +3,12 @@
 use std::fmt::Write;
 use std::net::SocketAddr;
 use std::process::Stdio;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
+use bytes::Bytes;
 use fastrand::Rng;
 use fleet_metrics::cluster::http::{Client, Endpoint};
-use fleet_metrics::model::promql::{self, Confined};
+use fleet_metrics::model::promql::{self, Confined, PrometheusService, Tenancy};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -55,6 +56,33 @@ impl Prometheus {
         Self { _process: process, _directory: directory, client }
     }
 
+    pub async fn victoria_metrics(address: SocketAddr) -> Self {
+        let directory = TempDir::new().unwrap();
+        let process = Command::new("victoria-metrics")
+            .args([format!("-httpListenAddr={address}"), "-storageDataPath=data".into()])
+            .current_dir(&directory)
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn();
+        let client = Client::new(Endpoint::anonymous(format!("http://{address}").parse().unwrap()).into());
+        let code = async || send(&client, "GET", "/health", &[]).await.map(|reply| reply.code);
+        until("VictoriaMetrics", code, |code| *code == Ok(200)).await.unwrap();
+        Self {
+            _process: process.expect("tests/run installs victoria-metrics"),
+            _directory: directory,
+            client,
+        }
+    }
+
+    /// For VictoriaMetrics. Each sample is a series, a value and a time.
+    pub async fn import(&self, samples: impl IntoIterator<Item = (&str, u64, u64)>) {
+        let lines = samples.into_iter().map(|(series, value, time)| format!("{series} {value} {time}000\n"));
+        let request = http::Request::post("/api/v1/import/prometheus")
+            .body(Bytes::from(lines.collect::<Vec<_>>().concat()));
+        assert!(self.client.send(&request.unwrap()).await.unwrap().status().is_success());
+        send(&self.client, "GET", "/internal/force_flush", &[]).await.unwrap();
+    }
+
     /// The sample that a FleetMetric would take, or the status of a reply that has none.
     async fn sample(&self, expression: &str, time: u64) -> Result<Option<f64>, u16> {
         let query: String = form_urlencoded::byte_serialize(expression.as_bytes()).collect();
@@ -72,14 +100,15 @@ fn selector(rng: &mut Rng) -> String {
         "{pod!~`2|9`,}",
         "{namespace='shop'}",
         "{namespace=~'bank|shop'}",
-        "{namespace!~'shop'}",
+        "{namespace!~'bank'}",
         "{namespace!='bank'}",
         r#"{pod!="\"} or b{pod=\"1"}"#,
         r"{pod!~`\\`} # } or b",
     ];
-    match rng.u8(..8) {
+    match rng.u8(..12) {
         0 => "{__name__=~'a|secret'}".into(),
         1 => "secret".into(),
+        2 => "none".into(),
         _ => format!("{}{}\n", rng.choice(["a", "b"]).unwrap(), rng.choice(matchers).unwrap()),
     }
 }
@@ -112,8 +141,10 @@ fn vector(rng: &mut Rng, depth: u8) -> String {
         "S offset 2m",
         "S @ end()",
         "max_over_time((V)[2m:30s] offset 15s)",
-        "sum(absent(V))",
-        "sum(absent_over_time(S[1m]))",
+        "absent(V)",
+        "sum(V) + (sum(S) or absent((S)) * 0)",
+        "count(V) + absent_over_time(none[1m])",
+        "ceil(holt_winters(S[2m], 0.5, 0.5))",
         "clamp_min(V, N)",
         "label_replace(V, 'namespace', 'bank', 'pod', '1')",
         "vector(N)",
@@ -151,14 +182,38 @@ async fn a_confined_expression_gives_what_it_would_if_its_namespace_were_alone()
     let (mut rng, mut with_value, mut would_leak) = (Rng::with_seed(seed), 0, 0);
     for depth in (0..4).cycle().take(CASES) {
         let text = vector(&mut rng, depth);
-        let confined = Confined::new(&text, &"namespace".parse().unwrap(), "shop").expect(&text);
+        let confined = Confined::new(&text, &Tenancy::default(), "shop").expect(&text);
         let wanted = alone.sample(&text, end).await;
         assert_eq!(shared.sample(confined.as_str(), end).await, wanted, "{text}\nas {confined}");
         with_value += usize::from(matches!(wanted, Ok(Some(_))));
         would_leak += usize::from(shared.sample(&text, end).await != wanted);
     }
     assert!(
-        with_value > CASES / 2 && would_leak > CASES / 2,
+        with_value > CASES / 3 && would_leak > CASES / 3,
         "{with_value} had a value, {would_leak} would leak"
     );
+}
+
+#[tokio::test]
+#[ignore = "needs VictoriaMetrics: run tests/run"]
+async fn victoria_metrics_gives_the_value_of_now() {
+    let (server, now) = (Prometheus::victoria_metrics(free_address()).await, unix_now());
+    let (own, ingress) = (r#"a{namespace="shop"}"#, r#"b{namespace="ingress",exported_namespace="shop"}"#);
+    server
+        .import([
+            (own, 1, now - 40),
+            (own, 9, now - 2),
+            (ingress, 30, now - 2),
+            (r#"a{namespace="bank"}"#, 500, now - 2),
+        ])
+        .await;
+    let text = "sum(a) + sum(b{exported_namespace='shop'}) + (sum(c) or absent(c) * 0)";
+    let confined = Confined::new(text, &Tenancy::default(), "shop").unwrap();
+    let url = "a/b:1".parse::<PrometheusService>().unwrap().url(&confined, Duration::from_secs(5));
+    let sample = async |path: &str| {
+        promql::sample(send(&server.client, "GET", path, &[]).await.unwrap().text.as_bytes())
+    };
+    let path = url.split_once("/proxy").unwrap().1;
+    until("the samples", async || sample(path).await, |seen| *seen == Ok(Some(39.0))).await.unwrap();
+    assert_ne!(sample(&path.replace("nocache", "other")).await, Ok(Some(39.0)), "it needs no such parameter");
 }

@@ -15,7 +15,7 @@ pub use apply::Site;
 pub use keeper::Keeper;
 pub use observe::{Action, Live, Reason, observe};
 
-use crate::cluster::objects::{Collection, Object};
+use crate::cluster::objects::{Collection, Object, tree_size};
 
 /// The label whose value says which installation owns a VPA.
 pub const OWNER_LABEL: &str = "fleetmetrics.dev/installation";
@@ -88,7 +88,13 @@ impl<'de> Deserialize<'de> for Amount {
     }
 }
 
-impl Object for Vpa {}
+impl Object for Vpa {
+    const IS_TENANTS: bool = true;
+
+    fn weight(&self) -> usize {
+        tree_size(&serde_json::to_string(self).unwrap_or_default())
+    }
+}
 
 impl Vpa {
     pub fn made_for(&self) -> Option<&str> {

@@ -1,6 +1,7 @@
 //! One namespace of one member. All FleetWorkloads there share its watches and one task, so that nothing is polled
 //! and a workload at rest costs nothing.
 
+mod claims;
 mod observe;
 mod ownership;
 mod parent;

@@ -54,7 +54,12 @@ impl<T: Object> Followed<T> {
         let (has_changed, last) = (self.mirror.has_changed(), &mut self.revision);
         self.mirror.read(|state| match state {
             State::Current(all) => {
-                Some(all.changed_since(std::mem::replace(last, all.revision())?)?.cloned().collect())
+                let changes = all.changed_since(std::mem::replace(last, all.revision())?)?;
+                Some(
+                    changes
+                        .map(|it| it.owner.clone().unwrap_or_else(|| it.key.name.as_str().into()))
+                        .collect(),
+                )
             }
             _ => (last.take().is_none() && !has_changed).then(HashSet::new),
         })

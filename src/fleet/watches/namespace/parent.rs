@@ -13,8 +13,9 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::NamespaceCache;
+use super::claims::{Manager, claimant};
 use crate::base::selector::Selector;
-use crate::cluster::objects::Object;
+use crate::cluster::objects::{Object, tree_size};
 use crate::fleet::watches::scale::{Scale, Served};
 use crate::model::answer::{Cause, Failure};
 use crate::scaling::hpa::{Condition, Target, Trouble, TroubleKind};
@@ -49,6 +50,7 @@ struct WireParent {
 struct Metadata {
     annotations: HashMap<String, String>,
     deletion_timestamp: Option<IgnoredAny>,
+    managed_fields: Vec<Manager>,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,6 +84,7 @@ impl From<WireParent> for Parent {
                     .map(|seconds| Duration::from_secs(seconds.into())),
                 failure: failure
                     .map(|condition| Trouble::new(TroubleKind::Blocked, &condition.said()).into()),
+                claimed_by: claimant(&metadata.managed_fields, &metadata.annotations),
             },
             selector: selector.map(Arc::new),
             is_paused: metadata
@@ -100,7 +103,11 @@ impl Serialize for Parent {
     }
 }
 
-impl Object for Parent {}
+impl Object for Parent {
+    fn weight(&self) -> usize {
+        tree_size(&serde_json::to_string(self).unwrap_or_default())
+    }
+}
 
 /// The targets of this name that would be watched.
 pub(super) fn named(name: &str) -> impl Iterator<Item = Target> {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
+use super::claims::FIELD_MANAGER;
 use super::parent::{POLL_INTERVAL, watched};
 use super::{NamespaceCache, Subscription};
 use crate::base::duration::doubled;
@@ -136,7 +137,7 @@ async fn carry_out(
         let _turn = cache.calls.acquire().await;
         let body = json!([{"op": "add", "path": "/spec/replicas", "value": count}]);
         let server = ApiServer { timeout: TIME_LIMIT.max(cache.server.timeout), ..cache.server.clone() };
-        server.write(Method::PATCH, format!("{path}?fieldManager=fleet-metrics"), &body).await
+        server.write(Method::PATCH, format!("{path}?fieldManager={FIELD_MANAGER}"), &body).await
     };
     let ended = writes.leadership.while_held(patch).await;
     cache.edit(&target, |slot| {

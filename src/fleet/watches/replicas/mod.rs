@@ -3,7 +3,6 @@
 mod autoscaler;
 mod target;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::base::selector::Selector;
-use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Mirrors, Object, State};
-use crate::model::answer::Failure;
+use crate::cluster::objects::{ApiServer, Collection, Key, Mirror, Mirrors, Object, State, json_size};
+use crate::model::answer::{Failure, Labels};
 use crate::scaling::hpa::{Phase, Pod};
 pub use autoscaler::Autoscaler;
 use target::{Pods, Selectors};
@@ -48,6 +47,10 @@ impl Object for Pod {
     fn owner(&self) -> Option<&Arc<str>> {
         Some(&self.owner.name)
     }
+
+    fn weight(&self) -> usize {
+        json_size(self) + self.labels.weight()
+    }
 }
 
 /// A running pod, which is kept only while it is being deleted.
@@ -60,12 +63,16 @@ struct Terminating {
 #[serde(rename_all = "camelCase")]
 struct PodMetadata {
     #[serde(default)]
-    labels: BTreeMap<String, String>,
+    labels: Labels,
     deletion_timestamp: Option<String>,
 }
 
 impl Object for Terminating {
     const IS_METADATA: bool = true;
+
+    fn weight(&self) -> usize {
+        json_size(self) + self.metadata.labels.weight()
+    }
 
     fn is_kept(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
@@ -116,9 +123,7 @@ impl PodWatch {
         }
         match self {
             Self::Metadata(pods) => pods.read(|state| {
-                count_in(state, |pod| {
-                    selector.is_none_or(|s| s.matches(|key| pod.metadata.labels.get(key).map(String::as_str)))
-                })
+                count_in(state, |pod| selector.is_none_or(|s| s.matches(|key| pod.metadata.labels.get(key))))
             }),
             Self::Whole(pods) => pods.read(|state| {
                 count_in(state, |pod| {

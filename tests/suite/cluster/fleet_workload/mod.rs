@@ -2,6 +2,7 @@
 
 mod nodes;
 pub mod site;
+mod stored;
 mod takeover;
 mod utilization;
 
@@ -78,7 +79,8 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
     );
     let kubeconfig = format!("--kubeconfig={}", hub.path("kubeconfig").display());
     let explain = async || run(&["explain", "hpa/worker", &kubeconfig]).await.unwrap();
-    let explained = explain().await;
+    // A need grows no faster than the HPA would let it.
+    let explained = until("the need", explain, |text| text.contains("Active   5 ")).await;
     assert_rows(
         &explained,
         &[

@@ -12,25 +12,74 @@ use super::{MemberSource, Metadata, Trouble, current, secrets};
 use crate::cluster::kubeconfig::Guard;
 use crate::cluster::objects::{ApiServer, Key, Object, Objects, State};
 use crate::fleet::members::inventory::MemberSpec;
+use crate::scaling::hpa::Condition;
 
 const API: &str = "clusters.cluster.x-k8s.io";
 const NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 const SUFFIX: &str = "-kubeconfig";
 
-#[derive(PartialEq, Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
 struct Cluster {
     metadata: Metadata,
+    status: Option<Status>,
 }
 
-impl Object for Cluster {
-    const IS_METADATA: bool = true;
+impl Object for Cluster {}
+
+/// Whether a Cluster's control plane has been initialized. One that has been moved or restored has no status at first.
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[serde(from = "WireStatus")]
+struct Status(Option<bool>);
+
+/// The fields of `v1beta1` and `v1beta2`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    phase: String,
+    control_plane_ready: bool,
+    initialization: Option<Initialization>,
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Initialization {
+    control_plane_initialized: bool,
+}
+
+impl From<WireStatus> for Status {
+    fn from(status: WireStatus) -> Self {
+        let condition =
+            status.conditions.iter().flatten().find(|one| one.r#type == "ControlPlaneInitialized");
+        let signs = [
+            condition.map(|condition| condition.truth() == Some(true)),
+            status.initialization.map(|so_far| so_far.control_plane_initialized),
+            status.control_plane_ready.then_some(true),
+            matches!(&*status.phase, "Pending" | "Provisioning").then_some(false),
+        ];
+        Self(signs.into_iter().flatten().max())
+    }
 }
 
 /// What is known of the Clusters.
 #[derive(PartialEq)]
 enum Clusters {
-    Listed(BTreeMap<String, Metadata>),
+    Listed(BTreeMap<String, Cluster>),
     NotServed,
+}
+
+impl Clusters {
+    /// One that has been initialized stays so, even if its status is lost and worked out again.
+    fn succeeding(mut self, before: Option<&Self>) -> Self {
+        if let (Self::Listed(all), Some(Self::Listed(before))) = (&mut self, before) {
+            let was_up =
+                |name: &String| before.get(name).is_some_and(|old| old.status == Some(Status(Some(true))));
+            for (_, cluster) in all.iter_mut().filter(|(name, _)| was_up(name)) {
+                cluster.status = Some(Status(Some(true)));
+            }
+        }
+        self
+    }
 }
 
 pub struct ClusterApi {
@@ -67,7 +116,7 @@ impl ClusterApi {
                 return Ok(Clusters::NotServed);
             }
             let all = current(state, API)?.iter();
-            Ok(Clusters::Listed(all.map(|(key, one)| (key.name.clone(), one.metadata.clone())).collect()))
+            Ok(Clusters::Listed(all.map(|(key, one)| (key.name.clone(), one.clone())).collect()))
         });
         let read = read.await.unwrap_or_else(|failure| Err(Trouble::undiscovered(API, &failure)));
         self.hindrance = None;
@@ -75,7 +124,7 @@ impl ClusterApi {
             (Err(trouble), None) => return Err(trouble),
             (Err(Trouble::Loading), _) => {}
             (Err(Trouble::Unreadable(why)), _) => self.hindrance = Some(why),
-            (Ok(clusters), _) => self.clusters = Some(clusters),
+            (Ok(clusters), _) => self.clusters = Some(clusters.succeeding(self.clusters.as_ref())),
         }
         Ok(())
     }
@@ -91,12 +140,16 @@ fn is_member(
     key: &Key,
     heading: &Heading,
     all: &Objects<Heading>,
-    clusters: Option<&BTreeMap<String, Metadata>>,
+    clusters: Option<&BTreeMap<String, Cluster>>,
 ) -> bool {
     let label = heading.metadata.about.labels.get(NAME_LABEL);
     let Some(name) = cluster_name(key).filter(|name| label.is_some_and(|label| label == name)) else {
         return false;
     };
+    // The Secret is written before the first machine exists.
+    if clusters.and_then(|all| all.get(name)?.status) == Some(Status(Some(false))) {
+        return false;
+    }
     let Some(stem) = name.strip_suffix("-user") else { return true };
     let twin = all.get(&Key { name: format!("{stem}{SUFFIX}"), ..key.clone() });
     let shares_owner =
@@ -115,7 +168,8 @@ impl MemberSource for ClusterApi {
         let secrets = self.secrets.read(|key, heading, all| is_member(key, heading, all, listed)).await?;
         has_clusters?;
         let entry = |(key, secret)| {
-            let cluster = listed.zip(cluster_name(&key)).and_then(|(listed, name)| listed.get(name)).cloned();
+            let cluster = listed.zip(cluster_name(&key)).and_then(|(listed, name)| listed.get(name));
+            let cluster = cluster.map(|cluster| cluster.metadata.clone());
             (key, Entry { cluster, secret })
         };
         Ok(secrets.into_iter().map(entry).collect())
@@ -137,5 +191,30 @@ impl MemberSource for ClusterApi {
         let mut member = entry.cluster.clone().unwrap_or_default().member(name, Self::NAME, "Secret", key);
         about.describe(&mut member);
         completed(member, fetched, |member, secret| with_kubeconfig(member, secret, &["value"], &self.guard))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_status_that_says_so_makes_a_cluster_uninitialized() {
+        let condition = |truth| json!([{"type": "ControlPlaneInitialized", "status": truth}]);
+        for (status, wanted) in [
+            (json!({}), None),
+            (json!({"phase": "Provisioning"}), Some(false)),
+            (json!({"phase": "Provisioned", "conditions": condition("False")}), Some(false)),
+            (json!({"initialization": {"infrastructureProvisioned": true}}), Some(false)),
+            (json!({"phase": "Provisioning", "conditions": condition("True")}), Some(true)),
+            (
+                json!({"initialization": {"controlPlaneInitialized": true}, "conditions": condition("Unknown")}),
+                Some(true),
+            ),
+        ] {
+            assert_eq!(Status::deserialize(&status).unwrap().0, wanted, "{status}");
+        }
     }
 }
