@@ -1010,6 +1010,16 @@ spec:
                   rule: >-
                     self == 'never' || duration(self) >= duration('1s') && duration(self) <=
                     duration('24h')
+              memberAutoscalers:
+                description: |-
+                  What becomes of a member whose target has an HPA or a ScaledObject. Under Conflict, the default, it is not written.
+                  Under Floor its share is that autoscaler's minimum, so it goes on scaling up while the hub is down.
+                enum:
+                - Conflict
+                - Floor
+                - null
+                nullable: true
+                type: string
               memberSelector:
                 description: >-
                   Selects members by their labels; by default, all. One that is deselected is
@@ -1281,6 +1291,10 @@ spec:
                         set or fail on.
                       nullable: true
                       type: string
+                    drained:
+                      description: True while it is marked as drained.
+                      nullable: true
+                      type: boolean
                     emptiedAt:
                       description: When it was scaled to zero, while it stays so.
                       nullable: true
@@ -1299,6 +1313,11 @@ spec:
                       description: Why it is not Active, or why its share is not the one that its weight gives.
                       nullable: true
                       type: string
+                    minReplicas:
+                      description: "Under Floor: the minimum of its own autoscaler, as last seen."
+                      format: int32
+                      nullable: true
+                      type: integer
                     name:
                       description: As in kubectl get fleetmembers.
                       type: string

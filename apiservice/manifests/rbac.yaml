@@ -41,9 +41,9 @@ rules:
 - apiGroups: [apps]
   resources: [deployments/scale, replicasets/scale, statefulsets/scale]
   verbs: [get]
-# To seed a FleetWorkload's total.
+# To seed a FleetWorkload's total, and for the finalizer of one that sets members' minimums.
 - apiGroups: [fleetmetrics.dev]
-  resources: [fleetworkloads/scale]
+  resources: [fleetworkloads, fleetworkloads/scale]
   verbs: [patch]
 - apiGroups: [events.k8s.io]
   resources: [events]

@@ -44,9 +44,9 @@ rules:
   verbs: [get]
 {{- end }}
 {{- if has "fleet-workload" .Values.controllers }}
-# To seed a FleetWorkload's total.
+# To seed a FleetWorkload's total, and for the finalizer of one that sets members' minimums.
 - apiGroups: [fleetmetrics.dev]
-  resources: [fleetworkloads/scale]
+  resources: [fleetworkloads, fleetworkloads/scale]
   verbs: [patch]
 {{- end }}
 {{- if $reconciles }}

@@ -52,6 +52,7 @@ pub async fn run(join: &Join) -> anyhow::Result<()> {
         name: parties.name.clone(),
         labels: join.labels.clone(),
         prometheus: prometheus.clone(),
+        is_drained: false,
         route: Route::new(&yours, server.as_ref())?,
     };
     let mut manifests = account::manifests(None)?;
@@ -65,7 +66,7 @@ pub async fn run(join: &Join) -> anyhow::Result<()> {
         return print_plan(&entry, &manifests, destination.as_ref());
     }
 
-    entry.route.try_system_roots(&yours).await;
+    entry.route.try_system_roots().await;
     let member = Remote::new("the member", yours);
     member.reach().await?;
     let claim = match &destination {
@@ -99,6 +100,7 @@ fn inherit(entry: &mut Entry, old: &Stored, keeps_address: bool) -> anyhow::Resu
     for key in old.options.labels.keys().filter(|key| !entry.labels.contains_key(*key)) {
         tell(format_args!("warning: {} loses its label {}", entry.name, printable(key)));
     }
+    entry.is_drained = old.options.drain;
     entry.prometheus = entry.prometheus.take().or_else(|| old.options.prometheus.clone().map(Prometheus));
     if let Some(endpoint) = old.endpoint.as_ref().filter(|_| keeps_address && !old.is_at(&entry.route.server))
     {

@@ -5,21 +5,18 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::remote::{Reference, Remote, text};
+use super::remote::{Reference, Remote};
 use super::setup::account::{Account, Claim};
 use super::setup::listing::Listed;
 use super::setup::store::{Place, Store, Stored};
+use super::setup::workloads::{self, Workload};
 use super::setup::{Parties, listing, poll, tell};
 use crate::base::text::{list_within, printable};
-use crate::cluster::objects::Collection;
-use crate::model::API_VERSION;
+use crate::fleet::watches::minimum::{self, ScalerKind};
 use crate::model::answer::Failure;
-use crate::model::query::MEMBER_LABEL;
-use crate::runtime::StoredStatus;
-use crate::scaling::placement::{State, Status};
+use crate::scaling::placement::MemberStatus;
 
 const RESUME: &str = "run leave again to finish";
 const NAME_LIST_SIZE: usize = 2000;
@@ -109,30 +106,19 @@ pub async fn run(leave: &Leave) -> anyhow::Result<()> {
 
 /// Its pods would go on running, and be started again in the other members.
 async fn ensure_drained(hub: &Remote, name: &str) -> anyhow::Result<()> {
-    let workloads = hub.list(&Collection::new(API_VERSION, None, "fleetworkloads")).await;
-    let workloads = workloads.map_err(|error| {
+    let workloads = workloads::list(hub).await.map_err(|error| {
         anyhow!("{error:#}\nNothing was changed, since {name} may run a share of a FleetWorkload. --force goes ahead")
     })?;
-    let runs_share = |workload: &&Value| {
-        let mut status = Status::deserialize(&workload["status"]).unwrap_or_default().upgraded();
-        status.members.retain(|member| member.name == name && member.state != State::FailedOver);
-        status.in_force != Some(false)
-            && status.members.iter().any(|member| member.assigned > 0 || member.replicas > Some(0))
-    };
-    let named = |workload: &Value| {
-        printable(&format!(
-            "{}/{}",
-            text(&workload["metadata"]["namespace"]),
-            text(&workload["metadata"]["name"])
-        ))
-    };
-    let names: Vec<_> = workloads.iter().filter(runs_share).map(named).collect();
+    // An autoscaler of its own always keeps some pods.
+    let is_left = |row: &MemberStatus| row.min_replicas.is_none() || !workloads::is_at_floor(row);
+    let runs_share =
+        |one: &&Workload| one.status.in_force != Some(false) && one.share_of(name).is_some_and(is_left);
+    let names: Vec<_> = workloads.iter().filter(runs_share).map(|workload| &workload.name).collect();
     ensure!(
         names.is_empty(),
         "{name} runs a share of these FleetWorkloads: {}\n\
          Its pods would be started again in the other members, so nothing was changed.\n\
-         To drain it, put this first in the placement of each, and wait until it runs no pods:\n  \
-         {{members: {{matchLabels: {{{MEMBER_LABEL}: \"{name}\"}}}}, weight: 0}}\n\
+         To move them first, run `fleet-metrics drain {name}`.\n\
          To keep every pod where it is, delete the FleetWorkloads first. --force goes ahead anyway",
         list_within(names.iter(), ", ", NAME_LIST_SIZE)
     );
@@ -188,6 +174,7 @@ async fn until_dropped(
 async fn carry_out(member: &Remote, fate: Fate) -> anyhow::Result<String> {
     match fate {
         Fate::Deleted(objects) if !objects.is_empty() => {
+            hand_back_minimums(member).await?;
             for object in objects {
                 if object == Account::namespace()
                     && let Some(api) = Account(member).unavailable_api().await
@@ -210,6 +197,21 @@ async fn carry_out(member: &Remote, fate: Fate) -> anyhow::Result<String> {
         }
         Fate::Deleted(_) | Fate::Unrelated => Ok("The member has no account to delete.".into()),
     }
+}
+
+/// Without the account, no hub can do it.
+async fn hand_back_minimums(member: &Remote) -> anyhow::Result<()> {
+    for kind in ScalerKind::ALL {
+        let handed =
+            minimum::hand_back(member.logged_in().await?, (kind, &kind.marked(None, None)), |_, _| false)
+                .await;
+        let (done, _) =
+            handed.map_err(|why| anyhow!("cannot hand autoscalers their own minimums back: {why}"))?;
+        for key in done {
+            tell(printable(&format!("member: {}/{} has its own minimum back", key.namespace, key.name)));
+        }
+    }
+    Ok(())
 }
 
 fn kept_for(users: &BTreeSet<String>) -> String {

@@ -116,7 +116,7 @@ impl Remote {
     }
 
     /// A credential plugin may be waiting for a person, which no call's time limit allows for.
-    async fn logged_in(&self) -> Result<&ApiServer, Failure> {
+    pub async fn logged_in(&self) -> Result<&ApiServer, Failure> {
         self.server.client.log_in().await?;
         Ok(&self.server)
     }

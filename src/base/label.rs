@@ -2,6 +2,8 @@
 
 /// What Knative marks a revision's pods with.
 pub const REVISION_LABEL: &str = "serving.knative.dev/revision";
+/// Its value says which installation owns a VPA, or has set an autoscaler's minimum.
+pub const INSTALLATION_LABEL: &str = "fleetmetrics.dev/installation";
 /// How Knative averages a Metric.
 pub const ALGORITHM_ANNOTATION: &str = "autoscaling.knative.dev/metric-aggregation-algorithm";
 pub const MAX_VALUE_LENGTH: usize = 63;

@@ -25,7 +25,7 @@ pub(super) struct Flags {
     /// A label, for member.fleetmetrics.dev/KEY in a query; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     label: Vec<(String, String)>,
-    /// A further role in the member: for FleetWorkloads, FleetPodAutoscalers, scraping or VPAs; repeatable
+    /// A further role in the member: for FleetWorkloads, their memberAutoscalers: Floor, FleetPodAutoscalers, scraping or VPAs; repeatable
     #[arg(long, value_name = "ROLE", value_enum, value_delimiter = ',')]
     grant: Vec<Grant>,
     /// The member's Prometheus, as NAMESPACE/NAME:PORT, with https: before it and /PREFIX after it if need be. The hub

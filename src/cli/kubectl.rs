@@ -45,6 +45,22 @@ pub(super) struct Flags {
     member_timeout: Duration,
 }
 
+/// The namespace that is meant when members are asked directly: as in kubectl, that of the file's current context.
+pub(super) fn members_namespace(given: Option<&String>, files: &[PathBuf]) -> String {
+    let of_context =
+        || Kubeconfig::load_current(files.first().filter(|path| path.is_file())?).ok()?.namespace;
+    given.cloned().or_else(of_context).unwrap_or_else(|| DEFAULT_NAMESPACE.into())
+}
+
+pub(super) async fn members(files: &[PathBuf], apis: &[Api], timeout: Duration) -> anyhow::Result<Backend> {
+    let inventory = Files::open(files)?.inventory();
+    ensure!(
+        !inventory.members.is_empty() || !inventory.unloaded.is_empty(),
+        "--member-kubeconfig has no contexts"
+    );
+    Backend::members(inventory, Settings::one_off(apis.into(), timeout)).await
+}
+
 impl Flags {
     /// The hub, and the namespace that is meant.
     pub fn hub(&self) -> anyhow::Result<(Remote, String)> {
@@ -58,10 +74,8 @@ impl Flags {
         Ok((Remote::new("the hub", endpoint), self.namespace_or(namespace)))
     }
 
-    /// The namespace that is meant when members are asked directly: as in kubectl, that of the file's current context.
     pub fn members_namespace(&self) -> String {
-        let file = self.member_kubeconfig.first().filter(|path| path.is_file());
-        self.namespace_or(file.and_then(|path| Kubeconfig::load_current(path).ok()?.namespace))
+        members_namespace(self.namespace.as_ref(), &self.member_kubeconfig)
     }
 
     fn namespace_or(&self, of_context: Option<String>) -> String {
@@ -73,12 +87,7 @@ impl Flags {
         if self.member_kubeconfig.is_empty() {
             return Ok(None);
         }
-        let inventory = Files::open(&self.member_kubeconfig)?.inventory();
-        ensure!(
-            !inventory.members.is_empty() || !inventory.unloaded.is_empty(),
-            "--member-kubeconfig has no contexts"
-        );
-        Backend::members(inventory, Settings::one_off(apis.into(), self.member_timeout)).await.map(Some)
+        members(&self.member_kubeconfig, apis, self.member_timeout).await.map(Some)
     }
 
     /// Prints `value` as JSON if that was asked for, and else has `as_tables` print it.

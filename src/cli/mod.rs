@@ -1,8 +1,10 @@
 //! The command line.
 
+mod adopt;
 mod certs;
 mod demo;
 mod doctor;
+mod drain;
 mod explain;
 mod join;
 mod kubectl;
@@ -47,6 +49,12 @@ enum Command {
     /// Make a cluster a member: create an account in it, and give the hub a kubeconfig for that
     #[command(after_help = join::EXAMPLES)]
     Join(Box<join::Flags>),
+    /// Print a FleetWorkload and an HPA that do for the fleet what members' own HPAs do
+    #[command(after_help = adopt::EXAMPLES)]
+    Adopt(Box<adopt::Flags>),
+    /// Move a member's share of every FleetWorkload to the others
+    #[command(after_help = drain::EXAMPLES)]
+    Drain(Box<drain::Flags>),
     /// Take a member off the hub, and delete the hub's account in it
     #[command(after_help = leave::EXAMPLES)]
     Leave(Box<leave::Flags>),
@@ -130,7 +138,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     // Each member takes a connection, and the usual soft limit is 1024. If it cannot be raised, it stays.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    if matches!(command, Command::Query(_) | Command::Explain(_)) {
+    if matches!(command, Command::Query(_) | Command::Explain(_) | Command::Adopt(_)) {
         crate::server::telemetry::logging::init_for_command()?;
     }
     if !matches!(command, Command::Serve(_) | Command::Demo(_)) {
@@ -142,6 +150,8 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Serve(flags) => serve::run(*flags).await,
             Command::Demo(flags) => demo::run(&flags).await,
             Command::Join(flags) => Box::pin(join::run(*flags)).await,
+            Command::Adopt(flags) => Box::pin(adopt::run(&flags)).await,
+            Command::Drain(flags) => Box::pin(drain::run(*flags)).await,
             Command::Leave(flags) => Box::pin(leave::run(*flags)).await,
             Command::Doctor(flags) => Box::pin(doctor::run(&flags)).await,
             Command::Query(flags) => query::run(&flags).await,

@@ -14,15 +14,22 @@ use crate::cluster::kubeconfig::Kubeconfig;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Flags {
-    /// What HPAs and `kubectl get fleetmembers` call the member
-    #[arg(value_parser = member_name)]
-    name: String,
     /// The member, in your kubeconfig
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// A kubeconfig of the member's own
     #[arg(long, value_name = "PATH")]
     kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct HubFlags {
+    /// What HPAs and `kubectl get fleetmembers` call the member
+    #[arg(value_parser = member_name)]
+    name: String,
     /// The cluster that runs fleet-metrics [default: the current context]
     #[arg(long, value_name = "NAME")]
     hub_context: Option<String>,
@@ -42,17 +49,23 @@ impl Flags {
     pub fn parties(&self) -> anyhow::Result<setup::Parties> {
         let is_named = self.context.is_some() || self.kubeconfig.is_some();
         let member = is_named.then(|| endpoint(self.kubeconfig.as_ref(), self.context.as_deref()));
+        Ok(self.hub.parties(member.transpose().context("the member's kubeconfig")?))
+    }
+}
+
+impl HubFlags {
+    pub fn parties(&self, member: Option<Endpoint>) -> setup::Parties {
         let hub = endpoint(self.hub_kubeconfig.as_ref(), self.hub_context.as_deref());
-        Ok(setup::Parties {
+        setup::Parties {
             name: self.name.clone(),
-            member: member.transpose().context("the member's kubeconfig")?,
+            member,
             hub: hub
                 .map(|hub| Remote::new("the hub", hub))
                 .map_err(|why| format!("the hub's kubeconfig: {why:#}")),
             namespace: self.namespace.clone(),
             secret: self.secret.clone(),
             serve_flags: &serve::DEFINITION,
-        })
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use futures::future::BoxFuture;
 use crate::base::fair::{Limit, Tenant};
 use crate::fleet::{Fleet, Gathered};
 use crate::model::merge::MergeError;
-use crate::model::query::{Query, Target, Via};
+use crate::model::query::{MemberFilter, Query, Target, Via};
 
 pub trait Provider: Send + Sync {
     fn serves(&self, target: &Target) -> bool;
@@ -48,7 +48,7 @@ pub enum Provided {
 #[derive(Debug, thiserror::Error)]
 pub enum ProviderError {
     #[error("{0}")]
-    Invalid(&'static str),
+    Invalid(String),
     /// One of ours, which is no member's failure.
     #[error("{0}")]
     Limit(Limit),
@@ -78,7 +78,27 @@ impl Provider for FanOut {
 
     fn provide<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Provided, ProviderError>> {
         let Request { query, via, time_limit, tenant } = request;
-        Box::pin(async move { Ok(Provided::One(self.0.gather(query, via, time_limit, tenant).await?)) })
+        Box::pin(async move {
+            let narrowed = query.options.is_for_hub.then(|| self.of_hub_alone(query)).transpose()?;
+            Ok(Provided::One(
+                self.0.gather(narrowed.as_deref().unwrap_or(query), via, time_limit, tenant).await?,
+            ))
+        })
+    }
+}
+
+impl FanOut {
+    fn of_hub_alone(&self, query: &Query) -> Result<Box<Query>, ProviderError> {
+        let roster = self.0.roster();
+        let own = roster.clusters.iter().filter(|cluster| cluster.is_hub(&self.0.settings.id) == Some(true));
+        let members = MemberFilter::by_names(own.map(|cluster| &*cluster.name)).ok_or_else(|| ProviderError::Invalid(
+            "an HPA takes every pod in an answer for one of its own, and no member is known to be the hub. For pods in \
+             members, scale a FleetWorkload on an Object metric of this name, with an AverageValue target. For the hub's, \
+             join the hub, or put fleetmetrics.dev/member=NAME in the metric's selector".into(),
+        ))?;
+        let mut query = Box::new(query.clone());
+        query.options.members = members;
+        Ok(query)
     }
 }
 

@@ -217,7 +217,7 @@ fn differences<S: StoredStatus>(
     let keys: BTreeSet<Key> =
         changes.map_or_else(every_key, |changes| changes.map(|change| Key::clone(&change.key)).collect());
     let event = |key: &Key| match (store.get(&reference(key, resource)), all.get(key)) {
-        (Some(old), Some(new)) if old.metadata == new.metadata => None,
+        (Some(old), Some(new)) if old.metadata == new.metadata && old.has_spec() == new.has_spec() => None,
         (_, Some(new)) => Some(Event::Apply(new.clone())),
         (old, None) => Some(Event::Delete(Stored::clone(&*old?))),
     };

@@ -18,7 +18,7 @@ pub use leadership::Leadership;
 pub use lease::{Elector, LeaseSettings};
 pub use meter::{Meter, Meters};
 pub use singleton::{Singleton, run_singleton};
-pub use stored::{Stored, StoredStatus};
+pub use stored::{NoRoom, Stored, StoredStatus};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
 

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::base::fair::Limit;
 use crate::base::label::ALGORITHM_ANNOTATION;
-use crate::cluster::objects::{Object, json_size, tree_size};
+use crate::cluster::objects::{Manager, Object, claimant, json_size, tree_size};
 
 /// On a spec and labels, once they are parsed. That is some 15,000 values.
 const MAX_SIZE: usize = 1 << 20;
@@ -31,15 +32,21 @@ pub trait StoredStatus: Default + PartialEq + Serialize + DeserializeOwned + Sen
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{}", Limit::Stored)]
+pub struct NoRoom;
+
 /// No object fails to be read as this, so none can break the watch for all.
 #[derive(PartialEq, Deserialize, Serialize)]
 #[serde(from = "Wire", bound = "S: StoredStatus")]
 pub struct Stored<S> {
     pub metadata: ObjectMeta,
-    /// Its JSON, unless it is too large.
+    /// Its JSON, unless it is too large or has found no room.
     spec: Option<Arc<str>>,
     size: usize,
     pub status: Arc<S>,
+    /// A tool whose manifest has `spec.replicas` in it.
+    pub claimed_by: Option<Arc<str>>,
 }
 
 #[derive(Deserialize)]
@@ -59,8 +66,10 @@ struct WireMetadata {
     generation: Option<i64>,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
+    finalizers: Option<Vec<String>>,
     labels: Option<Box<RawValue>>,
     annotations: Option<BTreeMap<String, String>>,
+    managed_fields: Vec<Manager>,
 }
 
 impl<S: StoredStatus> From<Wire> for Stored<S> {
@@ -69,6 +78,7 @@ impl<S: StoredStatus> From<Wire> for Stored<S> {
         let [spec, labels, status] =
             [&spec, &labels, &status].map(|json| json.as_deref().map_or("null", RawValue::get));
         let mut annotations = metadata.annotations.unwrap_or_default();
+        let claimed_by = claimant(&metadata.managed_fields, &annotations);
         annotations.retain(|key, _| key == ALGORITHM_ANNOTATION);
         let size = tree_size(spec) + tree_size(labels) + json_size(&annotations);
         let fits = size <= MAX_SIZE;
@@ -81,20 +91,27 @@ impl<S: StoredStatus> From<Wire> for Stored<S> {
                 generation,
                 creation_timestamp: metadata.creation_timestamp,
                 deletion_timestamp: metadata.deletion_timestamp,
+                finalizers: metadata.finalizers,
                 labels: fits.then(|| serde_json::from_str(labels).ok()).flatten(),
                 annotations: fits.then_some(annotations),
                 ..ObjectMeta::default()
             },
             spec: fits.then(|| spec.into()),
             size,
+            claimed_by,
             status: Arc::new(serde_json::from_str::<S>(status).unwrap_or_default().upgraded()),
         }
     }
 }
 
 impl<S> Stored<S> {
+    pub(super) fn has_spec(&self) -> bool {
+        self.spec.is_some()
+    }
+
     pub fn spec(&self) -> anyhow::Result<Value> {
         let json = self.spec.as_deref().unwrap_or_default();
+        ensure!(self.spec.is_some() || self.size > MAX_SIZE, NoRoom);
         ensure!(
             self.spec.is_some(),
             "it is too large: its spec and labels take {} KiB in memory, and the limit is {} KiB",
@@ -116,17 +133,32 @@ impl<S> Stored<S> {
 
 impl<S> Clone for Stored<S> {
     fn clone(&self) -> Self {
-        let Self { metadata, spec, size, status } = self;
-        Self { metadata: metadata.clone(), spec: spec.clone(), size: *size, status: Arc::clone(status) }
+        let Self { metadata, spec, size, status, claimed_by } = self;
+        Self {
+            metadata: metadata.clone(),
+            spec: spec.clone(),
+            size: *size,
+            status: Arc::clone(status),
+            claimed_by: claimed_by.clone(),
+        }
     }
 }
 
 impl<S: StoredStatus> Object for Stored<S> {
     const IS_TENANTS: bool = true;
 
+    fn stub(&self) -> Option<Self> {
+        let metadata = ObjectMeta { labels: None, annotations: None, ..self.metadata.clone() };
+        self.spec.as_ref().map(|_| Self { metadata, spec: None, ..self.clone() })
+    }
+
     /// Its reconciler keeps the spec and labels too.
     fn weight(&self) -> usize {
-        FIXED_WEIGHT + self.spec.as_ref().map_or(0, |_| 2 * self.size) + json_size(&self.status)
+        let finalizers = tree_size(&json!(self.metadata.finalizers).to_string());
+        FIXED_WEIGHT
+            + 2 * finalizers
+            + self.spec.as_ref().map_or(0, |_| 2 * self.size)
+            + json_size(&self.status)
     }
 }
 

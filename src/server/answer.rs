@@ -22,6 +22,9 @@ use crate::providers::{Provided, Request};
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
 /// Answers that weigh more are merged off the runtime's threads, where they cannot delay discovery.
 const INLINE_MERGE_WEIGHT: usize = 256 * 1024;
+/// With and without `--use-service-account-credentials`.
+const HPA_CONTROLLERS: [&str; 2] =
+    ["system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:kube-controller-manager"];
 const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 const RECHECK_TIMEOUT: Duration = Duration::from_secs(30);
 const RECHECKS_AT_ONCE: usize = 4;
@@ -36,6 +39,8 @@ impl Server {
         request: Admitted<'_>,
     ) -> Result<Response, ApiError> {
         let query = Query::parse(api, route, &request.params)?;
+        let query =
+            if HPA_CONTROLLERS.contains(&request.tenant.user()) { query.asked_by_hpa() } else { query };
         let table = TableRequest::negotiate(&request, api == Api::Resource)?;
         self.ready_roster()?;
         let wants_details = request.headers.contains_key(DETAILS_HEADER);

@@ -63,6 +63,8 @@ struct Status {
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     duplicate_of: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    drained: bool,
     apis: Vec<ServedApi>,
     absent_values: usize,
     /// The time of the oldest answer that is standing in for it.
@@ -202,6 +204,8 @@ impl FleetMember {
         let held_for = held_for.filter(|_| duplicate_of.is_none());
         let advice = held_for.filter(|age| *age >= LONG_HOLD).map(|age| long_hold_advice(&cluster.name, age));
         let reason = reason.into_iter().chain(advice).reduce(|cause, advice| format!("{cause}; {advice}"));
+        let drained = cluster.is_drained();
+        let reason = reason.or_else(|| drained.then(|| "it is drained of every FleetWorkload".into()));
         let apis = entry.facts.apis.iter().filter_map(|(api, service)| match service {
             Service::Serving(serving) => {
                 Some(ServedApi { name: api.name(), version: serving.version, hub: serving.is_nested })
@@ -213,6 +217,7 @@ impl FleetMember {
             state,
             reason,
             duplicate_of,
+            drained,
             apis: apis.collect(),
             absent_values: health.absent_values,
             held_since: held_for.map(Timestamp::ago),

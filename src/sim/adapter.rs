@@ -129,7 +129,7 @@ impl Adapter {
             }
             ["apis", group, version, route @ ..] if self.group_versions().contains(&(group, version)) => {
                 match *group {
-                    CUSTOM => self.custom(version, route),
+                    CUSTOM => self.custom(version, route, request.uri.query().unwrap_or_default()),
                     EXTERNAL => self.external(version, route, request.uri.query().unwrap_or_default()),
                     _ => self.resource(version, route, request.uri.query().unwrap_or_default()),
                 }
@@ -138,7 +138,7 @@ impl Adapter {
         }
     }
 
-    fn custom(&self, version: &str, route: &[&str]) -> Result<Value, Refusal> {
+    fn custom(&self, version: &str, route: &[&str], query: &str) -> Result<Value, Refusal> {
         let (namespace, resource, name, metric) = match *route {
             [] => {
                 let is_namespaced =
@@ -166,8 +166,9 @@ impl Adapter {
             }
             item
         };
-        let items: Vec<_> =
-            values.iter().filter(|(object, _)| name == "*" || name == *object).map(item).collect();
+        let prefix = self.pod_prefix(query);
+        let is_asked = |object: &str| name == object || name == "*" && object.starts_with(&prefix);
+        let items: Vec<_> = values.iter().filter(|(object, _)| is_asked(object)).map(item).collect();
         if items.is_empty() && name != "*" {
             return Err(Refusal::no_series(metric, resource, name));
         }
@@ -224,8 +225,7 @@ impl Adapter {
             .cpu
             .iter()
             .filter_map(|(key, cpu)| Some((key.strip_prefix(resource)?.strip_prefix('/')?, cpu)));
-        let prefix =
-            selected(query, "app").filter(|_| self.selects_pods).map(|app| app + "-").unwrap_or_default();
+        let prefix = self.pod_prefix(query);
         let objects = objects.filter(|(object, _)| object.starts_with(&prefix));
         let mut items =
             objects.filter(|(object, _)| name.is_none_or(|name| name == object)).map(|(object, cpu)| {
@@ -247,6 +247,10 @@ impl Adapter {
             .ok_or_else(|| Refusal::NoObject { resource: resource.into(), name: (*name).into() })?;
         (item["kind"], item["apiVersion"]) = (kind.into(), format!("{RESOURCE}/{version}").into());
         Ok(item)
+    }
+
+    fn pod_prefix(&self, query: &str) -> String {
+        selected(query, "app").filter(|_| self.selects_pods).map(|app| app + "-").unwrap_or_default()
     }
 
     fn now(&self) -> Timestamp {

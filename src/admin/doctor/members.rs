@@ -11,7 +11,7 @@ use crate::admin::remote::{Reference, Remote, items, text};
 use crate::admin::setup::account::Grant;
 use crate::admin::setup::listing::{Listed, State};
 use crate::admin::setup::store::Store;
-use crate::admin::setup::{account, listing};
+use crate::admin::setup::{account, listing, workloads};
 use crate::cluster::http::Endpoint;
 use crate::fleet::held::sharing::SECRET_NAME;
 use crate::model::answer::Cause;
@@ -20,8 +20,9 @@ const MEMBERS_AT_ONCE: usize = 32;
 const TIME_FOR_ONE: Duration = Duration::from_secs(5);
 const TIME_FOR_ALL: Duration = Duration::from_secs(30);
 /// Each switch of the server's, and the grant that it needs.
-const SWITCHES: [(&str, &str, Grant); 3] = [
+const SWITCHES: [(&str, &str, Grant); 4] = [
     ("allow-scale", "scale", Grant::Scale),
+    ("allow-scale", "floor", Grant::Floor),
     ("allow-scrape", "scrape", Grant::Scrape),
     ("allow-vpa", "vpa", Grant::Vpa),
 ];
@@ -88,11 +89,20 @@ fn judge(member: &Listed) -> Finding {
 /// Discovery needs no role, so a member without one looks ready until it is queried. Only accounts that `join` made are
 /// asked, since no other has roles that are known here.
 async fn roles(
-    Subject { host, installation, .. }: &Subject<'_>,
+    Subject { hub, host, installation, .. }: &Subject<'_>,
     listed: &[Listed],
 ) -> anyhow::Result<Vec<Finding>> {
     let mut wanted = vec![(None, rights_of(None)?)];
-    for (switch, name, grant) in SWITCHES.into_iter().filter(|(switch, ..)| installation.is_on(switch)) {
+    let workloads = workloads::list(hub).await.unwrap_or_default();
+    let with_floor = workloads.iter().filter(|workload| workload.sets_minimums).count();
+    let is_used = |grant| match grant {
+        Grant::Floor => with_floor > 0,
+        Grant::Scale => workloads.is_empty() || with_floor < workloads.len(),
+        _ => true,
+    };
+    for (switch, name, grant) in
+        SWITCHES.into_iter().filter(|(switch, _, grant)| installation.is_on(switch) && is_used(*grant))
+    {
         wanted.push((Some((switch, name)), rights_of(Some(grant))?));
     }
     let is_asked = |member: &Listed| !matches!(member.status.state, State::Excluded | State::Refused);

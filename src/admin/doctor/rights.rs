@@ -149,6 +149,7 @@ impl Needs {
             self.everywhere(purpose, "patch", &format!("{resource}/status"));
         }
         if name == "fleet-workload" {
+            self.everywhere(purpose, "patch", "fleetworkloads.fleetmetrics.dev");
             self.everywhere(purpose, "patch", "fleetworkloads.fleetmetrics.dev/scale");
         }
         if name == "hpa-events" {

@@ -7,9 +7,7 @@ use super::reading::Merged;
 use crate::base::quantity::Quantity;
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::Load;
-use crate::scaling::hpa::{
-    Choice, Goal, Kept, NoCount, Pod, PodSample, Proposal, Resource, Scale, Strangers,
-};
+use crate::scaling::hpa::{Choice, Goal, Kept, Measure, NoCount, Pod, PodSample, Proposal, Scale, Strangers};
 
 const NO_PODS: &str = "the scale target has no pods on the hub";
 
@@ -32,13 +30,13 @@ pub(super) fn ready_pods(pods: &HubPods) -> u32 {
     pods.values().map(|pod| u32::from(pod.is_ready())).sum()
 }
 
-/// `pods` is `None` if we may not list them. `resource` is that of a metric of usage.
+/// `pods` is `None` if we may not list them. `measure` is that of a metric of usage.
 pub(super) fn work_out(
     scale: Scale,
     goal: Goal,
     values: &[Merged],
     pods: Option<&HubPods>,
-    resource: Option<Resource>,
+    measure: Option<&Measure>,
 ) -> Worked {
     let count = |proposal: Proposal, working: String| {
         let tolerance = if proposal.ratio > 1.0 { scale.tolerance.up } else { scale.tolerance.down };
@@ -77,7 +75,7 @@ pub(super) fn work_out(
         }
         (Goal::Value(_) | Goal::ValuePerReplica(_), ..) => Worked::Fails("it needs exactly one value".into()),
         (.., None) => Worked::Unknown,
-        (.., Some(pods)) => by_pods(scale, goal, values, pods, resource)
+        (.., Some(pods)) => by_pods(scale, goal, values, pods, measure)
             .map_or_else(Worked::Fails, |(proposal, working)| count(proposal, working)),
     }
 }
@@ -87,7 +85,7 @@ fn by_pods(
     goal: Goal,
     values: &[Merged],
     pods: &HubPods,
-    resource: Option<Resource>,
+    measure: Option<&Measure>,
 ) -> Result<(Proposal, String), String> {
     if pods.is_empty() {
         return Err(NO_PODS.into());
@@ -100,13 +98,13 @@ fn by_pods(
     let mut samples: BTreeMap<_, _> = values.iter().map(|item| (&item.object, sample(item))).collect();
     let (mut load, now) = (Load::default(), Timestamp::now());
     for (name, pod) in pods {
-        let request = match (goal, resource) {
-            (Goal::Utilization(_), Some(resource)) => {
-                pod.request(resource).map_err(|_| format!("the pod {name} has no request for it"))?
+        let request = match (goal, measure) {
+            (Goal::Utilization(_), Some(measure)) => {
+                measure.request(pod).map_err(|_| format!("the pod {name} has no request for it"))?
             }
             _ => 0,
         };
-        load.add_pod(pod.group(samples.remove(name), resource == Some(Resource::Cpu), now), request);
+        load.add_pod(pod.group(samples.remove(name), measure.is_some_and(Measure::is_cpu), now), request);
     }
     let usage = samples.values().fold(0, |sum: i128, sample| sum.saturating_add(sample.usage));
     let strangers = Strangers { pods: samples.len() as i128, usage };
@@ -160,7 +158,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::scaling::hpa::Tolerance;
+    use crate::scaling::hpa::{Resource, Tolerance};
 
     fn item(object: &str, value: &str) -> Merged {
         Merged {
@@ -194,14 +192,14 @@ mod tests {
         let pod = json!({"spec": {"containers": [{"name": "bare"}], "resources": {"requests": {"cpu": "100m"}}},
                          "status": {"phase": "Running", "startTime": "2020-01-01T00:00:00Z", "conditions": [
                              {"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-02T00:00:00Z"}]}});
-        let pods = [("a".to_owned(), Pod::read(&pod, None).unwrap())].into();
+        let pods = [("a".to_owned(), serde_json::from_value(pod).unwrap())].into();
         assert_eq!(
             work_out(
                 Scale::new(1, Tolerance::default()),
                 Goal::Utilization(50.0),
                 &[item("a", "150m")],
                 Some(&pods),
-                Some(Resource::Cpu)
+                Some(&Measure::Utilization(Resource::Cpu, None))
             ),
             count(3, "150% in the hub's pods against 50%, times the 1 ready pods on the hub")
         );

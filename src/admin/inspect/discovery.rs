@@ -27,7 +27,7 @@ impl Remote {
 
     /// A version in which the hub has a kind, and the kind's plural. Autoscalers go by the group and the kind alone, so
     /// the version in `api_version` is ignored.
-    pub(super) async fn resolve(&self, api_version: &str, kind: &str) -> anyhow::Result<(String, String)> {
+    pub async fn resolve(&self, api_version: &str, kind: &str) -> anyhow::Result<(String, String)> {
         let unknown = || format!("the hub has no kind {} in {}", printable(kind), printable(api_version));
         let versions = match api_version.split_once('/') {
             Some(("", _)) | None => vec!["v1".to_owned()],

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscalerSpec, MetricSpec, MetricTarget};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -14,7 +14,7 @@ use crate::admin::remote::{Remote, items, text};
 use crate::base::selector::Selector;
 use crate::model::query::{Options, encode_path};
 use crate::model::{API_VERSION, WORKLOAD_KIND};
-use crate::scaling::hpa::{self, Goal, Hpa, Metric, Pod, Resource, Scale, Source};
+use crate::scaling::hpa::{self, Goal, Hpa, Measure, Metric, Pod, Resource, Scale, Source};
 use crate::scaling::placement::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -117,6 +117,9 @@ pub async fn explain(
                 workload.ask(metric.as_ref().context("this type of metric is unknown here")?).await?;
             ask.request.selector.extend(extra.requirements().iter().cloned());
             usage.clone_from(&ask.usage);
+            ask.request.is_for_hub = kind == AutoscalerKind::HorizontalPodAutoscaler
+                && matches!(backend, Backend::Hub(_))
+                && ask.request.query()?.asked_by_hpa().options.is_for_hub;
             has_options =
                 ask.request.selector.requirements().iter().any(|wanted| Options::is_reserved(&wanted.key));
             Reading::take(backend, &ask).await
@@ -130,8 +133,9 @@ pub async fn explain(
                 .push("another provider on the hub serves this metric, and no member is asked".into());
         }
         let needs_pods = lints::needs_pods_on_hub(kind, &r#type, &target.r#type);
-        let (resource, container) = usage.unzip();
-        let pods = if needs_pods { workload.pods(container.flatten().as_deref()).await.ok() } else { None };
+        let measure = usage
+            .and_then(|(name, container)| Some(Measure::Utilization(Resource::named(&name)?, container)));
+        let pods = if needs_pods { workload.pods().await.ok() } else { None };
         let pods = pods.as_ref();
         let context = MetricContext { kind, metric_type: &r#type, target_type: &target.r#type, pods };
         reading.warnings.extend(lints::find(&context, &reading));
@@ -143,13 +147,7 @@ pub async fn explain(
         let worked = reading.error.is_none().then(|| match metric.as_ref().and_then(|metric| metric.goal) {
             _ if kind == AutoscalerKind::FederatedHpa && r#type == "External" => Worked::Unknown,
             Some(goal) if counts.is_some() || matches!(goal, Goal::ValuePerReplica(_)) => {
-                arithmetic::work_out(
-                    scale,
-                    goal,
-                    &reading.merged,
-                    pods,
-                    resource.as_deref().and_then(Resource::named),
-                )
+                arithmetic::work_out(scale, goal, &reading.merged, pods, measure.as_ref())
             }
             _ => Worked::Unknown,
         });
@@ -276,15 +274,14 @@ impl Workload<'_> {
         read.await.context("cannot find the scale target's pods")
     }
 
-    /// With a `container`, their requests are that one's.
-    async fn pods(&self, container: Option<&str>) -> anyhow::Result<HubPods> {
+    async fn pods(&self) -> anyhow::Result<HubPods> {
         let list = async || {
             let selector: String =
                 form_urlencoded::byte_serialize(self.pod_selector().await?.to_string().as_bytes()).collect();
             let path = encode_path(&["api", "v1", "namespaces", self.namespace, "pods"]);
             self.hub.json(&format!("{path}?labelSelector={selector}")).await
         };
-        let read = |pod: &Value| Ok((text(&pod["metadata"]["name"]).into(), Pod::read(pod, container)?));
+        let read = |pod: &Value| Ok((text(&pod["metadata"]["name"]).into(), Pod::deserialize(pod)?));
         items(&self.pods.get_or_try_init(list).await?["items"]).iter().map(read).collect()
     }
 }

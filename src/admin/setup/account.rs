@@ -27,6 +27,7 @@ const CONTROLLER_WAIT: Duration = Duration::from_secs(45);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Grant {
     Scale,
+    Floor,
     Autoscaler,
     Scrape,
     Vpa,
@@ -37,6 +38,7 @@ pub fn manifests(grant: Option<Grant>) -> anyhow::Result<Vec<Value>> {
     let yaml = match grant {
         None => include_str!("../../../apiservice/member/rbac.yaml"),
         Some(Grant::Scale) => include_str!("../../../apiservice/member/optional/scale-rbac.yaml"),
+        Some(Grant::Floor) => include_str!("../../../apiservice/member/optional/floor-rbac.yaml"),
         Some(Grant::Autoscaler) => include_str!("../../../apiservice/member/optional/autoscaler-rbac.yaml"),
         Some(Grant::Scrape) => include_str!("../../../apiservice/member/optional/scrape-rbac.yaml"),
         Some(Grant::Vpa) => include_str!("../../../apiservice/member/optional/vpa-rbac.yaml"),

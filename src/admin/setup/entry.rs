@@ -21,6 +21,7 @@ pub struct Entry {
     pub name: String,
     pub labels: BTreeMap<String, String>,
     pub prometheus: Option<Prometheus>,
+    pub is_drained: bool,
     pub route: Route,
 }
 
@@ -46,7 +47,8 @@ impl Route {
         let route = Self {
             server: other.unwrap_or(&yours.server).clone(),
             authority,
-            adds_clusters_authority: other.is_some() || yours.trust == Trust::Unverified,
+            adds_clusters_authority: other.is_some_and(|other| *other != yours.server)
+                || yours.trust == Trust::Unverified,
             server_name: own.and_then(|own| own.server_name.as_ref()).map(|name| name.to_str().into_owned()),
             proxy: proxy.map(|proxy| String::from_utf8_lossy(&proxy.url.0).into_owned()),
         };
@@ -63,13 +65,14 @@ impl Route {
     }
 
     /// An address that a public CA signs must not be tied to the cluster's own. If we cannot reach it, it is no public one.
-    pub async fn try_system_roots(&mut self, yours: &Endpoint) {
-        if self.adds_clusters_authority && yours.trust == Trust::SystemRoots {
+    pub async fn try_system_roots(&mut self) {
+        if self.adds_clusters_authority {
             let (client, mut request) =
                 (Client::new(Endpoint::anonymous(self.server.clone()).into()), Request::default());
             *request.uri_mut() = Uri::from_static("/version");
             let is_public = matches!(timeout(PROBE_TIME, client.send(&request)).await, Ok(Ok(_)));
             self.adds_clusters_authority = !is_public;
+            self.authority.take_if(|_| is_public);
         }
     }
 
@@ -93,7 +96,7 @@ fn only_certificates(pem: &[u8]) -> anyhow::Result<String> {
 
 impl Entry {
     pub fn kubeconfig(&self, token: &Token) -> anyhow::Result<String> {
-        let Self { name, labels, prometheus, route } = self;
+        let Self { name, labels, prometheus, is_drained, route } = self;
         let clusters = token.authority.as_deref().filter(|_| route.adds_clusters_authority);
         let clusters = clusters.map(only_certificates).transpose().context("the member's own CA")?;
         let authority = match (route.authority.clone(), clusters) {
@@ -107,7 +110,9 @@ impl Entry {
             "proxy-url": route.proxy,
         }));
         let prometheus = prometheus.as_ref().map(|service| &service.0);
-        let extension = without_nulls(json!({"name": name, "labels": labels, "prometheus": prometheus}));
+        let extension = without_nulls(
+            json!({"name": name, "labels": labels, "prometheus": prometheus, "drain": is_drained.then_some(true)}),
+        );
         let context = json!({"cluster": name, "user": name, "namespace": account::NAMESPACE,
                              "extensions": [{"name": "fleetmetrics.dev", "extension": extension}]});
         // As JSON, in which no reader takes a name such as `no` or `1e3` for anything but text.
@@ -137,7 +142,13 @@ mod tests {
     fn written(cluster: &Value, other: Option<&str>, own: &str) -> anyhow::Result<Value> {
         let yours = endpoint_of(cluster, &json!({"token": "admins", "as": "root"}))?;
         let route = Route::new(&yours, other.map(|url| url.parse().unwrap()).as_ref())?;
-        let entry = Entry { name: "east".into(), labels: BTreeMap::new(), prometheus: None, route };
+        let entry = Entry {
+            name: "east".into(),
+            labels: BTreeMap::new(),
+            prometheus: None,
+            is_drained: false,
+            route,
+        };
         let kubeconfig = entry.kubeconfig(&Token { bearer: "hubs".into(), authority: Some(own.into()) })?;
         let document: Value = serde_json::from_str(&kubeconfig)?;
         assert_eq!(document["users"][0]["user"], json!({"token": "hubs"}));

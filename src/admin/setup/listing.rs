@@ -34,6 +34,8 @@ pub struct Status {
     #[serde(rename = "clusterUID")]
     pub cluster_uid: Option<String>,
     pub state: State,
+    pub duplicate_of: Option<String>,
+    pub drained: bool,
     pub apis: Vec<Served>,
     pub sharing: String,
     reason: String,
@@ -83,6 +85,8 @@ impl Listed {
             (State::Ready, apis) => format!(" and serves {} metrics", apis.join(", ")),
             _ => format!(": {reason}"),
         };
+        let detail =
+            if self.status.drained && *state == State::Ready { detail + ". It is drained" } else { detail };
         escape(&format!("{} is {state:?}{detail}", self.metadata.name), MAX_REASON_LENGTH)
     }
 

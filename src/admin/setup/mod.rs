@@ -5,6 +5,7 @@ pub mod entry;
 pub mod installation;
 pub mod listing;
 pub mod store;
+pub mod workloads;
 
 use std::io::Write;
 use std::time::Duration;

@@ -50,6 +50,7 @@ pub struct Stored {
 pub struct Options {
     pub labels: BTreeMap<String, String>,
     pub prometheus: Option<String>,
+    pub drain: bool,
 }
 
 pub struct Store {

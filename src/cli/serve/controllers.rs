@@ -11,6 +11,7 @@ use crate::cli::prometheus;
 use crate::cli::values::{GoArg, positive_duration};
 use crate::cluster::objects::ApiServer;
 use crate::controllers::Writer;
+use crate::controllers::common::sweep::run_sweeps;
 use crate::controllers::fleet_metric::{Kind, MetricReconciler, Permits};
 use crate::controllers::fleet_pod_autoscaler::{AutoscalerReconciler, Sweeps};
 use crate::controllers::fleet_workload::WorkloadReconciler;
@@ -118,6 +119,30 @@ impl Flags {
         Ok(())
     }
 
+    fn elect(
+        &self,
+        hub: &kube::Client,
+        namespace: &String,
+        identity: String,
+        tasks: &mut Tasks,
+    ) -> Option<Elector> {
+        if !self.leader_elect {
+            tasks.leadership.assume();
+            return None;
+        }
+        let settings = LeaseSettings {
+            namespace: self.leader_elect_resource_namespace.as_ref().unwrap_or(namespace).clone(),
+            name: self.leader_elect_resource_name.clone(),
+            identity,
+            duration: self.leader_elect_lease_duration,
+            renew_deadline: self.leader_elect_renew_deadline,
+            retry_period: self.leader_elect_retry_period,
+        };
+        let elector = Elector::new(hub.clone(), settings, tasks.leadership.clone());
+        tasks.spawn_singleton("leader-election", elector.clone());
+        Some(elector)
+    }
+
     /// Without a hub there is nothing to reconcile.
     pub fn start(&self, hub: Option<&Hub>, fleet: &Arc<Fleet>, tasks: &mut Tasks) -> Reconciling {
         let (mut started, has) =
@@ -144,20 +169,7 @@ impl Flags {
                 Reporter::new(outcomes, server.clone(), Arc::clone(&hub_hpas), publisher),
             );
         }
-        if self.leader_elect {
-            let settings = LeaseSettings {
-                namespace: self.leader_elect_resource_namespace.as_ref().unwrap_or(namespace).clone(),
-                name: self.leader_elect_resource_name.clone(),
-                identity,
-                duration: self.leader_elect_lease_duration,
-                renew_deadline: self.leader_elect_renew_deadline,
-                retry_period: self.leader_elect_retry_period,
-            };
-            let elector = Elector::new(client.clone(), settings, tasks.leadership.clone());
-            tasks.spawn_singleton("leader-election", started.elector.insert(elector).clone());
-        } else {
-            tasks.leadership.assume();
-        }
+        started.elector = self.elect(client, namespace, identity, tasks);
         let permits = Permits {
             scrape: self.allow_scrape,
             apis: fleet.settings.apis.clone(),
@@ -201,6 +213,8 @@ impl Flags {
                 fleet_metrics,
                 PartsReader::new(Arc::clone(&workloads), providers, server.clone()),
             );
+            let (minimums, sweep) = (Arc::clone(&reconciler.minimums), "minimum-sweep");
+            tasks.spawn(sweep, run_sweeps(minimums, tasks.meters.of(sweep), tasks.leadership.clone()));
             run(name, reconciler, server, tasks);
             started.workloads = Some((workloads, writes));
         }
@@ -208,7 +222,8 @@ impl Flags {
             let (name, leadership) = ("fleet-pod-autoscaler", tasks.leadership.clone());
             let sweeps = self.allow_vpa.then(|| Sweeps::new(Arc::clone(fleet), server.clone()));
             if let Some(sweeps) = sweeps.clone() {
-                tasks.spawn("vpa-sweep", sweeps.run(tasks.meters.of("vpa-sweep"), leadership.clone()));
+                tasks
+                    .spawn("vpa-sweep", run_sweeps(sweeps, tasks.meters.of("vpa-sweep"), leadership.clone()));
             }
             let reconciler =
                 AutoscalerReconciler::new(Arc::clone(fleet), writer.clone(), leadership, sweeps, watches);

@@ -151,6 +151,11 @@ impl Server {
         self.scheme == Scheme::HTTPS
     }
 
+    /// It is a Service of the cluster that we run in, and no proxy with many clusters below it.
+    pub fn is_service(&self) -> bool {
+        self.prefix.is_empty() && self.authority.host().split('.').nth(2) == Some("svc")
+    }
+
     pub(super) fn join(&self, path: &Uri) -> http::Result<Uri> {
         let builder = Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone());
         match path.path_and_query() {

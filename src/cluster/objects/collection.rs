@@ -48,6 +48,11 @@ pub trait Object: DeserializeOwned + Serialize + PartialEq + Send + Sync + 'stat
         true
     }
 
+    /// What stays of it when its namespace has too much, so that it can say so. `None` if nothing does.
+    fn stub(&self) -> Option<Self> {
+        None
+    }
+
     /// The memory that it takes.
     fn weight(&self) -> usize {
         json_size(self)

@@ -2,6 +2,7 @@
 //!
 //! kube's own calls and watcher buffer whatever a server sends, which a member cannot be trusted with.
 
+mod claims;
 mod collection;
 mod inflow;
 mod key;
@@ -18,6 +19,7 @@ use http::{HeaderValue, Method, Request, StatusCode, Uri, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use claims::{FIELD_MANAGER, Manager, claimant};
 pub use collection::{Collection, Object, json_size, tree_size};
 pub use key::Key;
 pub use mirror::{Mirror, Mirrors, State};
@@ -166,7 +168,7 @@ impl ApiServer {
         self.send(&request(path, JSON, &self.via)?, limit.min(self.max_size)).await
     }
 
-    /// The body of a PATCH is a JSON Patch.
+    /// The body of a PATCH is a JSON Patch if it is a list, and else a merge patch.
     pub async fn write(&self, method: Method, path: String, body: &Value) -> Result<Written, Failure> {
         self.write_accepting(JSON, method, path, body).await
     }
@@ -189,7 +191,11 @@ impl ApiServer {
         body: &Value,
     ) -> Result<Written, Failure> {
         let mut request = request(path, accept, &self.via)?;
-        let content_type = if method == Method::PATCH { "application/json-patch+json" } else { JSON };
+        let content_type = match (method == Method::PATCH, body.is_array()) {
+            (true, true) => "application/json-patch+json",
+            (true, false) => "application/merge-patch+json",
+            (false, _) => JSON,
+        };
         request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         *request.body_mut() = body.to_string().into();
         *request.method_mut() = method;

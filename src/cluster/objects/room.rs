@@ -25,6 +25,8 @@ pub struct Storage {
 pub(super) struct Room {
     limit: usize,
     used: usize,
+    /// Something has been deleted since the last object was left out, and that one would fit.
+    worth_listing_at: usize,
     storage: Option<Arc<Storage>>,
     users: Users,
 }
@@ -44,7 +46,7 @@ struct Holding {
 
 impl Room {
     pub fn whole(limit: usize) -> Self {
-        Self { limit, used: 0, storage: None, users: Users::One(None) }
+        Self { limit, used: 0, worth_listing_at: 0, storage: None, users: Users::One(None) }
     }
 
     pub fn shared(limit: usize) -> Self {
@@ -70,8 +72,8 @@ impl Room {
         Ok(room)
     }
 
-    /// An object's weight goes from `old` to `new`, where 0 is none. Returns those that must go, which it may be among.
-    pub fn book(&mut self, key: &Arc<Key>, old: usize, new: usize) -> Result<Vec<Arc<Key>>, Failure> {
+    /// An object's weight goes from `old` to `new`, where 0 is none.
+    pub fn book(&mut self, key: &Arc<Key>, old: usize, new: usize) -> Result<(), Failure> {
         let (before, limit) = (self.used, self.limit);
         let used = before - old + new;
         match &mut self.users {
@@ -96,10 +98,11 @@ impl Room {
             }
         }
         self.used = used;
-        Ok(std::iter::from_fn(|| self.evict()).collect())
+        Ok(())
     }
 
-    fn evict(&mut self) -> Option<Arc<Key>> {
+    /// While it is over its limit: an object that must go, and is no longer booked.
+    pub fn evict(&mut self) -> Option<Arc<Key>> {
         let Users::Namespaces { holdings, short } = &mut self.users else { return None };
         let is_full = self.used > self.limit;
         let heaviest = is_full.then(|| holdings.values_mut().max_by_key(|holding| holding.weight))??;
@@ -109,6 +112,7 @@ impl Room {
             storage.refusals.count(Limit::Stored, &Tenant::objects_in(&key.namespace));
         }
         short.insert(key.namespace.clone());
+        self.worth_listing_at = self.limit.saturating_sub(weight).min(self.used.saturating_sub(1));
         Some(key)
     }
 
@@ -120,7 +124,7 @@ impl Room {
 
     /// Another list would bring some of what was left out.
     pub fn has_space_again(&self) -> bool {
-        self.short().next().is_some() && self.used < self.limit / 4 * 3
+        self.short().next().is_some() && self.used <= self.worth_listing_at
     }
 
     /// Completes if it must give way to a namespace that has less.

@@ -92,17 +92,21 @@ impl<T: Object> Objects<T> {
         if self.get(&key) == kept.as_ref() {
             return Ok(false);
         }
-        let weight = kept
-            .as_ref()
-            .map_or(0, |object| ENTRY_WEIGHT + key.namespace.len() + key.name.len() + object.weight());
         let known = self.by_key.get_key_value(&key).map(|(key, (_, weight))| (Arc::clone(key), *weight));
         let (key, old_weight) = known.unwrap_or_else(|| (Arc::new(key), 0));
-        let evicted = self.room.book(&key, old_weight, weight)?;
-        self.replace(&key, kept.map(|object| (object, weight)));
-        for key in evicted {
-            self.replace(&key, None);
+        self.put(&key, old_weight, kept)?;
+        while let Some(key) = self.room.evict() {
+            self.put(&key, 0, self.get(&key).and_then(T::stub))?;
         }
         Ok(true)
+    }
+
+    fn put(&mut self, key: &Arc<Key>, booked: usize, object: Option<T>) -> Result<(), Failure> {
+        let weigh = |object: &T| ENTRY_WEIGHT + key.namespace.len() + key.name.len() + object.weight();
+        let weight = object.as_ref().map_or(0, weigh);
+        self.room.book(key, booked, weight)?;
+        self.replace(key, object.map(|object| (object, weight)));
+        Ok(())
     }
 
     fn replace(&mut self, key: &Arc<Key>, new: Option<(T, usize)>) {

@@ -17,7 +17,7 @@ use tracing::debug;
 
 use crate::base::fair::{FairRateLimiter, Limit, Refusals, Tenant, id_of};
 use crate::base::text::escape;
-use crate::cluster::hub;
+use crate::cluster::hub::{self, HubError};
 use crate::cluster::objects::Key;
 use crate::model::condition::Condition;
 use crate::runtime::{Next, Stored, StoredStatus};
@@ -96,8 +96,7 @@ impl<S: StoredStatus> About<'_, S> {
             return Ok(ControlFlow::Break(Next::After(wait)));
         }
         let Key { namespace, name } = Key::of(self.object);
-        let api =
-            kube::Api::<DynamicObject>::namespaced_with(self.writer.hub.clone(), &namespace, self.resource);
+        let api = self.api();
         let metadata = json!({"resourceVersion": self.object.resource_version()});
         let patch = Patch::Merge(json!({"metadata": metadata, "status": status}));
         self.writer.status_writes.inc();
@@ -118,19 +117,46 @@ impl<S: StoredStatus> About<'_, S> {
         if self.take_turn(Urgency::Decision).is_err() {
             return Ok(());
         }
-        let Key { namespace, name } = Key::of(self.object);
-        let api =
-            kube::Api::<DynamicObject>::namespaced_with(self.writer.hub.clone(), &namespace, self.resource);
-        let patch = Patch::Merge(
-            json!({"metadata": {"resourceVersion": self.object.resource_version()}, "spec": {"replicas": replicas}}),
-        );
-        match hub::call_once(Box::pin(api.patch_scale(&name, &PatchParams::default(), &patch))).await {
-            Err(error) if !error.is_conflict() && !error.is_not_found() => {
-                self.warn("UpdateFailed", "UpdateScale", &error.to_string()).await;
-                Err(error).with_context(|| format!("cannot write the scale of {namespace}/{name}"))
-            }
-            _ => Ok(()),
+        let patch = json!({"metadata": {"resourceVersion": self.object.resource_version()}, "spec": {"replicas": replicas}});
+        let key = Key::of(self.object);
+        let written = hub::call_once(Box::pin(self.api().patch_scale(
+            &key.name,
+            &PatchParams::default(),
+            &Patch::Merge(patch),
+        )))
+        .await;
+        self.unless_outdated(written.map(drop), "Scale").await
+    }
+
+    /// Adds or removes a finalizer, likewise.
+    pub async fn write_finalizer(&self, name: &str, is_wanted: bool) -> anyhow::Result<()> {
+        if self.take_turn(Urgency::Decision).is_err() {
+            return Ok(());
         }
+        let others = self.object.finalizers().iter().map(String::as_str).filter(|other| *other != name);
+        let finalizers: Vec<_> = others.chain(is_wanted.then_some(name)).collect();
+        let patch = json!({"metadata": {"resourceVersion": self.object.resource_version(), "finalizers": finalizers}});
+        let key = Key::of(self.object);
+        let written = hub::call_once(Box::pin(self.api().patch(
+            &key.name,
+            &PatchParams::default(),
+            &Patch::Merge(patch),
+        )))
+        .await;
+        self.unless_outdated(written.map(drop), "Finalizers").await
+    }
+
+    fn api(&self) -> kube::Api<DynamicObject> {
+        kube::Api::namespaced_with(self.writer.hub.clone(), &Key::of(self.object).namespace, self.resource)
+    }
+
+    async fn unless_outdated(&self, written: Result<(), HubError>, part: &str) -> anyhow::Result<()> {
+        let Some(error) = written.err().filter(|error| !error.is_conflict() && !error.is_not_found()) else {
+            return Ok(());
+        };
+        self.warn("UpdateFailed", &format!("Update{part}"), &error.to_string()).await;
+        let Key { namespace, name } = Key::of(self.object);
+        Err(error).with_context(|| format!("cannot write the {} of {namespace}/{name}", part.to_lowercase()))
     }
 
     pub async fn announce(&self, Condition { r#type, status, reason, message, .. }: &Condition) {

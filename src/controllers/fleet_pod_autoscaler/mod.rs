@@ -21,6 +21,7 @@ pub use sweep::Sweeps;
 use sweep::Want;
 
 use super::Writer;
+use super::common::sweep::Sweeper;
 use super::common::tracker::{RESYNC_INTERVAL, Tracker, Trackers};
 use super::common::writer::Urgency;
 use crate::base::text::printable;
@@ -258,7 +259,7 @@ impl Reconciler for AutoscalerReconciler {
     }
 
     fn listed(&self, result: Result<(), &Failure>) {
-        self.sweeps.iter().filter(|_| result.is_ok()).for_each(|sweeps| sweeps.listed());
+        self.sweeps.iter().filter(|_| result.is_ok()).for_each(|sweeps| sweeps.trigger().listed());
     }
 
     async fn reconcile(&self, object: &Stored<Status>) -> anyhow::Result<Next> {

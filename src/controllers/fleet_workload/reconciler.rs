@@ -14,6 +14,7 @@ use kube::runtime::events::EventType;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::minimums::{FINALIZER, Minimums, Want};
 use super::readings::{Pending, Readings, Wanted};
 use super::schema::FleetWorkload;
 use crate::base::digest::Digest;
@@ -21,22 +22,25 @@ use crate::base::text::printable;
 use crate::base::timestamp::Timestamp;
 use crate::cluster::objects::Key;
 use crate::controllers::Writer;
+use crate::controllers::common::sweep::Sweeper;
 use crate::controllers::common::writer::{About, Urgency};
 use crate::fleet::Cluster;
 use crate::fleet::watches::namespace::Writes;
+use crate::fleet::watches::quota::OVER_LIMIT;
 use crate::model::answer::{Cause, Failure};
 use crate::model::query::MemberFilter;
 use crate::providers::windows::Collectors;
 use crate::providers::workload::{Declared, PartsReader, ResolvedSpec, View, Workloads};
-use crate::runtime::{Next, Queue, Reconciler, Stored};
+use crate::runtime::{Next, NoRoom, Queue, Reconciler, Stored};
 use crate::scaling::placement;
 use crate::scaling::placement::{
     Autoscaler, Constraints, Decision, LoadSample, Member, MemberStatus, Mode, Observed, PlanInput,
-    PlannerState, State, Status, Verdict, Weights,
+    PlannerState, Rule, State, Status, Verdict, Weights,
 };
 
 /// Counts of pods alone are written to the status at most this often.
 const DETAILS_INTERVAL: Duration = Duration::from_secs(1);
+const INVALID_SPEC: &str = "InvalidSpec";
 const RESYNC_INTERVAL: Duration = Duration::from_mins(5);
 /// A watch that has not answered by then has failed, and says so.
 const LOADING_PAUSE: Duration = Duration::from_secs(1);
@@ -52,6 +56,7 @@ pub struct WorkloadReconciler {
     /// `None` without the controller that collects them.
     fleet_metrics: Option<Arc<Collectors>>,
     readings: Readings,
+    pub minimums: Arc<Minimums>,
     passes: Mutex<HashMap<Key, Passes>>,
 }
 
@@ -62,6 +67,8 @@ struct Passes {
     /// It holds only within one term as leader, and for one object and target.
     scope: (u64, Option<String>, String),
     generation: Option<i64>,
+    /// A tool and an HPA both set the total.
+    is_total_claimed: bool,
     /// When the status was last written, and the version of the object that this replaced.
     written: Option<(Instant, Option<String>)>,
 }
@@ -79,28 +86,56 @@ impl Reconciler for WorkloadReconciler {
 
     fn observe(&self, object: &Stored<Status>) {
         let key = Key::of(object);
-        let spec = match object.spec().and_then(|spec| ResolvedSpec::of(&key.name, &spec)) {
-            _ if object.metadata.deletion_timestamp.is_some() => Err("it is being deleted".into()),
-            spec => spec.map_err(|error| printable(&format!("{error:#}"))),
+        let spec = object.spec().and_then(|spec| ResolvedSpec::of(&key.name, &spec));
+        let want =
+            Want::of(&spec, has_finalizer(object)).filter(|_| object.metadata.deletion_timestamp.is_none());
+        let spec = match spec {
+            _ if object.metadata.deletion_timestamp.is_some() => {
+                Err((INVALID_SPEC, "it is being deleted".into()))
+            }
+            Err(error) if error.is::<NoRoom>() => Err((OVER_LIMIT, error.to_string())),
+            spec => spec.map_err(|error| (INVALID_SPEC, printable(&format!("{error:#}")))),
         };
         let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
         let status = Arc::clone(&object.status);
-        self.workloads.observe(key, Declared { created, version: object.resource_version(), spec, status });
+        self.workloads
+            .observe(key.clone(), Declared { created, version: object.resource_version(), spec, status });
+        // Only now, when nothing more is written for it.
+        self.minimums.observe(&key, want, has_finalizer(object));
     }
 
     fn forget(&self, key: &Key) {
         self.workloads.forget(key);
+        self.minimums.observe(key, None, false);
         self.readings.forget(key);
         self.passes.lock().remove(key);
     }
 
     fn listed(&self, result: Result<(), &Failure>) {
+        if result.is_ok() {
+            self.minimums.trigger().listed();
+        }
         self.workloads.listed(result.map_err(ToString::to_string));
     }
 
     async fn reconcile(&self, object: &Stored<Status>) -> anyhow::Result<Next> {
-        let (key, generation) = (Key::of(object), object.metadata.generation);
         let about = self.writer.about(&self.resource, object);
+        let members = object.status.members.iter().filter(|member| member.state != State::Absent);
+        match self.minimums.is_released(&Key::of(object), members.map(|member| &*member.name)) {
+            None => self.place(object, about).await,
+            Some(true) => about.write_finalizer(FINALIZER, false).await.map(|()| Next::After(LOADING_PAUSE)),
+            Some(false) => self.place(object, about).await.map(|_| Next::After(LOADING_PAUSE)),
+        }
+    }
+}
+
+fn has_finalizer(object: &Stored<Status>) -> bool {
+    object.finalizers().iter().any(|name| name == FINALIZER)
+}
+
+impl WorkloadReconciler {
+    async fn place(&self, object: &Stored<Status>, about: About<'_, Status>) -> anyhow::Result<Next> {
+        let (key, generation) = (Key::of(object), object.metadata.generation);
         if let Some((reason, flaw, current)) = self.workloads.flaw(&key) {
             self.readings.forget(&key);
             let status =
@@ -116,6 +151,9 @@ impl Reconciler for WorkloadReconciler {
             return Ok(Next::After(LOADING_PAUSE));
         }
         let Ok(Some(view)) = self.workloads.view(&key) else { return Ok(Next::Done) };
+        if view.spec.sets_minimums && self.allows_scale && !view.spec.is_dry_run && !has_finalizer(object) {
+            return about.write_finalizer(FINALIZER, true).await.map(|()| Next::After(LOADING_PAUSE));
+        }
         let target = format!("{}/{}", view.spec.target.kind, view.spec.target.name);
         let scope = (self.writes.leadership.term(), object.uid(), target.clone());
         // A hub that has been restored has an earlier generation, and knows nothing of what members were given since.
@@ -166,7 +204,15 @@ impl Reconciler for WorkloadReconciler {
         }
         let is_written = status != *current && put_off.is_none();
         self.carry_out(&decision, &input, &view);
+        let claimant = object.claimed_by.as_ref().filter(|_| view.hpa.is_some());
+        let was_claimed = std::mem::replace(&mut passes.is_total_claimed, claimant.is_some());
         self.passes.lock().insert(key, passes);
+        if let Some(tool) = claimant.filter(|_| !was_claimed) {
+            let note = format!(
+                "take replicas out of this FleetWorkload's manifest, or its next apply resets the HPA's total: it is claimed by {tool}"
+            );
+            about.warn("ReplicasClaimed", "KeepTotal", &note).await;
+        }
         if is_written {
             announce(&about, &status, &before).await;
         }
@@ -174,9 +220,7 @@ impl Reconciler for WorkloadReconciler {
             decision.due.map(|at| at.duration_since(Instant::now().into_std()) + Duration::from_millis(1));
         Ok(Next::After(due.into_iter().chain(put_off).fold(RESYNC_INTERVAL, Duration::min)))
     }
-}
 
-impl WorkloadReconciler {
     pub fn new(
         workloads: Arc<Workloads>,
         writer: Writer,
@@ -189,6 +233,7 @@ impl WorkloadReconciler {
         let resource = ApiResource::erase::<FleetWorkload>(&());
         Self {
             resource,
+            minimums: Minimums::new(Arc::clone(&workloads.fleet), allows_scale),
             workloads,
             writer,
             writes,
@@ -231,9 +276,7 @@ impl WorkloadReconciler {
     ) -> Option<PlanInput<'a>> {
         let (weights, loads) = self.loads(key, spec);
         let (id, workload) = (&self.workloads.fleet.settings.id, format!("{}/{}", key.namespace, key.name));
-        let is_hub = |cluster: &Cluster| {
-            Some(id.is_on(cluster.entries.iter().find_map(|entry| entry.facts.uid.as_deref())?))
-        };
+        let is_hub = |cluster: &Cluster| cluster.is_hub(id);
         let member = |name: &Arc<str>, rule, observed| Member {
             name: Arc::clone(name),
             constraints: Constraints::new(&workload, name, rule),
@@ -242,6 +285,7 @@ impl WorkloadReconciler {
             older_workload: None,
             load: loads.get(name).copied(),
             is_dropped: false,
+            is_drained: false,
         };
         let members = selected.iter().map(|one| {
             let cluster = &roster.clusters[one.index];
@@ -250,8 +294,19 @@ impl WorkloadReconciler {
                 .iter()
                 .find(|(members, _)| roster.selects(cluster, members))
                 .map(|(_, rule)| *rule);
-            let member = member(&one.name, rule.unwrap_or_default(), one.observed.clone()?);
-            Some(Member { is_hub: is_hub(cluster), older_workload: one.older_workload.clone(), ..member })
+            let (rule, is_drained) = (rule.unwrap_or_default(), cluster.is_drained());
+            let member = member(
+                &one.name,
+                if is_drained { Rule { weight: 0, ..rule } } else { rule },
+                one.observed.clone()?,
+            );
+            let member = Member {
+                is_hub: is_hub(cluster),
+                older_workload: one.older_workload.clone(),
+                is_drained,
+                ..member
+            };
+            Some(if spec.sets_minimums { member.under_floor() } else { member })
         });
         let mut members = members.collect::<Option<Vec<_>>>().filter(|_| roster.is_ready)?;
         let dropped = view.dropped().filter(|known| before.member(&known.name).is_some()).map(|known| {
@@ -312,7 +367,12 @@ impl WorkloadReconciler {
         };
         for (index, count) in &decision.writes {
             if let Some((member, subscription)) = subscription(*index) {
-                subscription.write(*count, member, &self.writes);
+                subscription.write(
+                    *count,
+                    decision.members[*index].min_replicas.is_some(),
+                    member,
+                    &self.writes,
+                );
             }
         }
     }

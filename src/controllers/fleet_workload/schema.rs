@@ -61,8 +61,17 @@ pub struct Spec {
          "message": "failoverAfter must be from 1s to 24h, or never"},
     ]))]
     pub failover_after: Option<String>,
+    /// What becomes of a member whose target has an HPA or a ScaledObject. Under Conflict, the default, it is not written.
+    /// Under Floor its share is that autoscaler's minimum, so it goes on scaling up while the hub is down.
+    pub member_autoscalers: Option<MemberAutoscalers>,
     /// Plan and report, and write nothing to members.
     pub dry_run: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum MemberAutoscalers {
+    Conflict,
+    Floor,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

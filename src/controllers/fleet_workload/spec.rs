@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::schema::{Placement, Spec};
+use super::schema::{MemberAutoscalers, Placement, Spec};
 use crate::base::duration;
 use crate::controllers::common::selector::{LabelSelector, selector};
 use crate::model::WORKLOAD_KIND;
@@ -48,6 +48,7 @@ impl ResolvedSpec {
             placement: placement.collect::<anyhow::Result<_>>().context("placement")?,
             weights_from: spec.weights_from.map(|from| from.fleet_metric),
             failover_after,
+            sets_minimums: spec.member_autoscalers == Some(MemberAutoscalers::Floor),
             is_dry_run: spec.dry_run.unwrap_or_default(),
         })
     }

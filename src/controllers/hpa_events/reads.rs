@@ -43,7 +43,8 @@ mod tests {
 
     fn is_read(metric: &Value, api: Api, url: &str, pods: Option<&str>) -> bool {
         let spec = Metric::of(&serde_json::from_value(metric.clone()).unwrap()).unwrap();
-        let (read, query) = (Read::of("shop", &spec).unwrap(), Query::from_url(api, url).unwrap());
+        let (read, query) =
+            (Read::of("shop", &spec).unwrap(), Query::from_url(api, url).unwrap().asked_by_hpa());
         read.signature == signature(&query)
             && read.is_asked_by(&query, pods.map(|text| text.parse().unwrap()).as_ref())
     }

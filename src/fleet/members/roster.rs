@@ -12,7 +12,7 @@ use crate::fleet::calls::connection::Connection;
 use crate::fleet::calls::dialer::HttpDialer;
 use crate::fleet::{Facts, Member, Presumption};
 use crate::model::answer::{Cause, Failure};
-use crate::model::query::MemberFilter;
+use crate::model::query::{InstallationId, MemberFilter};
 
 #[derive(Default)]
 pub struct Roster {
@@ -134,6 +134,18 @@ impl Cluster {
     pub fn named(name: &str) -> Self {
         let key = ClusterKey::new(ClusterId::of_uid(name), ClusterId::of_address(name, None));
         Self { name: name.into(), key, entries: Vec::new(), presumption: None }
+    }
+
+    /// `None` if it has no UID to tell by. An adapter that is reached as one of the hub's Services needs none.
+    pub fn is_hub(&self, id: &InstallationId) -> Option<bool> {
+        let is_service = |entry: &Entry| entry.spec.server().is_some_and(Server::is_service);
+        let by_uid = self.entries.iter().find_map(Entry::uid).map(|uid| id.is_on(uid));
+        by_uid.or_else(|| self.entries.iter().any(is_service).then_some(true))
+    }
+
+    /// It is to run no share of any FleetWorkload.
+    pub fn is_drained(&self) -> bool {
+        self.entries.iter().any(|entry| entry.spec.is_drained())
     }
 
     /// The failure, with whether this cluster may be held through it.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::base::selector::Selector;
 use crate::cluster::objects::{ApiServer, Collection};
-use crate::model::answer::Failure;
+use crate::model::answer::{Cause, Failure};
 use crate::model::query::{encode_path, is_safe_segment};
 use crate::scaling::hpa::Target;
 
@@ -44,6 +44,7 @@ struct ScaleStatus {
 
 struct Discovered {
     api_version: String,
+    kind: String,
     plural: String,
     has_scale: bool,
 }
@@ -101,6 +102,25 @@ impl Target {
         })
     }
 
+    /// With its kind and version as the server spells them. Kubernetes' own kinds are often named with none, or an old one.
+    pub async fn as_served(&self, server: &ApiServer) -> Result<Self, Failure> {
+        let in_apps = Self { api_version: "apps/v1".into(), ..self.clone() };
+        let may_be_in_apps = matches!(self.group(), "" | "extensions");
+        for candidate in
+            [self].into_iter().chain(may_be_in_apps.then_some(&in_apps)).filter(|it| it.is_possible())
+        {
+            if let Some(Discovered { api_version, kind, has_scale: true, .. }) =
+                candidate.discover(server).await?
+            {
+                return Ok(Self { api_version, kind, name: self.name.clone() });
+            }
+        }
+        Err(Failure::new(
+            Cause::Configuration,
+            &format!("no kind {} of {:?} can be scaled", self.kind, self.api_version),
+        ))
+    }
+
     /// Its resource as a query for a custom metric names that, if the server has its kind.
     pub async fn resource(&self, server: &ApiServer) -> Result<Option<String>, Failure> {
         let named =
@@ -147,8 +167,9 @@ impl Target {
         let found = resources
             .iter()
             .find(|resource| self.is_of_kind(&resource.kind) && is_safe_segment(&resource.name));
-        Ok(found.map(|Resource { name: plural, .. }| Discovered {
+        Ok(found.map(|Resource { name: plural, kind }| Discovered {
             api_version,
+            kind: kind.clone(),
             plural: plural.clone(),
             has_scale: resources.iter().any(|resource| resource.name == format!("{plural}/scale")),
         }))

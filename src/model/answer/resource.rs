@@ -41,6 +41,13 @@ pub struct Container {
 }
 
 impl Usage {
+    /// That of the container with this name, or else all its parts.
+    pub fn of<'a>(&'a self, container: Option<&'a str>) -> impl Iterator<Item = &'a Labels> {
+        let containers = if let Self::Pod(containers) = self { &containers[..] } else { &[] };
+        let named = containers.iter().filter(move |one| Some(&*one.name) == container).map(|one| &one.usage);
+        self.parts().filter(move |_| container.is_none()).chain(named)
+    }
+
     /// The node's, or each container's.
     pub fn parts(&self) -> impl Iterator<Item = &Labels> {
         let (node, containers) = match self {

@@ -3,13 +3,13 @@
 use std::str::FromStr;
 
 use promql_parser::label::{MatchOp, Matcher};
-use regex::RegexBuilder;
+use regex::bytes::RegexBuilder;
 
 use super::parse::regex_matcher;
 use crate::base::text::quoted;
 
 /// On a compiled expression. One that is larger is left to Prometheus.
-const MAX_REGEX_SIZE: usize = 256 << 10;
+const MAX_REGEX_SIZE: usize = 32 << 10;
 
 /// The label that holds a series' namespace.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,9 +74,13 @@ impl Scope<'_> {
 /// False too where it cannot be told.
 fn rules_out(matcher: &Matcher, value: &str) -> bool {
     let matches = || {
+        // Folding the case of Unicode's classes can take seconds, so no flag may switch those on.
+        let has_plain_groups =
+            matcher.value.split("(?").skip(1).all(|rest| rest.starts_with(':') || rest.starts_with("i)"));
+        let mut whole = RegexBuilder::new(&format!("^(?s:{})$", matcher.value));
         let whole =
-            RegexBuilder::new(&format!("^(?s:{})$", matcher.value)).size_limit(MAX_REGEX_SIZE).build();
-        whole.ok().map(|regex| regex.is_match(value))
+            has_plain_groups.then(|| whole.unicode(false).size_limit(MAX_REGEX_SIZE).build().ok())??;
+        Some(whole.is_match(value.as_bytes()))
     };
     match matcher.op {
         MatchOp::Equal | MatchOp::NotEqual => !matcher.is_match(value),

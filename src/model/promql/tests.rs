@@ -43,6 +43,7 @@ fn every_selector_is_confined_and_nothing_else_changes() {
         ),
         ("holt_winters(holt_winters[1m], 0.5, 0.5)", "holt_winters(holt_winters{NS}[1m], 0.5, 0.5)"),
         ("double_exponential_smoothing(a[1m], 1, 1)", "double_exponential_smoothing(a{NS}[1m], 1, 1)"),
+        (r"a{ns=~`(?iu)\pL`}", r#"a{NS,ns=~"(?iu)\\pL"}"#),
         ("job:hits:rate5m > bool 1e3", "job:hits:rate5m{NS} > bool 1000"),
     ] {
         assert_eq!(confined(text), Ok(wanted.replace("NS", r#"ns="shop""#)), "{text}");

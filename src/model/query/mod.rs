@@ -13,14 +13,15 @@ pub use api::{Api, PerApi};
 pub use kind::GroupKind;
 pub use member_query::MemberQuery;
 pub use options::{
-    EXPECT_LABEL, Expect, MEMBER_LABEL, MERGE_LABEL, MemberFilter, MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL,
-    OnFailure, Options, STATE_LABEL,
+    AS_HPA_PARAMETER, CONTAINER_LABEL, EXPECT_LABEL, Expect, MEMBER_LABEL, MERGE_LABEL, MemberFilter,
+    MergeRule, ON_FAILURE_LABEL, ORIGIN_LABEL, OnFailure, Options, STATE_LABEL,
 };
 pub use params::{FieldSelector, Params};
 pub use path::{Segments, encode as encode_path, is_safe_segment};
 pub use target::{CLUSTER_SCOPED, CustomTarget, ExternalTarget, Measured, ResourceTarget, Target};
 pub use via::{InstallationId, VIA_HEADER, Via, ViaError};
 
+use super::WORKLOAD_RESOURCE;
 use crate::base::selector::Selector;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,7 +53,16 @@ impl Query {
         let inherited_expect = inherited_expect
             .map_err(|why| QueryError::Invalid(format!("{}: {why}", options::EXPECT_PARAMETER)))?;
         let is_added_up = params.get(options::TOTAL_PARAMETER) == Some("true");
-        let options = Options { inherited_expect, is_added_up, ..Options::take_from(&mut selector)? };
+        let is_for_hub = params.get(AS_HPA_PARAMETER) == Some("true");
+        let options =
+            Options { inherited_expect, is_added_up, is_for_hub, ..Options::take_from(&mut selector)? };
+        if options.container.is_some()
+            && !matches!(&target, Target::Custom(of) if of.resource == WORKLOAD_RESOURCE)
+        {
+            return Err(QueryError::Invalid(format!(
+                "{CONTAINER_LABEL} is only for a FleetWorkload's metrics"
+            )));
+        }
         let mut objects = Selector::default();
         match &target {
             Target::Custom(custom) => {
@@ -79,6 +89,19 @@ impl Query {
             Target::External(_) => false,
             Target::Resource(_) => true,
         }
+    }
+
+    /// As it is answered for the hub's HPA controller. That takes every pod in an answer for one of its own, so it gets
+    /// no others unless an option says that this is meant.
+    #[must_use]
+    pub fn asked_by_hpa(mut self) -> Self {
+        let is_of_pods = match &self.target {
+            Target::Custom(target) => target.resource == "pods" && target.name.is_none(),
+            Target::Resource(target) => target.measured == Measured::Pods && target.name.is_none(),
+            Target::External(_) => false,
+        };
+        self.options.is_for_hub |= is_of_pods && self.options == Options::default();
+        self
     }
 
     /// What selects series, without our reserved labels.

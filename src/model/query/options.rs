@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use super::QueryError;
+use crate::base::label;
 use crate::base::selector::{Requirement, Selector};
 use crate::base::text::quoted;
 
@@ -14,6 +15,10 @@ pub const EXPECT_LABEL: &str = "fleetmetrics.dev/expect";
 pub(super) const EXPECT_PARAMETER: &str = "fleetmetricsExpect";
 /// How a nested hub is told that we add up the items of a list, so that it holds them as it does a total.
 pub(super) const TOTAL_PARAMETER: &str = "fleetmetricsTotal";
+/// How `explain` asks for what the hub's HPA controller gets.
+pub const AS_HPA_PARAMETER: &str = "fleetmetricsAsHPA";
+/// Only for a FleetWorkload's metrics of resources.
+pub const CONTAINER_LABEL: &str = "fleetmetrics.dev/container";
 pub const MEMBER_LABEL: &str = "fleetmetrics.dev/member";
 /// Only in replies.
 pub const STATE_LABEL: &str = "fleetmetrics.dev/state";
@@ -140,6 +145,23 @@ pub struct Options {
     /// Whoever asks adds up the items of a list.
     pub is_added_up: bool,
     pub members: MemberFilter,
+    pub container: Option<Container>,
+    /// It is for the hub's own pods alone.
+    pub is_for_hub: bool,
+}
+
+/// A container's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Container(pub String);
+
+impl FromStr for Container {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        label::is_namespace(text)
+            .then(|| Self(text.into()))
+            .ok_or_else(|| format!("{} is no container's name", quoted(text)))
+    }
 }
 
 impl Options {
@@ -162,12 +184,19 @@ impl Options {
             MERGE_LABEL => return set_once(&mut self.merge, &requirement),
             ON_FAILURE_LABEL => return set_once(&mut self.on_failure, &requirement),
             EXPECT_LABEL => return set_once(&mut self.expect, &requirement),
+            CONTAINER_LABEL => return set_once(&mut self.container, &requirement),
             MEMBER_LABEL => self.members.by_name.push(requirement),
             other => {
                 let key = other.strip_prefix(MEMBER_LABEL_PREFIX).map(str::to_owned).ok_or_else(|| {
-                    let known =
-                        [MERGE_LABEL, ON_FAILURE_LABEL, EXPECT_LABEL, MEMBER_LABEL, MEMBER_LABEL_PREFIX]
-                            .join(", ");
+                    let known = [
+                        MERGE_LABEL,
+                        ON_FAILURE_LABEL,
+                        EXPECT_LABEL,
+                        CONTAINER_LABEL,
+                        MEMBER_LABEL,
+                        MEMBER_LABEL_PREFIX,
+                    ]
+                    .join(", ");
                     format!("no such option; there are {known}KEY")
                 })?;
                 self.members.by_label.push(Requirement { key, ..requirement });
@@ -202,6 +231,12 @@ impl MemberFilter {
         let (by_name, by_label) =
             selector.requirements().iter().cloned().partition(|wanted| wanted.key == MEMBER_LABEL);
         Self { by_name, by_label }
+    }
+
+    /// `None` if there are no names.
+    pub fn by_names<'a>(names: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let names = Some(names.collect::<Vec<_>>().join(",")).filter(|names| !names.is_empty())?;
+        Some(Self::by_labels(&format!("{MEMBER_LABEL} in ({names})").parse().ok()?))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,7 +1,8 @@
-//! Working out `cpu` or `memory` once members' pods and samples are in. The simulation runs this too.
+//! Working out a workload's metric once members' pods and samples are in. The simulation runs this too.
 
 use std::sync::Arc;
 
+use crate::base::digest::Digest;
 use crate::base::fair::Tenant;
 use crate::base::moment::Moment;
 use crate::base::pattern::choose;
@@ -13,17 +14,17 @@ use crate::model::answer::custom::About;
 use crate::model::merge::{MergeError, Report, Seen, Tally};
 use crate::model::query::{Api, Expect, MemberQuery, MergeRule, OnFailure, Options, Params, Query, Via};
 use crate::model::{API_VERSION, WORKLOAD_KIND, WORKLOAD_RESOURCE};
-use crate::scaling::hpa::Resource;
+use crate::scaling::hpa::Measure;
 use crate::scaling::placement::Status;
-use crate::scaling::utilization::{self, Described, Measurement, SampledPod, UtilizationGoal};
+use crate::scaling::utilization::{self, Described, Measurement, PodGoal, SampledPod, Unit};
 
 /// One query for one workload's metric.
 pub struct Evaluation<'a> {
     pub fleet: &'a Arc<Fleet>,
     pub key: &'a Key,
-    pub resource: Resource,
+    pub measure: &'a Measure,
     pub status: &'a Status,
-    pub goal: Option<UtilizationGoal>,
+    pub goal: Option<PodGoal>,
     pub options: &'a Options,
     pub tenant: &'a Tenant,
     pub now: Moment,
@@ -34,7 +35,7 @@ pub type MemberPods<'a> = (&'a Cluster, Result<Vec<SampledPod>, Failure>);
 
 impl Evaluation<'_> {
     fn subject(&self) -> String {
-        format!("{WORKLOAD_RESOURCE}/{}", self.resource.name())
+        format!("{WORKLOAD_RESOURCE}/{}", self.measure.name())
     }
 
     fn policy(&self) -> OnFailure {
@@ -43,7 +44,9 @@ impl Evaluation<'_> {
 
     /// What members' loads are remembered under. It has no `Via`, so no caller's query is equal to it.
     fn member_query(&self) -> Result<MemberQuery, MergeError> {
-        let metric = format!("{}:{}", self.key.name, self.resource.name());
+        let qualifier = Some(self.measure.qualifier()).filter(|text| !text.is_empty());
+        let qualifier = qualifier.map(|text| format!(":{}", Digest::of(text).short(8))).unwrap_or_default();
+        let metric = format!("{}:{}{qualifier}", self.key.name, self.measure.name());
         let route = ["namespaces", &self.key.namespace, WORKLOAD_RESOURCE, "*", &metric];
         let query = Query::parse(Api::Custom, &route, &Params::default());
         let query = query.map_err(|_| MergeError::Unavailable("it has an impossible name".into()))?;
@@ -57,7 +60,7 @@ impl Evaluation<'_> {
             (fleet.settings.terms(self.options.expect, &self.subject(), MergeRule::Sum), self.policy());
         let is_strict = policy == OnFailure::Fail || terms.expect == Expect::All;
         let mut measurement =
-            Measurement::new(self.status, self.resource, self.goal.is_some(), is_strict, now.into());
+            Measurement::new(self.status, self.measure, self.goal.is_some(), is_strict, now.into());
         let metric = MetricId::of_own(&key.namespace, WORKLOAD_KIND, &key.name);
         let mut lookup = HeldLookup::of_samples(fleet, self.member_query()?, (terms, policy), metric);
         lookup.tenant = self.tenant.clone();
@@ -74,14 +77,14 @@ impl Evaluation<'_> {
 
     pub fn pool(&self, reports: Vec<Report>) -> Result<Tally, MergeError> {
         let Key { namespace, name } = self.key;
-        let metric = self.resource.name();
+        let metric = &self.measure.name();
         let about =
             About { kind: WORKLOAD_KIND, api_version: API_VERSION, namespace, metric, ..About::default() };
         utilization::pool(
             reports,
             self.policy(),
             self.status,
-            self.goal,
+            (Unit::of(self.measure), self.goal),
             Described { about, name },
             self.now.into(),
         )

@@ -1,78 +1,129 @@
-//! The hub's HPAs: what each reads for a FleetWorkload, and what it asks of `cpu` and `memory`.
+//! The hub's HPAs: what each reads for a FleetWorkload, and what it asks of that one's own metrics.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
 use crate::base::fair::Limit;
+use crate::base::selector::Selector;
 use crate::cluster::objects::{Key, Objects, State};
 use crate::fleet::held::overrides::MetricId;
 use crate::fleet::watches::hub_hpas::{HubHpa, MAX_HPA_SIZE};
-use crate::model::WORKLOAD_KIND;
-use crate::scaling::hpa::{Goal, Hpa, Metric, Resource, Source};
-use crate::scaling::utilization::UtilizationGoal;
+use crate::model::{WORKLOAD_KIND, WORKLOAD_RESOURCE};
+use crate::scaling::hpa::{Goal, Hpa, Measure, Metric, Source};
+use crate::scaling::utilization::{PodGoal, Unit};
 
-/// In thousandths of a percent. Any other target is none that we could work with.
-const TARGETS: std::ops::Range<i128> = 1..1_000_000_000;
+/// In thousandths. Any other target is no percentage.
+const PERCENTAGES: std::ops::RangeInclusive<i128> = 1000..=10_000_000;
 
 #[derive(Default)]
 pub struct Hpas(RwLock<ByWorkload>);
 
+/// All but `trouble` stays as it last was while the HPAs cannot be read.
 #[derive(Default)]
 struct ByWorkload {
     /// `None` until they have been listed.
     trouble: Option<Result<(), String>>,
-    /// These stay as they last were while the HPAs cannot be read.
-    reads: HashMap<Key, Vec<MetricId>>,
-    goals: HashMap<Key, [Option<UtilizationGoal>; 2]>,
-    scalers: HashMap<Key, Arc<Hpa>>,
-    /// Workloads whose HPA is too large to be read.
-    unread: HashSet<Key>,
+    /// Those that scale it first, and then those that only read its metrics.
+    concerning: HashMap<Key, Vec<Arc<Digested>>>,
+    /// By the HPA's own key, so that a change of one costs nothing for the others' metrics.
+    digested: HashMap<Key, Arc<Digested>>,
     /// Namespaces that have had HPAs left out.
     short: HashSet<String>,
+}
+
+/// What one HPA means for FleetWorkloads.
+struct Digested {
+    spec: Arc<Hpa>,
+    is_too_large: bool,
+    /// Empty unless it scales one.
+    reads: Vec<MetricId>,
+    /// By the workload's name.
+    goals: BTreeMap<String, Vec<(Measure, PodGoal)>>,
 }
 
 fn metric_id(namespace: &str, metric: &Metric) -> Option<MetricId> {
     let id = || MetricId::of(&metric.partial_query(namespace)?);
     let Source::Object(object, series) = &metric.source else { return id() };
     match (&*object.kind, &*series.name) {
-        ("FleetMetric", "stable" | "panic") | (WORKLOAD_KIND, "cpu" | "memory") => {
+        ("FleetMetric", "stable" | "panic") | (WORKLOAD_KIND, _) => {
             Some(MetricId::of_own(namespace, &object.kind, &object.name))
         }
         _ => Some(id()?.of_kind(object.group_kind())),
     }
 }
 
-impl ByWorkload {
-    fn of(hpas: &Objects<HubHpa>) -> Self {
-        let mut all =
-            Self { trouble: Some(Ok(())), short: hpas.short().cloned().collect(), ..Self::default() };
-        for (Key { namespace, .. }, hpa @ HubHpa { spec, .. }) in hpas.iter() {
-            let key = |name: &str| Key { namespace: namespace.clone(), name: name.into() };
-            let scaled = spec.target.is_of_kind(WORKLOAD_KIND).then_some(&*spec.target.name);
-            if hpa.is_too_large() {
-                all.unread.extend(scaled.map(key));
-            } else if let Some(name) = scaled {
-                let ids = spec.metrics.iter().filter_map(|metric| metric_id(namespace, metric));
-                all.reads.entry(key(name)).or_default().extend(ids);
-                all.scalers.entry(key(name)).or_insert_with(|| Arc::clone(spec));
-            }
-            for metric in &spec.metrics {
-                if let Some((workload, name)) = metric.of_kind(WORKLOAD_KIND)
-                    && let Some(resource) = Resource::named(name)
-                    && let Some(Goal::ValuePerReplica(percent)) = metric.goal
-                    && TARGETS.contains(&percent.thousandths())
-                {
-                    let goal = &mut all.goals.entry(key(workload)).or_default()[resource as usize];
-                    // The HPA that scales the workload goes before any that only reads it.
-                    if goal.is_none() || scaled == Some(workload) {
-                        *goal = Some(UtilizationGoal { percent, tolerance: spec.behavior.tolerance });
-                    }
-                }
+fn measure_of(namespace: &str, metric: &Metric) -> Option<Measure> {
+    Measure::of(&metric.request(namespace, WORKLOAD_RESOURCE, &Selector::default()).ok()?.query().ok()?).ok()
+}
+
+impl Digested {
+    fn of(namespace: &str, hpa: &HubHpa) -> Self {
+        let (spec, mut goals) = (&hpa.spec, BTreeMap::<_, Vec<_>>::new());
+        for metric in &spec.metrics {
+            if let Some((workload, _)) = metric.of_kind(WORKLOAD_KIND)
+                && let Some(Goal::ValuePerReplica(each)) = metric.goal
+                && let Some(measure) = measure_of(namespace, metric)
+            {
+                let goal = PodGoal { each, unit: Unit::of(&measure), tolerance: spec.behavior.tolerance };
+                goals.entry(workload.to_owned()).or_default().push((measure, goal));
             }
         }
+        let read = spec.metrics.iter().filter(|_| spec.target.is_of_kind(WORKLOAD_KIND));
+        let reads = read.filter_map(|metric| metric_id(namespace, metric)).collect();
+        Self { spec: Arc::clone(spec), is_too_large: hpa.is_too_large(), reads, goals }
+    }
+
+    fn scaled(&self) -> Option<&String> {
+        self.spec.target.is_of_kind(WORKLOAD_KIND).then_some(&self.spec.target.name)
+    }
+}
+
+impl ByWorkload {
+    fn of(hpas: &Objects<HubHpa>, before: &Self) -> Self {
+        let mut all =
+            Self { trouble: Some(Ok(())), short: hpas.short().cloned().collect(), ..Self::default() };
+        for (key, hpa) in hpas.iter() {
+            let known = before.digested.get(key).filter(|known| Arc::ptr_eq(&known.spec, &hpa.spec));
+            let digested = known.cloned().unwrap_or_else(|| Arc::new(Digested::of(&key.namespace, hpa)));
+            for name in digested
+                .scaled()
+                .into_iter()
+                .chain(digested.goals.keys().filter(|name| digested.scaled() != Some(name)))
+            {
+                let others = all
+                    .concerning
+                    .entry(Key { namespace: key.namespace.clone(), name: name.clone() })
+                    .or_default();
+                let scalers = others.partition_point(|other| other.scaled() == Some(name));
+                others.insert(
+                    if digested.scaled() == Some(name) { scalers } else { others.len() },
+                    Arc::clone(&digested),
+                );
+            }
+            all.digested.insert(key.clone(), digested);
+        }
         all
+    }
+
+    fn scalers<'a>(&'a self, workload: &'a Key) -> impl Iterator<Item = &'a Arc<Digested>> {
+        self.concerning
+            .get(workload)
+            .into_iter()
+            .flatten()
+            .take_while(|hpa| hpa.scaled() == Some(&workload.name))
+    }
+
+    fn check(&self, workload: &Key) -> Result<(), String> {
+        self.trouble.clone().ok_or("they have not been listed yet")??;
+        match self.scalers(workload).next() {
+            Some(hpa) if hpa.is_too_large => {
+                Err(format!("the spec of the one that scales it is larger than {} KiB", MAX_HPA_SIZE >> 10))
+            }
+            None if self.short.contains(&workload.namespace) => Err(Limit::Stored.to_string()),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -84,7 +135,10 @@ impl Hpas {
             // One tenant's objects can make a list slow. The HPA controller goes by its last list too.
             State::Failed(failure) if failure.is_timeout() && self.0.read().trouble == Some(Ok(())) => {}
             State::Failed(failure) => self.0.write().trouble = Some(Err(failure.to_string())),
-            State::Current(hpas) => *self.0.write() = ByWorkload::of(hpas),
+            State::Current(hpas) => {
+                let all = ByWorkload::of(hpas, &self.0.read());
+                *self.0.write() = all;
+            }
         }
     }
 
@@ -93,24 +147,32 @@ impl Hpas {
     }
 
     pub fn reads(&self, workload: &Key) -> Vec<MetricId> {
-        self.0.read().reads.get(workload).cloned().unwrap_or_default()
+        self.0.read().scalers(workload).flat_map(|hpa| hpa.reads.clone()).collect()
     }
 
     pub fn scaler(&self, workload: &Key) -> Option<Arc<Hpa>> {
-        self.0.read().scalers.get(workload).cloned()
+        self.0.read().scalers(workload).find(|hpa| !hpa.is_too_large).map(|hpa| Arc::clone(&hpa.spec))
     }
 
-    pub fn goal(&self, workload: &Key, resource: Resource) -> Result<Option<UtilizationGoal>, String> {
+    /// The error is why the metric must have no value.
+    pub fn goal(&self, workload: &Key, measure: &Measure) -> Result<Option<PodGoal>, String> {
         let all = self.0.read();
-        all.trouble.clone().ok_or("they have not been listed yet")??;
-        if all.unread.contains(workload) {
-            return Err(format!(
-                "the spec of the one that scales it is larger than {} KiB",
-                MAX_HPA_SIZE >> 10
-            ));
-        } else if all.short.contains(&workload.namespace) && !all.scalers.contains_key(workload) {
-            return Err(Limit::Stored.to_string());
+        all.check(workload).map_err(|why| format!("cannot read the hub's HPAs: {why}"))?;
+        let goals = all
+            .concerning
+            .get(workload)
+            .into_iter()
+            .flatten()
+            .filter_map(|hpa| hpa.goals.get(&workload.name));
+        match goals.flatten().find(|(of, _)| of == measure).map(|(_, goal)| goal) {
+            Some(goal) if goal.unit == Unit::Percent && !PERCENTAGES.contains(&goal.each.thousandths()) => {
+                Err(format!(
+                    "the HPA's target of {} is no percentage from 1 to 10000. For an amount in each pod, use the metric {}-usage",
+                    goal.each,
+                    measure.name()
+                ))
+            }
+            goal => Ok(goal.copied()),
         }
-        Ok(all.goals.get(workload).and_then(|goals| goals[resource as usize]))
     }
 }

@@ -50,8 +50,13 @@ pub struct ResolvedSpec {
     pub follows_load: bool,
     /// `None` for never.
     pub failover_after: Option<Duration>,
+    /// It has `memberAutoscalers: Floor`.
+    pub sets_minimums: bool,
     pub is_dry_run: bool,
 }
+
+/// A reason and a message.
+type Flaw = (&'static str, String);
 
 /// A FleetWorkload as the hub has it.
 pub struct Declared {
@@ -59,7 +64,7 @@ pub struct Declared {
     pub created: i64,
     pub version: Option<String>,
     /// Or why it cannot be used.
-    pub spec: Result<ResolvedSpec, String>,
+    pub spec: Result<ResolvedSpec, Flaw>,
     pub status: Arc<Status>,
 }
 
@@ -87,7 +92,7 @@ struct Workload {
     /// In seconds. Of two with one target, the older scales it.
     created: i64,
     version: Option<String>,
-    spec: Result<Arc<ResolvedSpec>, String>,
+    spec: Result<Arc<ResolvedSpec>, Flaw>,
     status: Arc<Status>,
     /// The one that `routes` were worked out from.
     roster: Arc<Roster>,
@@ -99,10 +104,10 @@ struct Workload {
 }
 
 impl Workload {
-    fn usable(&self) -> Result<Arc<ResolvedSpec>, (&'static str, String)> {
+    fn usable(&self) -> Result<Arc<ResolvedSpec>, Flaw> {
         match &self.reservation {
             Some(Err(limit)) => Err((OVER_LIMIT, quota::explain(*limit))),
-            _ => self.spec.clone().map_err(|why| ("InvalidSpec", why)),
+            _ => self.spec.clone(),
         }
     }
 }
@@ -139,7 +144,7 @@ pub struct Selected {
 impl Workloads {
     pub fn new(fleet: Arc<Fleet>, watches: Arc<Watches>) -> Arc<Self> {
         let queue = Arc::<Queue>::default();
-        let caches = NamespaceCaches::new(watches, Arc::clone(&queue));
+        let caches = NamespaceCaches::new(watches, Arc::clone(&queue), fleet.settings.id.mark());
         Arc::new(Self {
             fleet,
             queue,

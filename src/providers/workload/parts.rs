@@ -18,8 +18,9 @@ use crate::fleet::Gathered;
 use crate::model::query::{Api, MergeRule, Query, Via};
 use crate::model::{WORKLOAD_KIND, WORKLOAD_RESOURCE};
 use crate::providers::{Provided, Providers, Request};
-use crate::scaling::hpa::{Goal, Hpa, Metric, Resource, Source, Target};
+use crate::scaling::hpa::{Goal, Hpa, Metric, Source, Target};
 use crate::scaling::placement::{MetricParts, Part, Reading};
+use crate::scaling::utilization::Unit;
 
 /// For what the hub's discovery has said.
 const DISCOVERY_LASTS: Duration = Duration::from_mins(1);
@@ -74,8 +75,7 @@ impl PartsReader {
     }
 
     async fn parts(&self, Key { namespace, name }: &Key, metric: &Metric) -> Result<Parts, Lack> {
-        let is_own =
-            metric.of_kind(WORKLOAD_KIND).is_some_and(|(of, it)| of == name && Resource::named(it).is_some());
+        let is_own = metric.of_kind(WORKLOAD_KIND).is_some_and(|(of, _)| of == name);
         let resource = if is_own { WORKLOAD_RESOURCE.into() } else { self.resource(metric).await? };
         let request = metric.request(namespace, &resource, &Selector::default()).ok();
         let query: Query = request.and_then(|request| request.query().ok()).ok_or(Lack::NoTotal)?;
@@ -87,7 +87,9 @@ impl PartsReader {
             tenant: &Tenant::objects_in(namespace),
         };
         if is_own {
-            let measured = self.workloads.measure(&request, |_, _, reports| MetricParts::of_pods(&reports));
+            let measured = self
+                .workloads
+                .measure(&request, |of, _, reports| MetricParts::of_pods(&reports, Unit::of(of.measure)));
             return measured.await.map_err(|_| Lack::Failed);
         }
         match self.providers.of(&query.target).provide(request).await.map_err(|_| Lack::Failed)? {

@@ -1,4 +1,4 @@
-//! Answering a query for `cpu` or `memory`, from the pods that we watch and one call for each member's samples.
+//! Answering a query for a FleetWorkload's metric, from the pods that we watch and one call for each member's samples.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,27 +15,22 @@ use crate::fleet::{Cluster, Gathered, Roster, Round};
 use crate::model::WORKLOAD_RESOURCE;
 use crate::model::answer::{Cause, Failure};
 use crate::model::merge::{MergeError, Outcome, Report, Seen};
-use crate::model::query::{Api, CustomTarget, MergeRule, Target};
+use crate::model::query::{Api, MergeRule, Target};
 use crate::providers::{Provided, Provider, ProviderError, Request};
-use crate::scaling::hpa::{MetricRequest, Phase, PodSample, Resource};
+use crate::scaling::hpa::{Measure, Phase, PodSample};
 use crate::scaling::placement::Observed;
 use crate::scaling::utilization::{SampledPod, counts};
 
 /// The latest that one query has made, with the selector of pods that it is for.
 type Rounds = Mutex<Option<(Arc<Selector>, Arc<Round>)>>;
 
-fn asked_for(target: &Target) -> Option<(&CustomTarget, Resource)> {
-    let Target::Custom(target) = target else { return None };
-    Some((target, Resource::named(&target.metric).filter(|_| target.resource == WORKLOAD_RESOURCE)?))
-}
-
 impl Provider for Workloads {
     fn serves(&self, target: &Target) -> bool {
-        asked_for(target).is_some()
+        matches!(target, Target::Custom(target) if target.resource == WORKLOAD_RESOURCE)
     }
 
     fn metrics(&self) -> Vec<String> {
-        Resource::ALL.iter().map(|resource| format!("{WORKLOAD_RESOURCE}/{}", resource.name())).collect()
+        Measure::own_names().map(|name| format!("{WORKLOAD_RESOURCE}/{name}")).collect()
     }
 
     fn readiness(&self) -> Option<(&'static str, Option<&'static str>)> {
@@ -67,16 +62,18 @@ impl Workloads {
         finish: impl FnOnce(&Evaluation<'_>, &Roster, Vec<Report>) -> T,
     ) -> Result<T, ProviderError> {
         let (Request { query, tenant, .. }, unavailable) = (request, MergeError::Unavailable);
-        let named = asked_for(&query.target).and_then(|(target, resource)| {
-            Some((Key { namespace: target.namespace.clone()?, name: target.name.clone()? }, resource))
-        });
-        let (key, resource) = named.ok_or(ProviderError::Invalid("ask for one FleetWorkload by name"))?;
+        let named = match &query.target {
+            Target::Custom(target) => target.namespace.clone().zip(target.name.clone()),
+            _ => None,
+        };
+        let (namespace, name) =
+            named.ok_or(ProviderError::Invalid("ask for one FleetWorkload by name".into()))?;
+        let (key, measure) = (Key { namespace, name }, &Measure::of(query).map_err(ProviderError::Invalid)?);
         let view = self.view(&key).map_err(unavailable)?;
         let view @ View { roster, selected, status, .. } =
             &view.ok_or_else(|| MergeError::NotFound(query.target.not_found_message()))?;
-        let goal = self.hpas.goal(&key, resource);
-        let goal = goal.map_err(|why| unavailable(format!("cannot read the hub's HPAs: {why}")))?;
-        if !self.fleet.settings.apis.contains(&Api::Resource) {
+        let goal = self.hpas.goal(&key, measure).map_err(unavailable)?;
+        if measure.resource().is_some() && !self.fleet.settings.apis.contains(&Api::Resource) {
             return Err(unavailable("the server's --apis leaves out resource metrics".into()).into());
         }
 
@@ -88,14 +85,14 @@ impl Workloads {
         let rounds = Rounds::default();
         let mut reading = Vec::new();
         for (cluster, one) in asked {
-            let pods = self.pods(request, (&key.namespace, resource), cluster, one, &rounds);
+            let pods = self.pods(request, (&key.namespace, measure), cluster, one, &rounds);
             reading.push(async move { Ok::<_, Limit>((cluster, pods.await?)) });
         }
         let members = try_join_all(reading).await?;
         let evaluation = Evaluation {
             fleet: &self.fleet,
             key: &key,
-            resource,
+            measure,
             status,
             goal,
             options,
@@ -111,12 +108,12 @@ impl Workloads {
     async fn pods(
         &self,
         request: &Request<'_>,
-        (namespace, resource): (&str, Resource),
+        (namespace, measure): (&str, &Measure),
         cluster: &Cluster,
         selected: &Selected,
         rounds: &Rounds,
     ) -> Result<Result<Vec<SampledPod>, Failure>, Limit> {
-        let failed = |cause, message| Ok(Err(Failure::new(cause, message)));
+        let failed = |cause, message: &str| Ok(Err(Failure::new(cause, message)));
         let (selector, pods) =
             match (&selected.observed, selected.subscription.as_ref().and_then(|one| one.pods())) {
                 (Some(Observed::Failed(failure)), _) => return Ok(Err(failure.clone())),
@@ -128,7 +125,7 @@ impl Workloads {
             };
         let has_running = pods.values().any(|pod| pod.is_live() && pod.phase != Phase::Pending);
         let samples = if has_running {
-            match self.round(request, namespace, &selector, rounds) {
+            match self.round(request, (namespace, measure), &selector, rounds) {
                 Ok(round) => round.try_one(cluster).await?,
                 Err(failure) => Seen::Failed(failure),
             }
@@ -139,13 +136,25 @@ impl Workloads {
             Seen::Value(answer) | Seen::NoValue(answer) => answer,
             Seen::Failed(failure) | Seen::NotServing(Some(failure)) => return Ok(Err(failure)),
             Seen::NotServing(None) | Seen::Loop => {
-                return failed(Cause::Absent, "it does not serve metrics.k8s.io");
+                let api = if measure.resource().is_some() { Api::Resource } else { Api::Custom };
+                return failed(Cause::Absent, &format!("it does not serve {}", api.group()));
             }
         };
-        let items: HashMap<_, _> = answer.items.resource().iter().map(|item| (&*item.name, item)).collect();
-        let sampled = pods.into_iter().map(|(name, pod)| {
-            let sample = items.get(&*name).and_then(|item| PodSample::of(item, resource));
-            SampledPod { name, pod, sample }
+        let samples: HashMap<_, _> = match measure.resource() {
+            Some((resource, container)) => {
+                let items = answer.items.resource().iter();
+                items
+                    .filter_map(|item| Some((&*item.name, PodSample::of(item, resource, container)?)))
+                    .collect()
+            }
+            None => {
+                answer.items.custom().map(|item| (item.name, PodSample::of_custom(item.sample()))).collect()
+            }
+        };
+        let sampled = pods.into_iter().map(|(name, pod)| SampledPod {
+            sample: samples.get(&*name).copied(),
+            name,
+            pod,
         });
         Ok(Ok(sampled.collect()))
     }
@@ -154,7 +163,7 @@ impl Workloads {
     fn round(
         &self,
         request: &Request<'_>,
-        namespace: &str,
+        (namespace, measure): (&str, &Measure),
         pods: &Arc<Selector>,
         rounds: &Rounds,
     ) -> Result<Arc<Round>, Failure> {
@@ -162,9 +171,7 @@ impl Workloads {
         if let Some((_, round)) = last.as_ref().filter(|(selector, _)| selector == pods) {
             return Ok(Arc::clone(round));
         }
-        let query =
-            MetricRequest::new(Api::Resource, &["namespaces", namespace, "pods"], Selector::clone(pods))
-                .query();
+        let query = measure.member_request(namespace, pods).map_err(Failure::invalid)?.query();
         let mut round =
             self.fleet.round(&query.map_err(Failure::invalid)?, request.via.clone(), request.time_limit);
         (round.lookup.tenant, round.holds_answers) = (request.tenant.clone(), false);

@@ -7,7 +7,7 @@ use k8s_openapi::api::autoscaling::v2::{MetricIdentifier, MetricSpec, MetricTarg
 use super::Target;
 use crate::base::quantity::Quantity;
 use crate::base::selector::Selector;
-use crate::model::query::{Api, Params, Query, QueryError};
+use crate::model::query::{AS_HPA_PARAMETER, Api, Params, Query, QueryError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metric {
@@ -57,6 +57,8 @@ pub struct MetricRequest {
     pub selector: Selector,
     /// For the `labelSelector` of custom metrics.
     pub objects: Selector,
+    /// It is to be answered as the hub's HPA controller would be.
+    pub is_for_hub: bool,
 }
 
 impl From<&MetricIdentifier> for Series {
@@ -117,7 +119,7 @@ impl Metric {
 
     /// Its query as far as its spec fixes that: with no selector of pods, and a stand-in for an object's resource.
     pub fn partial_query(&self, namespace: &str) -> Option<Query> {
-        self.request(namespace, "objects", &Selector::default()).ok()?.query().ok()
+        self.request(namespace, "objects", &Selector::default()).ok()?.query().ok().map(Query::asked_by_hpa)
     }
 
     /// For an `Object` metric of this kind: the object's name and the metric's.
@@ -177,6 +179,7 @@ impl MetricRequest {
             route: route.iter().map(|segment| (*segment).to_owned()).collect(),
             selector,
             objects: Selector::default(),
+            is_for_hub: false,
         }
     }
 
@@ -190,6 +193,7 @@ impl MetricRequest {
         let given = selectors.into_iter().filter(|(_, selector)| !selector.is_empty());
         form_urlencoded::Serializer::new(String::new())
             .extend_pairs(given.map(|(name, selector)| (name, selector.to_string())))
+            .extend_pairs(self.is_for_hub.then_some((AS_HPA_PARAMETER, "true")))
             .finish()
     }
 

@@ -5,6 +5,7 @@
 
 mod behavior;
 mod calculator;
+mod measure;
 mod metric;
 mod owner;
 mod pod;
@@ -16,6 +17,7 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscalerSpec;
 
 pub use behavior::{Behavior, Tolerance};
 pub use calculator::{Kept, NoCount, Proposal, Scale, Strangers};
+pub use measure::Measure;
 pub use metric::{Goal, Metric, MetricRequest, Series, Source};
 pub use owner::{Owner, OwnerKind};
 pub use pod::{Phase, Pod, PodGroup, PodSample, Resource};

@@ -11,13 +11,13 @@ use super::trouble::{self, Trouble};
 use crate::base::duration;
 use crate::base::quantity::Quantity;
 use crate::base::timestamp::Timestamp;
-use crate::model::answer::{Group, Labels, Load, resource};
+use crate::model::answer::{Group, Labels, Load, Sample, resource};
 
 /// The controller's defaults.
 const CPU_INITIALIZATION: Duration = Duration::from_mins(5);
 const READINESS_DELAY: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Resource {
     Cpu,
     Memory,
@@ -37,7 +37,11 @@ pub struct Pod {
     pub owner: Owner,
     /// In thousandths, for each [`Resource`]; or the container that has none.
     requests: [Result<i64, Box<str>>; 2],
+    /// The requests of each that runs for as long as the pod does.
+    containers: Arc<[ContainerRequests]>,
 }
+
+type ContainerRequests = (Box<str>, [Option<i64>; 2]);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Phase {
@@ -73,10 +77,18 @@ pub enum PodGroup {
 }
 
 impl PodSample {
-    /// `None` unless every container in the item has the resource.
-    pub fn of(item: &resource::Item, resource: Resource) -> Option<Self> {
+    pub fn of_custom(sample: Sample) -> Self {
+        Self {
+            usage: sample.value.thousandths().clamp(i64::MIN.into(), i64::MAX.into()),
+            at: sample.timestamp,
+            window: Duration::ZERO,
+        }
+    }
+
+    /// Of one container, or of all. `None` unless each of those has the resource.
+    pub fn of(item: &resource::Item, resource: Resource, container: Option<&str>) -> Option<Self> {
         let containers =
-            item.usage.parts().map(|usage| thousandths(usage.get(resource.name())?).map(i128::from));
+            item.usage.of(container).map(|usage| thousandths(usage.get(resource.name())?).map(i128::from));
         let usage = containers.reduce(|sum, next| Some(sum? + next?))??;
         Some(Self { usage, at: item.timestamp, window: duration::parse(&item.window).unwrap_or_default() })
     }
@@ -122,20 +134,20 @@ impl Pod {
         self.is_live() && matches!(self.ready, Some((Some(true), _)))
     }
 
-    pub fn request(&self, resource: Resource) -> Result<i64, &str> {
-        self.requests[resource as usize].as_ref().copied().map_err(AsRef::as_ref)
+    /// Of one container, or of all. The error is a container that has none.
+    pub fn request<'a>(&'a self, resource: Resource, container: Option<&'a str>) -> Result<i64, &'a str> {
+        let Some(name) = container else {
+            return self.requests[resource as usize].as_ref().copied().map_err(AsRef::as_ref);
+        };
+        self.containers
+            .iter()
+            .find(|(own, _)| **own == *name)
+            .and_then(|(_, of)| of[resource as usize])
+            .ok_or(name)
     }
 
-    /// From its JSON. With a `container`, the requests are that one's alone.
-    pub fn read(json: &serde_json::Value, container: Option<&str>) -> serde_json::Result<Self> {
-        let mut wire = WirePod::deserialize(json)?;
-        if let Some(name) = container {
-            let Spec { mut containers, mut init_containers, .. } = wire.spec;
-            containers.retain(|one| one.name == name);
-            init_containers.retain(|one| one.name == name);
-            wire.spec = Spec { containers, init_containers, ..Spec::default() };
-        }
-        Ok(wire.into())
+    pub fn has_container(&self, name: &str) -> bool {
+        self.containers.iter().any(|(own, _)| **own == *name)
     }
 
     pub fn group(&self, sample: Option<PodSample>, is_cpu: bool, now: Timestamp) -> PodGroup {
@@ -205,24 +217,37 @@ struct Resources {
     requests: Amounts,
 }
 
+impl Container {
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+
+    fn request(&self, resource: Resource) -> Option<i64> {
+        thousandths(self.resources.requests.get(resource.name())?)
+    }
+}
+
 impl Spec {
+    fn lasting(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter().filter(|one| one.is_sidecar()))
+    }
+
     /// As the HPA works it out.
     fn request(&self, resource: Resource) -> Result<i64, Box<str>> {
         let amount = |amounts: &Amounts| amounts.get(resource.name()).and_then(|text| thousandths(text));
-        let is_sidecar = |container: &&Container| container.restart_policy == "Always";
-        let lasting = self.containers.iter().chain(self.init_containers.iter().filter(is_sidecar));
+        let lasting = self.lasting();
         let has_pod_level = Resource::ALL.iter().any(|any| self.resources.requests.contains_key(any.name()));
         if !has_pod_level {
             let mut requests =
-                lasting.map(|one| amount(&one.resources.requests).ok_or_else(|| one.name.as_str().into()));
+                lasting.map(|one| one.request(resource).ok_or_else(|| one.name.as_str().into()));
             return requests
                 .try_fold(0, |sum: i64, request: Result<_, Box<str>>| Ok(sum.saturating_add(request?)));
         }
-        let of = |container: &Container| amount(&container.resources.requests).unwrap_or_default();
+        let of = |container: &Container| container.request(resource).unwrap_or_default();
         let (mut sidecars, mut peak) = (0_i64, lasting.map(of).fold(0, i64::saturating_add));
         for container in &self.init_containers {
             peak = peak.max(sidecars.saturating_add(of(container)));
-            sidecars = sidecars.saturating_add(if is_sidecar(&container) { of(container) } else { 0 });
+            sidecars = sidecars.saturating_add(if container.is_sidecar() { of(container) } else { 0 });
         }
         let request = amount(&self.resources.requests)
             .unwrap_or(peak)
@@ -244,6 +269,10 @@ impl From<WirePod> for Pod {
             trouble: status.trouble().map(Arc::new),
             owner: metadata.owner_references,
             requests: Resource::ALL.map(|resource| spec.request(resource)),
+            containers: spec
+                .lasting()
+                .map(|one| (one.name.as_str().into(), Resource::ALL.map(|it| one.request(it))))
+                .collect(),
         }
     }
 }
@@ -271,7 +300,7 @@ mod tests {
             (json!({"containers": main, "initContainers": init, "resources": pod_level("memory")}), Ok(1050)),
         ] {
             let pod = Pod::deserialize(&json!({"spec": spec})).unwrap();
-            assert_eq!(pod.request(Resource::Cpu), want, "{spec}");
+            assert_eq!(pod.request(Resource::Cpu, None), want, "{spec}");
         }
     }
 }

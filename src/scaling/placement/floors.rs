@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::divide::in_proportion;
 use super::need::Readings;
 use super::shares::sum;
-use super::{Constraints, Mode, Pass, State};
+use super::{Constraints, Found, Mode, Pass, State};
 
 /// A need can fall a sync or two before the total does. Until then, what it frees is not started elsewhere.
 const TOTAL_FOLLOWS_WITHIN: Duration = Duration::from_secs(30);
@@ -30,9 +30,11 @@ impl Pass<'_> {
         // Only a workload that has been in force has proportions.
         let is_resumed =
             follows_load && !was_in_force && input.before.members.iter().any(|it| it.proportion.is_some());
-        let is_in_force = input.mode == Mode::Write && (was_in_force || is_resumed) && total > 0;
+        // Only a change to 0 empties the fleet at once. A 0 that was there before may be from a backup.
+        let is_emptied = total == 0 && input.before.replicas != Some(0);
+        let is_in_force = input.mode == Mode::Write && (was_in_force || is_resumed) && !is_emptied;
         for ((member, row), memory) in input.members.iter().zip(&mut self.rows).zip(&mut self.memories) {
-            let (timers, count) = (&mut memory.floor, member.found().map(|found| found.replicas));
+            let (timers, count) = (&mut memory.floor, member.found().map(Found::setting));
             let was_seen = std::mem::replace(&mut timers.was_seen, count.is_some());
             let before = input
                 .before

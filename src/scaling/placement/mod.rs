@@ -7,6 +7,7 @@
 mod demand;
 mod divide;
 mod floors;
+mod minimum;
 mod need;
 mod observed;
 mod pace;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 
 pub use demand::LoadSample;
 pub use divide::{Constraints, Rule};
+pub use minimum::{Bounds, OwnAutoscaler};
 pub use need::{Autoscaler, MetricParts, Part, Reading};
 pub use observed::{Declared, Found, Observed, Removal, Rival, Shortfall};
 pub use report::{Verdict, claims, hold_overrides};
@@ -86,6 +88,8 @@ pub struct Member {
     pub load: Option<LoadSample>,
     /// It is in the status, and not in the inventory.
     pub is_dropped: bool,
+    /// Its weight is 0 because of a mark on the member.
+    pub is_drained: bool,
 }
 
 /// What a leader keeps of one workload between passes.
@@ -203,7 +207,7 @@ impl<'a> Pass<'a> {
             let mut memory = known.remove(&member.name).unwrap_or_default();
             let member_state = input.member_state(member, before, &mut memory.timers, may_fail_over);
             match found.filter(|_| member_state.state.is_managed() && input.mode == Mode::Write) {
-                Some(found) => memory.drift.see(found.replicas, input.now),
+                Some(found) => memory.drift.see(found.setting(), input.now),
                 None => memory.drift.expected = None,
             }
             due.extend(member_state.due);
@@ -224,6 +228,15 @@ impl<'a> Pass<'a> {
                 state: member_state.state,
                 assigned: kept.unwrap_or_default(),
                 replicas,
+                min_replicas: found.map_or_else(
+                    || {
+                        before
+                            .and_then(|before| before.min_replicas)
+                            .filter(|_| member_state.state != State::Absent)
+                    },
+                    |found| found.bounds.map(|bounds| bounds.minimum),
+                ),
+                drained: member.is_drained.then_some(true),
                 ready_replicas,
                 needed: None,
                 kept_replicas: None,
@@ -289,6 +302,13 @@ impl<'a> Pass<'a> {
             .filter(|(index, _)| self.rows[*index].state == State::Refused);
         let retry = |(index, member): (usize, &Member)| {
             let (found, rule) = (member.found().filter(|found| found.may_retry)?, member.constraints.rule);
+            // A minimum is written with its marks, so any write shows it.
+            if found.bounds.is_some() {
+                return Some((
+                    index,
+                    found.setting_for(shares.plain[index]).max(found.setting()).min(rule.cap),
+                ));
+            }
             let count = shares.plain[index].max(found.replicas.saturating_sub(1));
             let may_grow = total > 0 && rule.weight > 0 && count < rule.cap;
             // One that runs nothing has no share for as long as it refuses. Any other could be given others' stuck pods.
@@ -305,9 +325,11 @@ impl<'a> Pass<'a> {
         let input = self.input;
         let managed =
             input.members.iter().zip(&self.rows).enumerate().filter(|(_, (_, row))| row.state.is_managed());
-        let (indices, members): (Vec<_>, Vec<_>) = managed
-            .filter_map(|(index, (member, row))| Some((index, (member.found()?, row.assigned))))
+        let (indices, as_set): (Vec<_>, Vec<_>) = managed
+            .filter_map(|(index, (member, row))| Some((index, (member.found()?.as_set(), row.assigned))))
             .unzip();
+        let members: Vec<_> =
+            as_set.iter().map(|(found, share)| (&**found, found.setting_for(*share))).collect();
         // Only the pods that were last seen ready count for a member that we cannot write.
         let keepers = self.rows.iter().filter(|row| row.state.keeps_count());
         let relied_on = sum(keepers.map(|row| row.ready_replicas.min(row.assigned))).min(shares.reserved);
@@ -321,12 +343,13 @@ impl<'a> Pass<'a> {
         {
             let drift = &mut self.memories[index].drift;
             self.due.extend(drift.times().into_iter().flat_map(<[_; 2]>::from));
-            if count != found.replicas
+            if (count != found.replicas || found.bounds.is_some_and(|bounds| !bounds.is_marked))
                 && !found.is_writing
                 && drift.times().is_none_or(|(pause_ends, _)| pause_ends <= input.now)
             {
                 drift.expected = Some(count);
-                self.rows[index].emptied_at = (count == 0).then_some(input.wall_time);
+                self.rows[index].emptied_at =
+                    (count == 0 && self.rows[index].min_replicas.is_none()).then_some(input.wall_time);
                 writes.push((index, count));
             }
         }

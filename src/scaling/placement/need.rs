@@ -13,7 +13,7 @@ use crate::base::quantity::Quantity;
 use crate::model::answer::{Group, Load};
 use crate::model::merge::{Outcome, Report};
 use crate::scaling::hpa::{Behavior, Hpa, Proposal, Recommender, Scale, Tolerance};
-use crate::scaling::utilization::UtilizationGoal;
+use crate::scaling::utilization::{PodGoal, Unit};
 
 /// The HPA that scales a workload.
 #[derive(Clone)]
@@ -40,8 +40,8 @@ pub struct MetricParts {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Part {
-    /// Of the workload's own `cpu` or `memory`.
-    Pods(Load),
+    /// Of one of the workload's own metrics.
+    Pods(Load, Unit),
     /// In thousandths.
     Value(i128),
     /// The member has failed, and any value is a held one.
@@ -89,10 +89,10 @@ impl Need {
 }
 
 impl MetricParts {
-    /// From the reports behind a workload's `cpu` or `memory`.
-    pub fn of_pods(reports: &[Report]) -> HashMap<Arc<str>, Part> {
+    /// From the reports behind one of a workload's own metrics.
+    pub fn of_pods(reports: &[Report], unit: Unit) -> HashMap<Arc<str>, Part> {
         let part = |outcome: &Outcome| match outcome {
-            Outcome::Answered(answer) => answer.items.load().map(|(load, _)| Part::Pods(load)),
+            Outcome::Answered(answer) => answer.items.load().map(|(load, _)| Part::Pods(load, unit)),
             _ => None,
         };
         let parts =
@@ -104,12 +104,12 @@ impl MetricParts {
     fn proposal(&self, member: &str, replicas: u32, count: u32, tolerance: Tolerance) -> Option<Proposal> {
         let scale = Scale::new(count, tolerance);
         match self.parts.as_ref()?.get(member) {
-            Some(Part::Pods(load)) if load.all().pods > 0 => {
-                let goal = UtilizationGoal { percent: self.target, tolerance };
-                goal.by_utilization(resized(*load, i128::from(count) - i128::from(replicas)), count).ok()
+            Some(Part::Pods(load, unit)) if load.all().pods > 0 => {
+                let goal = PodGoal { each: self.target, unit: *unit, tolerance };
+                goal.by_pods(resized(*load, i128::from(count) - i128::from(replicas)), count).ok()
             }
             Some(Part::Value(value)) => Some(scale.by_value_per_replica(*value, self.target)),
-            Some(Part::Pods(_)) | None if replicas == 0 => Some(scale.by_value_per_replica(0, self.target)),
+            Some(Part::Pods(..)) | None if replicas == 0 => Some(scale.by_value_per_replica(0, self.target)),
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{Bounds, OwnAutoscaler};
 use crate::model::answer::{Cause, Failure};
 use crate::scaling::hpa::{Phase, Pod, Trouble, TroubleKind};
 use std::time::Duration;
@@ -27,6 +28,8 @@ pub struct Found {
     /// It is time to try another.
     pub may_retry: bool,
     pub rival: Option<Rival>,
+    /// Those of its autoscaler, if its share is written there.
+    pub bounds: Option<Bounds>,
     pub claimed_by: Option<Arc<str>>,
     /// Those that are neither finished nor being deleted.
     pub pods: u32,
@@ -106,9 +109,9 @@ fn count<T>(items: impl Iterator<Item = T>) -> u32 {
 /// What else scales a target in its member.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Rival {
-    Hpa(Arc<str>),
-    /// One that is paused has no HPA, and still keeps the count.
-    ScaledObject(Arc<str>),
+    Autoscaler(OwnAutoscaler),
+    /// One whose minimum cannot be used, with why.
+    Unbound(OwnAutoscaler, &'static str),
     /// Someone who has put [`Rival::PAUSED`] on it.
     Person,
 }
@@ -118,8 +121,8 @@ impl Rival {
 
     pub(super) fn describe(&self) -> String {
         match self {
-            Self::Hpa(name) => format!("its HPA {name} scales the target"),
-            Self::ScaledObject(name) => format!("its ScaledObject {name} scales the target"),
+            Self::Autoscaler(own) => format!("its {} scales the target", own.describe()),
+            Self::Unbound(own, why) => format!("its {} {why}", own.describe()),
             Self::Person => format!("the target has the annotation {}", Self::PAUSED),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::demand::WHOLE;
 use super::shares::{Candidate, Shares};
 use super::total::Total;
-use super::{MemberStatus, Mode, Observed, Pass, State, Weights};
+use super::{Found, MemberStatus, Mode, Observed, Pass, State, Weights};
 use crate::base::text::list_within;
 use crate::model::condition::{STARTING, Truth};
 use crate::model::merge::{HoldOverride, MemberOverrides};
@@ -79,9 +79,18 @@ impl Pass<'_> {
                 shares.assigned[index].saturating_sub(shares.plain[index]),
                 row.load_part.unwrap_or_default(),
             );
-            let reasons: [(bool, &dyn Fn() -> String); 11] = [
-                (self.is_contested(index), &|| "someone else keeps changing its count".into()),
-                (rule.weight == 0, &|| "its weight is 0".into()),
+            let beyond_share = row.min_replicas.and(row.replicas).unwrap_or_default().saturating_sub(share);
+            let reasons: [(bool, &dyn Fn() -> String); 12] = [
+                (self.is_contested(index), &|| {
+                    format!(
+                        "someone else keeps changing its {}",
+                        if row.min_replicas.is_some() { "minimum" } else { "count" }
+                    )
+                }),
+                (rule.weight == 0, &|| {
+                    if row.drained.is_some() { "it is drained" } else { "its weight is 0" }.into()
+                }),
+                (beyond_share > 0, &|| format!("its own autoscaler runs {beyond_share} more")),
                 (share == rule.floor && share > 0, &|| "at its minReplicas".into()),
                 (share == rule.cap, &|| "at its maxReplicas".into()),
                 (is_hot || self.is_held_back(index), &|| {
@@ -183,9 +192,12 @@ impl Pass<'_> {
         let Self { input, rows, memories, .. } = self;
         let in_state = |reason, state| self.naming(reason, &|_, row| row.state == state);
         let unwritten = rows.iter().zip(&input.members).filter(|(row, member)| {
-            row.state.is_managed()
-                && (row.replicas != Some(row.assigned)
-                    || member.found().is_some_and(|found| found.is_writing))
+            let is_set = |found: &Found| {
+                !found.is_writing
+                    && found.setting() == found.setting_for(row.assigned)
+                    && found.replicas >= found.setting()
+            };
+            row.state.is_managed() && !member.found().is_some_and(is_set)
         });
         let unwritten: Vec<_> = unwritten.map(|(row, _)| &row.name).collect();
         let troubles = [

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::observed::is_refusal;
-use super::stuck::StuckTimers;
+use super::stuck::{Stuck, StuckTimers};
 use super::{Member, MemberStatus, Observed, PlanInput, State};
 
 /// A member that was failed over must answer for this long, or for `failoverAfter` if that is shorter. Pods on
@@ -11,6 +11,8 @@ use super::{Member, MemberStatus, Observed, PlanInput, State};
 const STEADY_AFTER: Duration = Duration::from_secs(55);
 /// For pods to be reported as stuck, where they are never failed over.
 const STUCK_AFTER: Duration = Duration::from_mins(1);
+/// An HPA looks every 15 s.
+const RAISED_WITHIN: Duration = Duration::from_secs(45);
 /// The members that a workload does not select give no word when they are back.
 const LOOK_FOR_CONTACT_AFTER: Duration = Duration::from_secs(5);
 
@@ -20,6 +22,8 @@ pub(super) struct Timers {
     silent_since: Option<Instant>,
     answering_since: Option<Instant>,
     stuck: Option<StuckTimers>,
+    /// Since when its count has been below its autoscaler's minimum.
+    unraised_since: Option<Instant>,
 }
 
 pub(super) struct MemberState {
@@ -110,6 +114,20 @@ impl PlanInput<'_> {
             self.failover_after.unwrap_or(STUCK_AFTER),
             now,
         );
+        timers.unraised_since = (found.replicas < found.setting()).then(|| was.unraised_since.unwrap_or(now));
+        let unraised_at = timers
+            .unraised_since
+            .map(|since| since + self.failover_after.unwrap_or(STUCK_AFTER).max(RAISED_WITHIN));
+        let stuck = stuck.or_else(|| {
+            let message =
+                || format!("its autoscaler has not raised the target to its minimum of {}", found.setting());
+            unraised_at.filter(|at| *at <= now).map(|_| Stuck {
+                state: State::Full,
+                room: found.replicas,
+                message: message(),
+            })
+        });
+        let stuck_at = stuck_at.into_iter().chain(unraised_at.filter(|at| *at > now)).min();
         let steady_at = *timers.answering_since.insert(was.answering_since.unwrap_or(now))
             + self.failover_after.unwrap_or(STEADY_AFTER).min(STEADY_AFTER);
         let room = stuck.as_ref().map(|stuck| stuck.room).filter(|_| self.failover_after.is_some());
@@ -122,7 +140,12 @@ impl PlanInput<'_> {
         } else if let Some(older) = &member.older_workload {
             MemberState::new(State::Conflict, format!("the older FleetWorkload {older} scales the target"))
         } else if let Some(failure) = &found.write_failure {
-            MemberState::new(State::Refused, format!("cannot write its scale: {failure}"))
+            let what = if found.bounds.is_some() {
+                "autoscaler's minimum, which needs join --grant floor"
+            } else {
+                "scale"
+            };
+            MemberState::new(State::Refused, format!("cannot write its {what}: {failure}"))
         } else if let Some(stuck) = stuck {
             MemberState::new(stuck.state, stuck.message)
         } else {

@@ -64,6 +64,13 @@ pub struct MemberStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]
     pub replicas: Option<u32>,
+    /// Under Floor: the minimum of its own autoscaler, as last seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub min_replicas: Option<u32>,
+    /// True while it is marked as drained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drained: Option<bool>,
     /// Its ready pods, as last seen.
     #[schemars(with = "i32")]
     pub ready_replicas: u32,

@@ -3,7 +3,7 @@
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Cause, Failure, Load};
 use crate::model::merge::Seen;
-use crate::scaling::hpa::{Pod, PodGroup, PodSample, Resource};
+use crate::scaling::hpa::{Measure, Pod, PodGroup, PodSample};
 use crate::scaling::placement::{MemberStatus, Observed, State, Status};
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct SampledPod {
 /// Goes through the members of one workload, for one query.
 pub struct Measurement<'a> {
     status: &'a Status,
-    resource: Resource,
+    measure: &'a Measure,
     /// Otherwise pods without a sample are corrected for as the HPA does, even if they are all that a member has.
     needs_samples: bool,
     /// An HPA has given a target.
@@ -40,19 +40,19 @@ pub fn counts(observed: Option<&Observed>, member: Option<&MemberStatus>) -> boo
 impl<'a> Measurement<'a> {
     pub fn new(
         status: &'a Status,
-        resource: Resource,
+        measure: &'a Measure,
         has_goal: bool,
         is_strict: bool,
         now: Timestamp,
     ) -> Self {
         let added_elsewhere = status.sum_of_shares().saturating_sub(status.replicas.unwrap_or(u32::MAX));
-        Self { status, resource, needs_samples: is_strict || !has_goal, has_goal, now, added_elsewhere }
+        Self { status, measure, needs_samples: is_strict || !has_goal, has_goal, now, added_elsewhere }
     }
 
     /// A container without a request fails its member.
     pub fn member(&mut self, member: &str, pods: &[SampledPod]) -> Seen {
         let state = self.status.member(member).map(|member| member.state);
-        let (mut load, resource) = (Load::default(), self.resource);
+        let (mut load, measure) = (Load::default(), self.measure);
         for SampledPod { name, pod, sample } in pods {
             let is_stuck = match state {
                 Some(State::Full) => !pod.is_scheduled,
@@ -66,17 +66,16 @@ impl<'a> Measurement<'a> {
                 self.added_elsewhere -= 1;
                 continue;
             }
-            let request = match pod.request(resource) {
+            let request = match measure.request(pod) {
                 Ok(request) => request,
-                Err(container) => {
-                    let message = format!(
-                        "there is no {} request in container {container} of pod {name}",
-                        resource.name()
-                    );
-                    return Seen::Failed(Failure::new(Cause::Configuration, &message));
+                Err(lack) => {
+                    return Seen::Failed(Failure::new(
+                        Cause::Configuration,
+                        &format!("there is {lack} pod {name}"),
+                    ));
                 }
             };
-            let group = match pod.group(*sample, resource == Resource::Cpu, self.now) {
+            let group = match pod.group(*sample, measure.is_cpu(), self.now) {
                 // It would count at the others' mean, and so ask for more pods like itself.
                 PodGroup::Missing if !self.has_goal && !pod.is_ready() => PodGroup::Unready,
                 group => group,

@@ -1,4 +1,4 @@
-//! The metrics `cpu` and `memory`: the number of the target's pods times their pooled utilization in percent.
+//! A FleetWorkload's own metrics: the number of the target's pods times their pooled utilization, or their mean.
 
 mod member;
 mod propose;
@@ -6,7 +6,7 @@ mod propose;
 use std::sync::Arc;
 
 pub use member::{Measurement, SampledPod, counts};
-pub use propose::UtilizationGoal;
+pub use propose::{PodGoal, Unit};
 
 use super::placement::{MemberStatus, State, Status};
 use crate::base::quantity::Quantity;
@@ -84,7 +84,7 @@ pub fn pool(
     mut reports: Vec<Report>,
     policy: OnFailure,
     status: &Status,
-    goal: Option<UtilizationGoal>,
+    (unit, goal): (Unit, Option<PodGoal>),
     item: Described<'_>,
     now: Timestamp,
 ) -> Result<Tally, MergeError> {
@@ -107,17 +107,20 @@ pub fn pool(
     };
     let (fleet, running) = (load_of(&|_| true), load_of(&|part| !part.is_replaced));
     let no_sample = || {
-        let problem = "none of the target's pods is ready, has a request above 0 and has a sample";
+        let problem = match unit {
+            Unit::Percent => "none of the target's pods is ready, has a request above 0 and has a sample",
+            Unit::Amount => "none of the target's pods is ready and has a sample",
+        };
         MergeError::Unavailable(
             format!("{problem}: {}", tally.describe_failures()).trim_end_matches([':', ' ']).into(),
         )
     };
     let (current, shares) = (status.replicas.unwrap_or_default(), status.sum_of_shares());
-    let mut value = propose::value(fleet, goal, current, shares).ok_or_else(no_sample)?;
+    let mut value = propose::value(fleet, unit, goal, current, shares).ok_or_else(no_sample)?;
     let mut of_running = value;
     // Replaced pods may keep the total, but must not raise it. What is cut comes off their part.
     if running != fleet {
-        let alone = propose::value(running, goal, current, shares).unwrap_or_default();
+        let alone = propose::value(running, unit, goal, current, shares).unwrap_or_default();
         value = goal.map_or(value, |goal| value.min(goal.keeping(current).max(alone)));
         of_running = alone.min(value);
     }

@@ -7,10 +7,10 @@ use crate::base::timestamp::Timestamp;
 use crate::model::answer::{Failure, Group};
 use crate::model::merge::single_value;
 use crate::model::query::{Api, MemberQuery, MergeRule, Query, Via};
-use crate::scaling::hpa::{Pod, PodSample, Resource, Tolerance};
+use crate::scaling::hpa::{Measure, Pod, PodSample, Resource, Tolerance};
 
-fn goal() -> UtilizationGoal {
-    UtilizationGoal { percent: "50".parse().unwrap(), tolerance: Tolerance::default() }
+fn goal() -> PodGoal {
+    PodGoal { each: "50".parse().unwrap(), unit: Unit::Percent, tolerance: Tolerance::default() }
 }
 
 /// Pods that request 200m: those that each use `millicores`, unready ones, and ones with no sample.
@@ -25,27 +25,26 @@ fn load(counted: i128, millicores: i128, unready: i128, missing: i128) -> Load {
     }
 }
 
-fn pooled(
-    outcomes: Vec<Outcome>,
-    status: &Status,
-    goal: Option<UtilizationGoal>,
-) -> Result<Tally, MergeError> {
+fn pooled(outcomes: Vec<Outcome>, status: &Status, goal: Option<PodGoal>) -> Result<Tally, MergeError> {
     let reports = outcomes
         .into_iter()
         .zip(["east", "west"])
         .map(|(outcome, member)| Report { member: member.into(), outcome });
-    pool(reports.collect(), OnFailure::Hold, status, goal, Described::default(), Timestamp::now())
+    pool(
+        reports.collect(),
+        OnFailure::Hold,
+        status,
+        (Unit::Percent, goal),
+        Described::default(),
+        Timestamp::now(),
+    )
 }
 
-fn served(
-    outcomes: Vec<Outcome>,
-    status: &Status,
-    goal: Option<UtilizationGoal>,
-) -> Result<i128, MergeError> {
+fn served(outcomes: Vec<Outcome>, status: &Status, goal: Option<PodGoal>) -> Result<i128, MergeError> {
     Ok(single_value(&pooled(outcomes, status, goal)?, MergeRule::Sum)?.unwrap().nanos() / 1_000_000)
 }
 
-fn of(loads: &[Load], total: u32, goal: Option<UtilizationGoal>) -> Result<i128, MergeError> {
+fn of(loads: &[Load], total: u32, goal: Option<PodGoal>) -> Result<i128, MergeError> {
     served(
         loads.iter().map(|load| Outcome::Answered(load.measured_at(Timestamp::now()))).collect(),
         &Status { replicas: Some(total), ..Status::default() },
@@ -172,10 +171,10 @@ fn pods_are_sorted_as_the_hpa_sorts_them() {
         let pod = Pod::deserialize(&json!({"spec": {"containers": [container]}, "status": status})).unwrap();
         let sorted = Resource::ALL.map(|resource| {
             let mut load = Load::default();
-            let sample = sample.and_then(|items| PodSample::of(&items.resource()[0], resource));
+            let sample = sample.and_then(|items| PodSample::of(&items.resource()[0], resource, None));
             load.add_pod(
                 pod.group(sample, resource == Resource::Cpu, Timestamp::now()),
-                pod.request(resource).unwrap(),
+                pod.request(resource, None).unwrap(),
             );
             load
         });
@@ -209,8 +208,14 @@ fn without_a_target_pods_that_crash_do_not_count_at_the_mean() {
         }
     };
     let (status, pods) = (Status::default(), [pod("True", Some(100)), pod("True", None), pod("False", None)]);
-    let seen =
-        Measurement::new(&status, Resource::Memory, false, false, Timestamp::now()).member("east", &pods);
+    let seen = Measurement::new(
+        &status,
+        &Measure::Utilization(Resource::Memory, None),
+        false,
+        false,
+        Timestamp::now(),
+    )
+    .member("east", &pods);
     let crate::model::merge::Seen::Value(answer) = seen else { panic!("it has no value") };
     assert_eq!(served(vec![Outcome::Answered(answer)], &status, None), Ok(100_000));
 }

@@ -148,6 +148,7 @@ fn fleet_members() -> Description {
         ("origin", about("Where in that source.")),
         ("server", about("The URL of its API server.")),
         ("clusterUID", about("The UID of its kube-system namespace, by which duplicates are found.")),
+        ("drained", json!({"type": "boolean", "description": "It is to run no share of any FleetWorkload."})),
         ("state", about("Ready, Degraded, Failed, Pending, Duplicate, Excluded or Refused.")),
         ("reason", about("Why it is not Ready.")),
         ("heldSince", about("The time of the oldest answer that is standing in for it.")),

@@ -16,12 +16,12 @@ use crate::model::query::{MergeRule, Options};
 use crate::providers::windows::Average;
 use crate::providers::windows::window::Window;
 use crate::providers::workload::Evaluation;
-use crate::scaling::hpa::{Hpa, Recommender, Resource};
+use crate::scaling::hpa::{Hpa, Measure, Recommender, Resource};
 use crate::scaling::placement::{
     self, Autoscaler, Constraints, LoadSample, MetricParts, Mode, Observed, PlanInput, PlannerState, Reading,
     Status, Weights,
 };
-use crate::scaling::utilization::{UtilizationGoal, counts};
+use crate::scaling::utilization::{PodGoal, Unit, counts};
 
 const STABLE_WINDOW: Duration = Duration::from_mins(1);
 
@@ -31,6 +31,8 @@ pub struct Hub {
     /// With `weightsFrom`: the seconds between its FleetMetric's samples.
     pub sample_interval: Option<u32>,
     pub failover_after: Option<Duration>,
+    /// It has `memberAutoscalers: Floor`.
+    pub sets_minimums: bool,
     pub total: u32,
     pub status: Status,
     /// `None` while no replica of the server runs.
@@ -49,9 +51,9 @@ pub struct Hub {
     last_pass: Option<(u32, Vec<Observed>, Option<Instant>)>,
 }
 
-fn goal(hpa: &Hpa) -> UtilizationGoal {
+fn goal(hpa: &Hpa) -> PodGoal {
     let percent = Quantity::from_nanos(i128::from(TARGET_PERCENT) * 1_000_000_000);
-    UtilizationGoal { percent, tolerance: hpa.behavior.tolerance }
+    PodGoal { each: percent, unit: Unit::Percent, tolerance: hpa.behavior.tolerance }
 }
 
 impl Hub {
@@ -60,6 +62,7 @@ impl Hub {
         Self {
             follows_load: true,
             sample_interval: None,
+            sets_minimums: false,
             failover_after: Some(Duration::from_mins(1)),
             total: members.iter().map(|member| member.replicas).sum(),
             status: Status::default(),
@@ -126,7 +129,7 @@ impl Hub {
         let evaluation = Evaluation {
             fleet: &self.fleet,
             key: &self.key,
-            resource: Resource::Cpu,
+            measure: &Measure::Utilization(Resource::Cpu, None),
             status: &self.status,
             goal: Some(goal(hpa)),
             options: &Options::default(),
@@ -135,7 +138,7 @@ impl Hub {
         };
         let all = self.clusters.iter().zip(members);
         let asked =
-            all.filter(|(_, member)| counts(Some(&member.observed()), self.status.member(member.name)));
+            all.filter(|(_, member)| counts(Some(&member.observed(hpa)), self.status.member(member.name)));
         let reports =
             evaluation.reports(asked.map(|(cluster, member)| (cluster, member.sampled_pods())).collect());
         finish(&evaluation, reports.ok()?)
@@ -148,8 +151,10 @@ impl Hub {
         } else if self.reading.as_ref().is_none_or(|(_, due)| *due <= clock.second)
             || Some(self.total) > self.status.replicas
         {
-            let parts = self.measure(hpa, members, clock, |_, reports| Some(MetricParts::of_pods(&reports)));
-            let metrics = vec![MetricParts { name: "cpu".into(), target: goal(hpa).percent, parts }];
+            let parts = self.measure(hpa, members, clock, |_, reports| {
+                Some(MetricParts::of_pods(&reports, Unit::Percent))
+            });
+            let metrics = vec![MetricParts { name: "cpu".into(), target: goal(hpa).each, parts }];
             // A reading is as likely to come before a member's own HPA would sync as after, so the two are made to meet.
             let due = clock.second + SYNC_SECONDS - (clock.second - SYNC_DELAY) % SYNC_SECONDS;
             (self.last_pass, self.reading) =
@@ -158,7 +163,8 @@ impl Hub {
         let Some(planner) = &mut self.leader else {
             return;
         };
-        let (observed, now): (Vec<_>, _) = (members.iter().map(Member::observed).collect(), clock.instant());
+        let (observed, now): (Vec<_>, _) =
+            (members.iter().map(|member| member.observed(hpa)).collect(), clock.instant());
         let is_calm = |(total, seen, due): &(u32, Vec<_>, Option<_>)| {
             *total == self.total && *seen == observed && due.is_none_or(|due| now < due)
         };
@@ -172,11 +178,13 @@ impl Hub {
             is_hub: Some(false),
             older_workload: None,
             is_dropped: false,
+            is_drained: false,
             load: window
                 .mean(0, STABLE_WINDOW, Average::Linear)
                 .zip(window.last_sampled())
                 .map(|(mean, at)| LoadSample { mean: mean.nanos as f64, at: at.into_std() }),
         };
+        let all = members.iter().zip(&observed).zip(&self.windows).map(member);
         let input = PlanInput {
             total: Some(self.total),
             failover_after: self.failover_after,
@@ -191,7 +199,9 @@ impl Hub {
                 reading: self.reading.as_ref().map(|(reading, _)| Arc::clone(reading)),
             }),
             unknown_names: Vec::new(),
-            members: members.iter().zip(&observed).zip(&self.windows).map(member).collect(),
+            members: all
+                .map(|member| if self.sets_minimums { member.under_floor() } else { member })
+                .collect(),
             are_sources_loaded: true,
             do_others_answer: false,
             before: &self.status,

@@ -10,7 +10,7 @@ use crate::model::answer::{Cause, Failure, Load};
 use crate::scaling::hpa::{
     Goal, Hpa, Phase, Pod, PodSample, Recommender, Resource, Scale, Strangers, Trouble, TroubleKind,
 };
-use crate::scaling::placement::{Declared, Found, Observed, Rival, Rule};
+use crate::scaling::placement::{Bounds, Declared, Found, Observed, OwnAutoscaler, Rival, Rule};
 use crate::scaling::utilization::SampledPod;
 
 /// Each pod's, in thousandths of a core.
@@ -25,7 +25,8 @@ const SLOW_WRITE_SECONDS: u32 = 2;
 static NEW_PODS: LazyLock<[Option<Pod>; 2]> = LazyLock::new(|| {
     let spec = json!({"containers": [{"resources": {"requests": {"cpu": format!("{REQUEST}m")}}}]});
     ["a", "b"].map(|hash| {
-        Pod::read(&json!({"metadata": {"labels": {"pod-template-hash": hash}}, "spec": spec}), None).ok()
+        serde_json::from_value(json!({"metadata": {"labels": {"pod-template-hash": hash}}, "spec": spec}))
+            .ok()
     })
 });
 
@@ -42,7 +43,7 @@ pub struct Member {
     pub health: Health,
     pub writes: Writes,
     pub metrics: Metrics,
-    pub own_hpa: Option<Recommender>,
+    pub own_hpa: Option<OwnHpa>,
     pub replicas: u32,
     revision: usize,
     /// The oldest first.
@@ -50,6 +51,21 @@ pub struct Member {
     /// A count of the hub's that is on its way, and when it arrives.
     write: Option<(u32, u32)>,
     write_failure: Option<Failure>,
+}
+
+/// It has the world's HPA's bounds and `behavior`.
+#[derive(Clone, Debug)]
+pub struct OwnHpa {
+    pub target_percent: u32,
+    /// The one that the hub has set.
+    minimum: Option<u32>,
+    recommender: Recommender,
+}
+
+impl Default for OwnHpa {
+    fn default() -> Self {
+        Self { target_percent: TARGET_PERCENT, minimum: None, recommender: Recommender::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,6 +163,10 @@ impl Member {
     /// By the hub.
     pub(super) fn write(&mut self, count: u32, clock: Clock) {
         self.write_failure = None;
+        if let Some(own) = &mut self.own_hpa {
+            own.minimum = Some(count);
+            return;
+        }
         match self.writes {
             Writes::Quick => self.scale(count),
             Writes::Slow => self.write = Some((count, clock.second + SLOW_WRITE_SECONDS)),
@@ -253,20 +273,21 @@ impl Member {
 
     /// One sync of its own HPA, which has a `Utilization` target.
     pub(super) fn autoscale(&mut self, hpa: &Hpa, clock: Clock) {
-        let Some(recommender) = self.own_hpa.as_mut().filter(|_| self.health != Health::Down) else { return };
+        let Some(own) = self.own_hpa.as_mut().filter(|_| self.health != Health::Down) else { return };
         let mut load = Load::default();
         for Replica { pod, sample, .. } in &self.pods {
             load.add_pod(
                 pod.group(*sample, true, clock.timestamp()),
-                pod.request(Resource::Cpu).unwrap_or_default(),
+                pod.request(Resource::Cpu, None).unwrap_or_default(),
             );
         }
         let (scale, goal) =
-            (Scale::new(self.replicas, hpa.behavior.tolerance), Goal::Utilization(TARGET_PERCENT.into()));
+            (Scale::new(self.replicas, hpa.behavior.tolerance), Goal::Utilization(own.target_percent.into()));
         let proposal =
             scale.by_pods(goal, load, Strangers::default()).ok().filter(|_| self.metrics != Metrics::Down);
         let proposals = [proposal.map(|proposal| proposal.replicas)];
-        let count = recommender.sync(&hpa.behavior, hpa.bounds(), &proposals, self.replicas, clock.instant());
+        let bounds = (own.minimum.unwrap_or(hpa.min_replicas), hpa.max_replicas);
+        let count = own.recommender.sync(&hpa.behavior, bounds, &proposals, self.replicas, clock.instant());
         self.scale(count);
     }
 
@@ -279,14 +300,24 @@ impl Member {
     }
 
     /// What the hub's watches show.
-    pub(super) fn observed(&self) -> Observed {
+    pub(super) fn observed(&self, hpa: &Hpa) -> Observed {
         self.failure().map_or_else(
             || {
                 let pods: Vec<_> = self.pods.iter().map(|one| &one.pod).collect();
                 let mut found = Found {
                     write_failure: self.write_failure.clone(),
                     may_retry: self.write_failure.is_some() && self.write.is_none(),
-                    rival: self.own_hpa.as_ref().map(|_| Rival::Hpa("theirs".into())),
+                    rival: self.own_hpa.as_ref().map(|own| {
+                        let (own_minimum, maximum) = hpa.bounds();
+                        let minimum = own.minimum.unwrap_or(own_minimum);
+                        let bounds =
+                            Ok(Bounds { minimum, own_minimum, maximum, is_marked: own.minimum.is_some() });
+                        Rival::Autoscaler(OwnAutoscaler {
+                            is_scaled_object: false,
+                            name: "theirs".into(),
+                            bounds,
+                        })
+                    }),
                     ..Found::of_pods(
                         &Declared { replicas: self.replicas, ..Declared::default() },
                         &pods,

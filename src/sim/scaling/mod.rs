@@ -10,11 +10,11 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use hub::Hub;
-pub use member::{Health, Member, Metrics, PodFault, Writes};
+pub use member::{Health, Member, Metrics, OwnHpa, PodFault, Writes};
 
 use crate::base::moment::Moment;
 use crate::base::timestamp::Timestamp;
-use crate::scaling::hpa::{Hpa, Recommender};
+use crate::scaling::hpa::Hpa;
 
 /// Of HPAs, and of metrics-server.
 const SYNC_SECONDS: u32 = 15;
@@ -104,7 +104,7 @@ impl World {
     pub fn with_an_hpa_in_each_member(&self) -> Self {
         let mut members = self.members.clone();
         for member in &mut members {
-            member.own_hpa = Some(Recommender::default());
+            member.own_hpa = member.own_hpa.take().or(Some(OwnHpa::default()));
         }
         Self {
             members,
@@ -177,6 +177,8 @@ impl World {
     }
 }
 
+#[cfg(test)]
+mod floor;
 #[cfg(test)]
 mod parity;
 #[cfg(test)]

@@ -11,7 +11,7 @@ const RUN_SECONDS: u32 = 7200;
 /// For a new leader to take over.
 const RESTART_SECONDS: u32 = 20;
 
-fn world(seed: u64, rng: &mut Rng) -> World {
+pub(super) fn world(seed: u64, rng: &mut Rng) -> World {
     let members = NAMES[..rng.usize(2..=4)].iter().map(|name| {
         let most = rng.choice([3, 10, 40]).unwrap();
         let mut member = Member::new(name, rng.u32(1..=most));
@@ -23,7 +23,7 @@ fn world(seed: u64, rng: &mut Rng) -> World {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Event {
+pub(super) enum Event {
     /// By this factor, of one member or of all.
     Load(Option<usize>, f64),
     /// This part of the first one's load goes to the second.
@@ -35,7 +35,7 @@ enum Event {
 }
 
 impl Event {
-    fn random(members: usize, rng: &mut Rng) -> Self {
+    pub fn random(members: usize, rng: &mut Rng) -> Self {
         let (one, factor) = (rng.usize(..members), 2f64.powf(2.4 * rng.f64() - 1.2));
         match rng.u8(..12) {
             0..4 => Self::Load(Some(one), factor),
@@ -47,7 +47,7 @@ impl Event {
         }
     }
 
-    fn happen(self, world: &mut World) {
+    pub fn happen(self, world: &mut World) {
         let members = &mut world.members;
         match self {
             Self::Load(which, factor) => {

@@ -62,7 +62,7 @@ fn make_trouble(world: &mut World, rng: &mut Rng) -> String {
         3..6 => member.health = Health::Up,
         6 => member.room = rng.usize(1..4),
         7 => member.room = usize::MAX,
-        8 => member.own_hpa = member.own_hpa.take().xor(Some(Recommender::default())),
+        8 => member.own_hpa = member.own_hpa.take().xor(Some(OwnHpa::default())),
         9 if hub.sample_interval.is_none() => member.rule.weight = rng.u32(..4),
         10 => hub.dies_after = Some(rng.usize(..2)),
         11 => member.writes = rng.choice([Writes::Slow, Writes::Rejected, Writes::TimedOut]).unwrap(),

@@ -4,7 +4,9 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{API_VERSION, APPLIED_ANNOTATION, Action, Live, MEMBER_ANNOTATION, OWNER_LABEL, Vpa, collection};
+use super::{
+    API_VERSION, APPLIED_ANNOTATION, Action, INSTALLATION_LABEL, Live, MEMBER_ANNOTATION, Vpa, collection,
+};
 use crate::cluster::objects::{ApiServer, Key, Written};
 use crate::model::answer::Failure;
 
@@ -13,7 +15,7 @@ pub struct Site {
     pub server: ApiServer,
     pub member: String,
     pub key: Key,
-    /// Our value of [`OWNER_LABEL`].
+    /// Our value of [`INSTALLATION_LABEL`].
     pub owner: String,
 }
 
@@ -39,7 +41,7 @@ impl Site {
     }
 
     async fn create(&self, wanted: &Value) -> Result<Written, Failure> {
-        let metadata = json!({"name": self.key.name, "labels": {OWNER_LABEL: self.owner},
+        let metadata = json!({"name": self.key.name, "labels": {INSTALLATION_LABEL: self.owner},
                               "annotations": {APPLIED_ANNOTATION: wanted.to_string(), MEMBER_ANNOTATION: self.member}});
         let vpa = json!({"apiVersion": API_VERSION, "kind": "VerticalPodAutoscaler", "metadata": metadata, "spec": wanted});
         self.server.write(Method::POST, self.path(&[]), &vpa).await

@@ -15,10 +15,9 @@ pub use apply::Site;
 pub use keeper::Keeper;
 pub use observe::{Action, Live, Reason, observe};
 
+pub use crate::base::label::INSTALLATION_LABEL;
 use crate::cluster::objects::{Collection, Object, tree_size};
 
-/// The label whose value says which installation owns a VPA.
-pub const OWNER_LABEL: &str = "fleetmetrics.dev/installation";
 /// The annotation with the spec that we last wrote, which tells our fields from those of others.
 const APPLIED_ANNOTATION: &str = "fleetmetrics.dev/applied";
 /// The annotation with the member that it was made for. Two entries can reach one cluster without our knowing.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{OWNER_LABEL, Report, Vpa};
+use super::{INSTALLATION_LABEL, Report, Vpa};
 use crate::model::answer::{Cause, Failure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -59,7 +59,7 @@ pub fn observe(wanted: Option<&Value>, live: &Live, owner: &str, settled: Option
         (Some(_), Live::Missing) => return Some(Report::new(Action::Create, Reason::Missing)),
         (_, Live::Present(vpa)) => (wanted, vpa),
     };
-    if vpa.metadata.labels.get(OWNER_LABEL).is_none_or(|mark| mark != owner) {
+    if vpa.metadata.labels.get(INSTALLATION_LABEL).is_none_or(|mark| mark != owner) {
         let report = Report::new(Action::NoAction, Reason::Conflict);
         return wanted
             .map(|_| report.saying("a VPA of this name exists, and is not owned by this installation"));
@@ -105,10 +105,10 @@ mod tests {
             let metadata = json!({"labels": owner, "annotations": annotations, "deletionTimestamp": deleted});
             Live::Present(serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap())
         };
-        let ours = |applied, spec| vpa(json!({OWNER_LABEL: "us"}), applied, spec, None);
+        let ours = |applied, spec| vpa(json!({INSTALLATION_LABEL: "us"}), applied, spec, None);
         let (unmarked, theirs) =
-            (vpa(json!({}), &web, &other, None), vpa(json!({OWNER_LABEL: "them"}), &web, &web, None));
-        let leaving = vpa(json!({OWNER_LABEL: "us"}), &web, &other, Some("now"));
+            (vpa(json!({}), &web, &other, None), vpa(json!({INSTALLATION_LABEL: "them"}), &web, &web, None));
+        let leaving = vpa(json!({INSTALLATION_LABEL: "us"}), &web, &other, Some("now"));
         let unreadable = Live::Unreadable(Failure::not_reached());
         for (live, if_wanted, if_not) in [
             (Live::Missing, "Create Missing", ""),

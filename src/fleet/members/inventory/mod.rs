@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use files::Files;
 pub use parts::Parts;
-pub use spec::{MemberSpec, member_name};
+pub use spec::{DRAIN_MARK, MemberSpec, member_name};
 
 use crate::model::answer::Failure;
 

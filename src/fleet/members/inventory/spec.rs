@@ -18,8 +18,9 @@ use crate::model::answer::{Cause, Failure};
 use crate::model::promql::PrometheusService;
 
 pub(super) const EXTENSION: &str = "fleetmetrics.dev";
-const EXTENSION_KEYS: [&str; 6] = ["name", "labels", "metrics", "distinct", "exclude", "prometheus"];
+const EXTENSION_KEYS: [&str; 7] = ["name", "labels", "metrics", "distinct", "exclude", "drain", "prometheus"];
 pub(super) const EXCLUDE_MARK: &str = "fleetmetrics.dev/exclude";
+pub const DRAIN_MARK: &str = "fleetmetrics.dev/drain";
 const NAME_HASH_BYTES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +44,8 @@ pub struct MemberSpec {
     pub is_misdescribed: bool,
     /// Whether it is marked as no member, or why its mark says neither.
     pub(super) exclusion: Result<bool, String>,
+    /// Likewise, whether it is to run no share of any FleetWorkload.
+    pub(super) drain: Result<bool, String>,
     /// In place of `--prometheus-service`. One that is malformed fails only PromQL.
     pub prometheus: Option<Result<PrometheusService, Failure>>,
     /// An entry that cannot be used still stands for a cluster, which is then missing from answers.
@@ -63,6 +66,7 @@ impl MemberSpec {
             is_set_aside: false,
             is_misdescribed: false,
             exclusion: Ok(false),
+            drain: Ok(false),
             prometheus: None,
             endpoint: Err(unusable(&anyhow!("not read yet"))),
         }
@@ -84,17 +88,20 @@ impl MemberSpec {
 
     /// It reads any files that the endpoint names.
     pub(super) fn with_endpoint(self, endpoint: anyhow::Result<Endpoint>) -> Self {
-        let endpoint = self.exclusion.clone().map_err(anyhow::Error::msg).and(endpoint);
+        let endpoint =
+            self.exclusion.clone().and(self.drain.clone()).map_err(anyhow::Error::msg).and(endpoint);
         let checked = endpoint.and_then(|endpoint| endpoint.check().map(|()| Arc::new(endpoint)));
         Self { endpoint: checked.map_err(|error| unusable(&error)), ..self }
     }
 
-    /// Takes a value of [`EXCLUDE_MARK`]. Of several, one that is true is enough.
-    pub(super) fn mark(&mut self, value: Option<&String>) {
-        if self.exclusion != Ok(true) {
-            match Node::new(&json!({EXCLUDE_MARK: value})).flag(EXCLUDE_MARK) {
+    /// Takes values of [`EXCLUDE_MARK`] and [`DRAIN_MARK`]. Of several, one that is true is enough.
+    pub(super) fn mark(&mut self, values: [Option<&String>; 2]) {
+        let marks = [(EXCLUDE_MARK, &mut self.exclusion), (DRAIN_MARK, &mut self.drain)];
+        for ((key, mark), value) in marks.into_iter().zip(values).filter(|((_, mark), _)| **mark != Ok(true))
+        {
+            match Node::new(&json!({key: value})).flag(key) {
                 Ok(false) => {}
-                marked => self.exclusion = marked.map_err(|error| error.to_string()),
+                marked => *mark = marked.map_err(|error| error.to_string()),
             }
         }
     }
@@ -115,6 +122,9 @@ impl MemberSpec {
         if extension.flag("exclude")? {
             self.exclusion = Ok(true);
         }
+        if extension.flag("drain")? {
+            self.drain = Ok(true);
+        }
         // A misspelt `metrics` would otherwise have two providers both counted.
         if let Some(key) = extension.keys().find(|key| !EXTENSION_KEYS.contains(key)) {
             bail!("{} is not one of {}", quoted(key), EXTENSION_KEYS.join(", "));
@@ -125,7 +135,7 @@ impl MemberSpec {
             ensure!(label::is_key(key) && label::is_value(&value), "the label {} is invalid", quoted(key));
             self.labels.insert(key.to_owned(), value);
         }
-        self.mark(labels.text(EXCLUDE_MARK)?.as_ref());
+        self.mark([labels.text(EXCLUDE_MARK)?.as_ref(), labels.text(DRAIN_MARK)?.as_ref()]);
         self.set_prometheus(extension.text("prometheus")?.as_ref());
         let patterns = extension.texts("metrics")?.into_iter().map(|text| text.parse());
         self.distinct = extension.flag("distinct")?;
@@ -139,6 +149,10 @@ impl MemberSpec {
 
     pub fn is_excluded(&self) -> bool {
         self.exclusion == Ok(true)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.drain == Ok(true)
     }
 
     pub fn is_karmadas(&self) -> bool {

@@ -1,7 +1,6 @@
 //! One namespace of one member. All FleetWorkloads there share its watches and one task, so that nothing is polled
 //! and a workload at rest costs nothing.
 
-mod claims;
 mod observe;
 mod ownership;
 mod parent;
@@ -31,6 +30,7 @@ pub struct NamespaceCaches {
     watches: Arc<Watches>,
     /// Gets a workload's key when what is seen of it changes.
     queue: Arc<Queue>,
+    mark: String,
     /// By client and namespace.
     known: Mutex<HashMap<(usize, String), Weak<Running>>>,
 }
@@ -44,6 +44,8 @@ struct Running {
 struct NamespaceCache {
     server: ApiServer,
     namespace: String,
+    /// Our installation's.
+    mark: String,
     queue: Arc<Queue>,
     pods: Mirror<Pod>,
     slots: Mutex<HashMap<Arc<Target>, Slot>>,
@@ -74,8 +76,8 @@ pub struct Subscription {
 }
 
 impl NamespaceCaches {
-    pub fn new(watches: Arc<Watches>, queue: Arc<Queue>) -> Self {
-        Self { watches, queue, known: Mutex::default() }
+    pub fn new(watches: Arc<Watches>, queue: Arc<Queue>, mark: String) -> Self {
+        Self { watches, queue, mark, known: Mutex::default() }
     }
 
     pub fn subscribe(&self, server: ApiServer, workload: &Key, target: &Arc<Target>) -> Subscription {
@@ -100,6 +102,7 @@ impl NamespaceCaches {
             pods: self.watches.pods(&server, namespace),
             server,
             namespace: namespace.into(),
+            mark: self.mark.clone(),
             queue: Arc::clone(&self.queue),
             slots: Mutex::default(),
             edited: Mutex::default(),

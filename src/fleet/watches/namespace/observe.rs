@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::ownership::{Ownership, ReplicaSet};
 use super::parent::{self, Parent, Polled, watched};
-use super::rivals::ScaledObjects;
+use super::rivals::Rivals;
 use super::{NamespaceCache, Slot};
 use crate::cluster::objects::{Collection, Key, Mirror, Object, Objects, Revision, State};
 use crate::fleet::watches::replicas::Autoscaler;
@@ -32,8 +32,7 @@ struct Followed<T> {
 
 pub(super) struct Observer {
     cache: Arc<NamespaceCache>,
-    hpas: Mirror<Autoscaler>,
-    keda: ScaledObjects,
+    rivals: Rivals,
     pods: Followed<Pod>,
     /// Only while a target is a Deployment.
     replica_sets: Option<Followed<ReplicaSet>>,
@@ -69,9 +68,8 @@ impl<T: Object> Followed<T> {
 impl Observer {
     pub fn new(cache: Arc<NamespaceCache>, hpas: Mirror<Autoscaler>, pods: Mirror<Pod>) -> Self {
         Self {
-            keda: ScaledObjects::start(&cache.server, &cache.namespace),
+            rivals: Rivals::start(hpas, &cache.server, &cache.namespace, cache.mark.clone()),
             cache,
-            hpas,
             pods: Followed::new(pods),
             replica_sets: None,
             parents: HashMap::new(),
@@ -85,9 +83,9 @@ impl Observer {
             self.look();
             let pause = sleep(BETWEEN_LOOKS);
             let own = [
-                self.hpas.changed().boxed(),
+                self.rivals.hpas.changed().boxed(),
                 self.pods.mirror.changed().boxed(),
-                self.keda.mirror.changed().boxed(),
+                self.rivals.scaled_objects.changed().boxed(),
                 self.cache.wake.notified().boxed(),
             ];
             let parents = self.parents.values().map(|kind| kind.mirror.changed().boxed());
@@ -152,11 +150,10 @@ impl Observer {
 
     /// The targets that the watches have news of. `None` if that may be any.
     fn concerned(&mut self, slots: &mut HashMap<Arc<Target>, Slot>) -> Option<Vec<Arc<Target>>> {
-        let has_new_rivals = (self.hpas.has_changed() && self.hpas.read(|_| true)) | self.keda.refresh();
+        let scaled = self.rivals.refresh();
         let (owners, of_sets) = (self.pods.news(), self.replica_sets.as_mut().map(Followed::news));
         let news: Vec<_> = self.parents.values_mut().map(Followed::news).chain(of_sets).collect();
-        let (owners, news) =
-            owners.zip(news.into_iter().collect::<Option<Vec<_>>>()).filter(|_| !has_new_rivals)?;
+        let (owners, news, scaled) = (owners?, news.into_iter().collect::<Option<Vec<_>>>()?, scaled?);
 
         let mut names: HashSet<_> = news.into_iter().flatten().chain(owners.iter().cloned()).collect();
         for owner in &owners {
@@ -168,6 +165,9 @@ impl Observer {
         let named = names.iter().flat_map(|name| parent::named(name));
         let mut targets: Vec<_> =
             named.filter_map(|target| Some(Arc::clone(slots.get_key_value(&target)?.0))).collect();
+        for scaled in &scaled {
+            targets.extend(slots.keys().filter(|target| target.is_same(scaled)).cloned());
+        }
         self.pods.mirror.peek(|state| {
             let pods = current(state)?;
             for target in &self.by_selector {
@@ -198,10 +198,7 @@ impl Observer {
             })?,
             None => Ok(Ownership::by_owner(target, selector, None)),
         };
-        let rival = self.hpas.peek(|state| match listed(state, || Observed::NoKind)? {
-            Err(failed @ Observed::Failed(_)) => Some(Err(failed)),
-            hpas => Some(self.keda.rival_of(target, hpas.ok())?.map_err(Observed::Failed)),
-        })?;
+        let rival = self.rivals.of(target)?.map_err(Observed::Failed);
         self.pods.mirror.peek(|state| {
             let pods = listed(state, || Observed::Failed(Failure::invalid("it has no pods API")))?;
             let (by_owner, rival, pods) = match (by_owner, rival, pods) {
@@ -214,7 +211,7 @@ impl Observer {
                 .ownership
                 .insert(by_owner.or(known).unwrap_or_else(|| Ownership::by_selector(selector, pods)));
             let own: Vec<_> = ownership.pods(pods).map(|(_, pod)| pod).collect();
-            let rival = parent.is_paused.then_some(Rival::Person).or(rival);
+            let rival = parent.is_paused.then_some(Rival::Person).or(rival.map(Rival::Autoscaler));
             Some(Observed::Found(Found { rival, ..Found::of_pods(&parent.declared, &own, watched(target)) }))
         })
     }

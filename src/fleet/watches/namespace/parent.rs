@@ -1,7 +1,7 @@
 //! A target's count and selector. A subresource cannot be watched, so Kubernetes' own kinds are watched whole.
 //! Any other kind's `/scale` is polled, which needs no right to list it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,9 +13,8 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::NamespaceCache;
-use super::claims::{Manager, claimant};
 use crate::base::selector::Selector;
-use crate::cluster::objects::{Object, tree_size};
+use crate::cluster::objects::{Manager, Object, claimant, tree_size};
 use crate::fleet::watches::scale::{Scale, Served};
 use crate::model::answer::{Cause, Failure};
 use crate::scaling::hpa::{Condition, Target, Trouble, TroubleKind};
@@ -48,7 +47,7 @@ struct WireParent {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
-    annotations: HashMap<String, String>,
+    annotations: BTreeMap<String, String>,
     deletion_timestamp: Option<IgnoredAny>,
     managed_fields: Vec<Manager>,
 }

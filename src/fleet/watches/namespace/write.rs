@@ -1,4 +1,4 @@
-//! Our only write to a member: a target's `/scale`. It runs in the background, and only while we lead.
+//! Writing a share to a member: as a target's `/scale`, or as its autoscaler's minimum. It runs in the background, and only while we lead.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,15 +10,15 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
-use super::claims::FIELD_MANAGER;
 use super::parent::{POLL_INTERVAL, watched};
 use super::{NamespaceCache, Subscription};
 use crate::base::duration::doubled;
-use crate::cluster::objects::ApiServer;
+use crate::cluster::objects::{ApiServer, FIELD_MANAGER, Key};
+use crate::fleet::watches::minimum::{self, ScalerKind};
 use crate::model::answer::Failure;
 use crate::runtime::Leadership;
 use crate::scaling::hpa::Target;
-use crate::scaling::placement::{Found, Observed, Removal};
+use crate::scaling::placement::{Found, Observed, OwnAutoscaler, Removal, Rival};
 
 /// How long watches may take to show a write, and the pods that it removes.
 const SHOWS_WITHIN: Duration = Duration::from_secs(3);
@@ -36,12 +36,19 @@ pub struct Writes {
 
 pub(super) struct Write {
     count: u32,
+    is_minimum: bool,
     stage: Stage,
     /// Of the writes in a row that have failed: why, and how many.
     failures: Option<(Failure, u32)>,
     /// No more pods than this are taken to be ready, since those that a lowering removes may still look so.
     most_ready: u32,
     _task: AbortOnDropHandle<()>,
+}
+
+enum Destination {
+    /// With its path.
+    Scale(String),
+    Minimum(ScalerKind, Key),
 }
 
 enum Stage {
@@ -68,19 +75,29 @@ impl Write {
     }
 
     pub fn overlay(&mut self, found: &mut Found, now: Instant) {
+        let setting = match &mut found.rival {
+            // An autoscaler has come since, and its minimum may well be writable.
+            Some(Rival::Autoscaler(_)) if !self.is_minimum && self.failures.is_some() => return,
+            _ if !self.is_minimum => &mut found.replicas,
+            Some(Rival::Autoscaler(OwnAutoscaler { bounds: Ok(bounds), .. })) => {
+                bounds.is_marked |= !matches!(self.stage, Stage::Failed(_));
+                &mut bounds.minimum
+            }
+            _ => return,
+        };
         found.write_failure = self.failures.as_ref().map(|(failure, _)| failure.clone());
         found.may_retry = matches!(self.stage, Stage::Failed(at) if at <= now);
         match &mut self.stage {
             Stage::Failed(_) => return,
             // A member that refuses is counted on only for what it has.
             Stage::Underway if self.failures.is_some() => found.is_writing = true,
-            Stage::Underway => (found.replicas, found.is_writing) = (self.count, true),
+            Stage::Underway => (*setting, found.is_writing) = (self.count, true),
             Stage::Done { has_shown, .. } => {
-                *has_shown |= found.replicas == self.count;
-                found.replicas = if *has_shown { found.replicas } else { self.count };
+                *has_shown |= *setting == self.count;
+                *setting = if *has_shown { *setting } else { self.count };
             }
         }
-        if matches!(found.removal, Removal::UnreadyFirst | Removal::FromEachRevision) {
+        if !self.is_minimum && matches!(found.removal, Removal::UnreadyFirst | Removal::FromEachRevision) {
             found.ready = found.ready.min(self.most_ready);
         }
     }
@@ -88,7 +105,7 @@ impl Write {
 
 impl Subscription {
     /// What is observed has the new count from this moment on.
-    pub fn write(&self, count: u32, member: &Arc<str>, writes: &Writes) {
+    pub fn write(&self, count: u32, is_minimum: bool, member: &Arc<str>, writes: &Writes) {
         let cache = &self.running.cache;
         let mut slots = cache.slots.lock();
         let Some(slot) = slots.get_mut(&self.target) else { return };
@@ -101,7 +118,24 @@ impl Subscription {
                 (None, _) => return,
             };
         let Some(Observed::Found(found)) = &mut slot.observed else { return };
-        info!(%member, namespace = %cache.namespace, workload = %self.workload, from = found.replicas, to = count, "scaling");
+        let (destination, from) = match &found.rival {
+            Some(Rival::Autoscaler(OwnAutoscaler { is_scaled_object, name, bounds: Ok(bounds) }))
+                if is_minimum =>
+            {
+                let kind = if *is_scaled_object { ScalerKind::ScaledObject } else { ScalerKind::Hpa };
+                (
+                    Destination::Minimum(
+                        kind,
+                        Key { namespace: cache.namespace.clone(), name: name.to_string() },
+                    ),
+                    bounds.minimum,
+                )
+            }
+            None if !is_minimum => (Destination::Scale(path), found.replicas),
+            // It has changed since the plan was made, which brings another.
+            _ => return,
+        };
+        info!(%member, namespace = %cache.namespace, workload = %self.workload, from, to = count, is_minimum, "scaling");
         let earlier = slot
             .write
             .as_ref()
@@ -112,11 +146,18 @@ impl Subscription {
             Removal::FromEachRevision => found.ready_at(count),
             _ => count,
         });
-        let task =
-            tokio::spawn(carry_out(Arc::clone(cache), Arc::clone(&self.target), path, count, writes.clone()));
-        let failures = slot.write.take().and_then(|write| write.failures);
+        let task = tokio::spawn(carry_out(
+            Arc::clone(cache),
+            Arc::clone(&self.target),
+            destination,
+            count,
+            writes.clone(),
+        ));
+        let failures =
+            slot.write.take().filter(|write| write.is_minimum == is_minimum).and_then(|write| write.failures);
         let write = Write {
             count,
+            is_minimum,
             stage: Stage::Underway,
             failures,
             most_ready,
@@ -129,17 +170,24 @@ impl Subscription {
 async fn carry_out(
     cache: Arc<NamespaceCache>,
     target: Arc<Target>,
-    path: String,
+    destination: Destination,
     count: u32,
     writes: Writes,
 ) {
     let patch = async {
         let _turn = cache.calls.acquire().await;
-        let body = json!([{"op": "add", "path": "/spec/replicas", "value": count}]);
         let server = ApiServer { timeout: TIME_LIMIT.max(cache.server.timeout), ..cache.server.clone() };
-        server.write(Method::PATCH, format!("{path}?fieldManager={FIELD_MANAGER}"), &body).await
+        match &destination {
+            Destination::Scale(path) => {
+                let body = json!([{"op": "add", "path": "/spec/replicas", "value": count}]);
+                server.write(Method::PATCH, format!("{path}?fieldManager={FIELD_MANAGER}"), &body).await
+            }
+            Destination::Minimum(kind, key) => {
+                minimum::write(&server, *kind, key, Some((count, &cache.mark))).await
+            }
+        }
     };
-    let ended = writes.leadership.while_held(patch).await;
+    let ended = writes.leadership.while_held(Box::pin(patch)).await;
     cache.edit(&target, |slot| {
         let (Some(write), now) = (&mut slot.write, Instant::now()) else { return };
         let earlier = write.failures.take();

@@ -1,19 +1,34 @@
 //! What the two kinds of autoscaler say of their scale and their pods.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::AutoscalerKind;
 use super::target::Pods;
 use crate::cluster::objects::{Collection, Object};
-use crate::scaling::hpa::Target;
+use crate::fleet::watches::minimum::{Scaler, ScalerKind};
 
 /// The fields of both kinds.
+#[derive(PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "Box<RawValue>")]
+pub struct Autoscaler {
+    pub scaler: Scaler,
+    report: Report,
+}
+
 #[derive(Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Autoscaler {
+struct Report {
     metadata: Metadata,
-    spec: Spec,
     status: Status,
+}
+
+impl TryFrom<Box<RawValue>> for Autoscaler {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Box<RawValue>) -> Result<Self, Self::Error> {
+        Ok(Self { scaler: serde_json::from_str(json.get())?, report: serde_json::from_str(json.get())? })
+    }
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]
@@ -26,12 +41,6 @@ struct Metadata {
 struct Labels {
     #[serde(rename = "serving.knative.dev/revision")]
     revision: Option<String>,
-}
-
-#[derive(Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    scale_target_ref: Target,
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]
@@ -67,18 +76,15 @@ impl AutoscalerKind {
 }
 
 impl Autoscaler {
-    pub fn target(&self) -> &Target {
-        &self.spec.scale_target_ref
-    }
-
     /// Its desired and actual scale, and its pods.
     pub(super) fn summary(&self, source: AutoscalerKind, name: &str) -> (Option<i32>, Option<i32>, Pods) {
+        let Report { metadata, status } = &self.report;
         if source == AutoscalerKind::PodAutoscaler {
-            let revision = self.metadata.labels.revision.as_deref().unwrap_or(name);
-            return (self.status.desired_scale, self.status.actual_scale, Pods::OfRevision(revision.into()));
+            let revision = metadata.labels.revision.as_deref().unwrap_or(name);
+            return (status.desired_scale, status.actual_scale, Pods::OfRevision(revision.into()));
         }
-        let (desired, actual) = self.status.of_hpa();
-        (desired, actual, Pods::Of(self.spec.scale_target_ref.clone()))
+        let (desired, actual) = status.of_hpa();
+        (desired, actual, Pods::Of(self.scaler.target(ScalerKind::Hpa)))
     }
 }
 

@@ -1,3 +1,4 @@
+mod minimums;
 mod needs;
 mod stuck;
 
@@ -13,6 +14,7 @@ struct Rig {
     total: Option<u32>,
     failover_after: Option<Duration>,
     mode: Mode,
+    sets_minimums: bool,
     weights: Weights,
     autoscaler: Option<Autoscaler>,
     are_sources_loaded: bool,
@@ -46,12 +48,14 @@ impl Rig {
             older_workload: None,
             load: None,
             is_dropped: false,
+            is_drained: false,
         };
         let mut rig = Self {
             members: ["east", "south", "west"].into_iter().zip(counts).map(member).collect(),
             total: Some(counts.iter().sum()),
             failover_after: Some(MINUTE),
             mode: Mode::Write,
+            sets_minimums: false,
             weights: Weights::Plain,
             autoscaler: None,
             are_sources_loaded: true,
@@ -77,7 +81,12 @@ impl Rig {
             weights: self.weights.clone(),
             autoscaler: self.autoscaler.clone(),
             unknown_names: Vec::new(),
-            members: self.members.clone(),
+            members: self
+                .members
+                .iter()
+                .cloned()
+                .map(if self.sets_minimums { Member::under_floor } else { |it| it })
+                .collect(),
             are_sources_loaded: self.are_sources_loaded,
             do_others_answer: false,
             before: &self.status,
@@ -88,6 +97,10 @@ impl Rig {
         self.status = Status::default().decided(&decision);
         for (index, count) in &decision.writes {
             let found = self.found(*index);
+            if let Some(Rival::Autoscaler(OwnAutoscaler { bounds: Ok(bounds), .. })) = &mut found.rival {
+                (bounds.minimum, bounds.is_marked) = (*count, true);
+                continue;
+            }
             (found.ready, found.replicas, found.pods) = (found.ready_at(*count), *count, *count);
         }
         decision
@@ -252,7 +265,11 @@ fn the_seed_waits_for_every_member_and_counts_those_in_conflict() {
     ];
     let unseeded = || {
         let mut rig = Rig { total: None, status: Status::default(), ..Rig::new([5, 1, 3]) };
-        rig.found(2).rival = Some(Rival::Hpa("theirs".into()));
+        rig.found(2).rival = Some(Rival::Autoscaler(OwnAutoscaler {
+            is_scaled_object: false,
+            name: "theirs".into(),
+            bounds: Err(""),
+        }));
         rig
     };
     for spoil in spoilers {
@@ -367,4 +384,17 @@ fn what_must_not_run_twice_is_not_started_for_a_member_that_was_never_seen() {
     (rig.members[1].observed, rig.members[2].constraints.rule) =
         (failing(Cause::Unreachable), Rule { tier: 1, ..Rule::default() });
     assert_eq!([rig.after(0), rig.after(3600)], ["0 ?:Unreachable 0 Unreachable"; 2]);
+}
+
+#[test]
+fn a_total_of_zero_from_a_backup_takes_no_pod_for_the_scale_down_window() {
+    let mut rig = Rig::new([1, 1, 1]);
+    rig.total = Some(0);
+    assert_eq!([rig.after(0), rig.after(0)], ["0 0 0 Moving", "0 0 0 Placed"]);
+    rig.planner = PlannerState::default();
+    rig.members.iter_mut().for_each(|member| member.observed = running(4));
+    assert_eq!(
+        [rig.after(0), rig.after(299), rig.after(1)],
+        ["4 4 4 Placed", "4 4 4 Placed", "0 0 0 Moving"]
+    );
 }

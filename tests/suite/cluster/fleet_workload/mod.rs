@@ -1,5 +1,6 @@
 //! FleetWorkload with the real HPA controller and real Deployments, under the roles that we ship.
 
+mod floor;
 mod nodes;
 pub mod site;
 mod stored;

@@ -18,7 +18,7 @@ const PODS: &str = "/api/v1/namespaces/default/pods";
 pub struct Site {
     pub cluster: Cluster,
     pub adapter: SimulatedMember,
-    /// With the member's account, and the role that `--grant scale` gives it.
+    /// With the member's account, and the role that `--grant` gives it.
     pub context: Value,
     kubelet: Option<AbortOnDropHandle<()>>,
 }
@@ -49,9 +49,16 @@ pub async fn make_ready(client: &Client, pod: &str) {
 
 impl Site {
     pub async fn start(lab: &Lab, name: &str, site: &str, adapter: Adapter) -> Self {
+        Self::granting("scale", lab, (name, site), adapter).await
+    }
+
+    pub async fn granting(grant: &str, lab: &Lab, (name, site): (&str, &str), adapter: Adapter) -> Self {
         let (mut cluster, adapter) = Cluster::with_adapter(lab, adapter).await;
-        cluster.run_only("deployment-controller,replicaset-controller,replicationcontroller-controller");
-        let context = extended(cluster.join(lab, name, &["scale"]).await, &json!({"labels": {"site": site}}));
+        let hpas = if grant == "floor" { ",horizontal-pod-autoscaler-controller" } else { "" };
+        cluster.run_only(&format!(
+            "deployment-controller,replicaset-controller,replicationcontroller-controller{hpas}"
+        ));
+        let context = extended(cluster.join(lab, name, &[grant]).await, &json!({"labels": {"site": site}}));
         let mut site = Self { cluster, adapter, context, kubelet: None };
         site.start_pods(true);
         site

@@ -52,7 +52,7 @@ async fn bad_options_are_refused_before_any_cluster_is_called() {
         ("join east", "--context or --kubeconfig"),
         ("join a/b --context=a", "must be a label value"),
         ("join east --context=a --label=region", "KEY=VALUE"),
-        ("join east --context=a --grant=admin", "scale, autoscaler, scrape, vpa"),
+        ("join east --context=a --grant=admin", "scale, floor, autoscaler, scrape, vpa"),
         ("join east --context=a --prometheus=http://prometheus", "NAMESPACE/NAME:PORT"),
         ("join east --context=a --server=https://me:secret@a", "user or password"),
         ("leave east --namespace=../a", "not a namespace"),

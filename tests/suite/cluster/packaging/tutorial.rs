@@ -61,7 +61,7 @@ async fn member(lab: &Lab) -> (Cluster, SimulatedMember) {
     let metrics_server =
         Adapter { custom_versions: Vec::new(), resource_versions: vec!["v1beta1"], ..Adapter::default() };
     let (mut cluster, adapter) = Cluster::with_adapter(lab, metrics_server).await;
-    cluster.run_only("deployment-controller,replicaset-controller");
+    cluster.run_only("deployment-controller,replicaset-controller,horizontal-pod-autoscaler-controller");
     cluster.kubectl("create deployment metrics-server -n kube-system --image=none").await;
     (cluster, adapter)
 }
@@ -119,6 +119,6 @@ async fn its_commands_print_what_it_shows() {
     tokio::select! {
         never = play_nodes(&east, &east_metrics) => match never {},
         never = play_nodes(&west, &west_metrics) => match never {},
-        () = async { for step in 3..=7 { reader.follow(step).await } } => {}
+        () = async { for step in 3..=8 { reader.follow(step).await } } => {}
     }
 }

@@ -1,6 +1,6 @@
 //! Cluster API's kubeconfig Secrets, with the labels and marks of their Clusters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -68,26 +68,14 @@ enum Clusters {
     NotServed,
 }
 
-impl Clusters {
-    /// One that has been initialized stays so, even if its status is lost and worked out again.
-    fn succeeding(mut self, before: Option<&Self>) -> Self {
-        if let (Self::Listed(all), Some(Self::Listed(before))) = (&mut self, before) {
-            let was_up =
-                |name: &String| before.get(name).is_some_and(|old| old.status == Some(Status(Some(true))));
-            for (_, cluster) in all.iter_mut().filter(|(name, _)| was_up(name)) {
-                cluster.status = Some(Status(Some(true)));
-            }
-        }
-        self
-    }
-}
-
 pub struct ClusterApi {
     guard: Guard,
     secrets: Secrets,
     watch: Discovered<Cluster>,
     /// The last that was learned.
     clusters: Option<Clusters>,
+    /// The Secrets of the last list. A member stays one while its status is lost and worked out again.
+    members: BTreeSet<Key>,
     hindrance: Option<Arc<str>>,
 }
 
@@ -105,6 +93,7 @@ impl ClusterApi {
             secrets: Secrets::watch(hub, secrets::collection(Some(namespace)).with_labels(NAME_LABEL)),
             watch: Discovered::new(hub, "cluster.x-k8s.io", "clusters", namespace),
             clusters: None,
+            members: BTreeSet::new(),
             hindrance: None,
         }
     }
@@ -124,7 +113,7 @@ impl ClusterApi {
             (Err(trouble), None) => return Err(trouble),
             (Err(Trouble::Loading), _) => {}
             (Err(Trouble::Unreadable(why)), _) => self.hindrance = Some(why),
-            (Ok(clusters), _) => self.clusters = Some(clusters.succeeding(self.clusters.as_ref())),
+            (Ok(clusters), _) => self.clusters = Some(clusters),
         }
         Ok(())
     }
@@ -146,10 +135,6 @@ fn is_member(
     let Some(name) = cluster_name(key).filter(|name| label.is_some_and(|label| label == name)) else {
         return false;
     };
-    // The Secret is written before the first machine exists.
-    if clusters.and_then(|all| all.get(name)?.status) == Some(Status(Some(false))) {
-        return false;
-    }
     let Some(stem) = name.strip_suffix("-user") else { return true };
     let twin = all.get(&Key { name: format!("{stem}{SUFFIX}"), ..key.clone() });
     let shares_owner =
@@ -164,9 +149,18 @@ impl MemberSource for ClusterApi {
     async fn list(&mut self) -> Result<Vec<(Key, Entry)>, Trouble> {
         let has_clusters = self.read_clusters().await;
         let listed = if let Some(Clusters::Listed(listed)) = &self.clusters { Some(listed) } else { None };
+        // The Secret is written before the first machine exists.
+        let is_being_created = |key: &Key| {
+            let status = listed.zip(cluster_name(key)).and_then(|(listed, name)| listed.get(name)?.status);
+            status == Some(Status(Some(false))) && !self.members.contains(key)
+        };
         // Read in any case, or a change that is never taken would wake us in a tight loop.
-        let secrets = self.secrets.read(|key, heading, all| is_member(key, heading, all, listed)).await?;
+        let secrets = self
+            .secrets
+            .read(|key, heading, all| is_member(key, heading, all, listed) && !is_being_created(key))
+            .await?;
         has_clusters?;
+        self.members = secrets.iter().map(|(key, _)| key.clone()).collect();
         let entry = |(key, secret)| {
             let cluster = listed.zip(cluster_name(&key)).and_then(|(listed, name)| listed.get(name));
             let cluster = cluster.map(|cluster| cluster.metadata.clone());

@@ -29,7 +29,7 @@ pub use ocm::{ClusterProxy, Ocm};
 pub use secrets::InSecrets;
 
 use super::MemberSpec;
-use super::spec::EXCLUDE_MARK;
+use super::spec::{DRAIN_MARK, EXCLUDE_MARK};
 use crate::cluster::objects::{Key, Objects, State};
 use crate::model::answer::Failure;
 
@@ -94,6 +94,8 @@ pub struct Metadata {
 struct Annotations {
     #[serde(rename = "fleetmetrics.dev/exclude")]
     exclude: Option<String>,
+    #[serde(rename = "fleetmetrics.dev/drain")]
+    drain: Option<String>,
     #[serde(rename = "fleetmetrics.dev/prometheus")]
     prometheus: Option<String>,
 }
@@ -110,8 +112,8 @@ impl Metadata {
     /// On top of what the member has.
     fn describe(&self, member: &mut MemberSpec) {
         member.labels.extend(self.labels.clone());
-        member.mark(self.labels.get(EXCLUDE_MARK));
-        member.mark(self.annotations.exclude.as_ref());
+        member.mark([EXCLUDE_MARK, DRAIN_MARK].map(|mark| self.labels.get(mark)));
+        member.mark([self.annotations.exclude.as_ref(), self.annotations.drain.as_ref()]);
         member.set_prometheus(self.annotations.prometheus.as_ref());
     }
 }
@@ -128,13 +130,16 @@ mod tests {
     }
 
     #[test]
-    fn a_label_or_an_annotation_excludes() {
+    fn a_label_or_an_annotation_excludes_or_drains() {
         for (label, annotation, wanted) in
             [("true", "false", true), ("false", "True", true), ("false", "", false)]
         {
             let marked =
                 member(json!({"labels": {EXCLUDE_MARK: label}, "annotations": {EXCLUDE_MARK: annotation}}));
             assert_eq!(marked.is_excluded(), wanted, "{label} {annotation}");
+            let marked =
+                member(json!({"labels": {DRAIN_MARK: label}, "annotations": {DRAIN_MARK: annotation}}));
+            assert_eq!((marked.is_drained(), marked.is_excluded()), (wanted, false), "{label} {annotation}");
         }
     }
 

@@ -1,6 +1,6 @@
-//! Whether a tool that applies manifests claims a target's count, and so would set it on its next run.
+//! Whether a tool that applies manifests claims an object's count, and so would set it on its next run.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -9,14 +9,14 @@ use serde::de::IgnoredAny;
 use crate::base::text::escape;
 
 /// The name that our own writes go by.
-pub(super) const FIELD_MANAGER: &str = "fleet-metrics";
+pub const FIELD_MANAGER: &str = "fleet-metrics";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_NAME_LENGTH: usize = 64;
 
 /// An entry of `managedFields`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Manager {
+pub struct Manager {
     manager: String,
     operation: String,
     subresource: String,
@@ -39,7 +39,7 @@ struct Spec {
 }
 
 /// Whoever creates an object owns its defaults too, so only an apply shows that a manifest has the count.
-pub(super) fn claimant(managers: &[Manager], annotations: &HashMap<String, String>) -> Option<Arc<str>> {
+pub fn claimant(managers: &[Manager], annotations: &BTreeMap<String, String>) -> Option<Arc<str>> {
     let claims = |one: &&Manager| {
         one.operation == "Apply"
             && one.subresource.is_empty()
