@@ -32,8 +32,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          One number, sampled across the fleet and served as the custom metrics stable
-          and panic.
+          One number, sampled across the fleet and served as the custom metrics stable,
+          panic and forecast.
         properties:
           spec:
             description: >-
@@ -119,6 +119,23 @@ spec:
                         !e.key.contains('fleetmetrics.dev/')))
                 required:
                 - metric
+                type: object
+              forecast:
+                description: >-
+                  Raises the metric forecast above stable before a rise that each member's past
+                  foretells.
+                nullable: true
+                properties:
+                  ahead:
+                    description: How long a pod takes to start, from 1m to 1h.
+                    maxLength: 32
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: ahead must be from 1m to 1h
+                      rule: duration(self) >= duration('1m') && duration(self) <= duration('1h')
+                required:
+                - ahead
                 type: object
               interval:
                 description: The time between samples, from 1s to panicWindow; by default a third of it.
@@ -494,6 +511,8 @@ spec:
                 interval must be from 1s to panicWindow, which by default is a quarter of
                 stableWindow
               rule: "!has(self.interval) || duration(self.interval) >= duration('1s') && (has(self.panicWindow) ? duration(self.interval) <= duration(self.panicWindow) : duration(self.interval) + duration(self.interval) + duration(self.interval) + duration(self.interval) <= duration(self.stableWindow))"
+            - message: forecast needs the source prometheus, which has the history
+              rule: "!has(self.forecast) || has(self.prometheus)"
           status:
             default:
               conditions:
@@ -540,6 +559,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              forecast:
+                description: "With a forecast: the load to be ready for, likewise."
+                nullable: true
+                type: string
+              forecasts:
+                description: How the forecasts of the first 100 members stand.
+                items:
+                  properties:
+                    historyHours:
+                      description: How many hours of its history have values.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    member:
+                      type: string
+                    message:
+                      description: How well it has done in its own trial, or why it adds nothing.
+                      type: string
+                    pattern:
+                      description: "The one in use: hourly, daily or weekly."
+                      nullable: true
+                      type: string
+                  required:
+                  - member
+                  - message
+                  type: object
+                nullable: true
+                type: array
               observedGeneration:
                 format: int64
                 nullable: true
@@ -1181,6 +1228,28 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              spare:
+                description: >-
+                  Run replicas beyond the total, so that the loss of a member or a group starts
+                  no pod.
+                nullable: true
+                properties:
+                  forLossOf:
+                    description: >-
+                      member, the default, or the key of a member label such as region. Members with
+                      the same value are lost together.
+                    maxLength: 317
+                    nullable: true
+                    pattern: ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                    type: string
+                  percent:
+                    description: How much of the total is to be ready after that loss. By default 100.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
               targetRef:
                 description: >-
                   What is scaled, in this namespace of each member. By default, the Deployment of
@@ -1221,6 +1290,9 @@ spec:
                 - fleetMetric
                 type: object
             type: object
+            x-kubernetes-validations:
+            - message: "spare cannot go with failoverAfter: never, which is for pods that must not run twice"
+              rule: "!has(self.spare) || !has(self.failoverAfter) || self.failoverAfter != 'never'"
           status:
             default:
               conditions:
@@ -1272,6 +1344,23 @@ spec:
                 description: True while each member gets what its own load needs.
                 nullable: true
                 type: boolean
+              idleUsage:
+                description: "With spares: what a pod has been seen to use merely by running. That much of each spare's usage is not load."
+                items:
+                  properties:
+                    metric:
+                      description: One of this workload's own, with its container or selector if it has one.
+                      type: string
+                    perPod:
+                      description: In thousandths of a core, or of the metric's unit.
+                      format: int64
+                      type: integer
+                  required:
+                  - metric
+                  - perPod
+                  type: object
+                nullable: true
+                type: array
               inForce:
                 description: Whether that total was being written to members, as it is not in a dry run.
                 nullable: true
@@ -1340,6 +1429,11 @@ spec:
                       format: int32
                       nullable: true
                       type: integer
+                    spare:
+                      description: What it runs beyond its share, for the loss of other members.
+                      format: int32
+                      nullable: true
+                      type: integer
                     state:
                       description: Active, Absent, Unreachable, Refused, FailedOver, Full, Unhealthy or Conflict.
                       type: string
@@ -1379,6 +1473,11 @@ spec:
                 description: The first members' shares, in a line.
                 nullable: true
                 type: string
+              spareReplicas:
+                description: The replicas that run beyond the total, for the loss of a member or a group.
+                format: int32
+                nullable: true
+                type: integer
               target:
                 description: What is scaled, as KIND/NAME.
                 nullable: true

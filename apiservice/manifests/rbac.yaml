@@ -49,6 +49,28 @@ rules:
   resources: [events]
   verbs: [create, patch]
 ---
+# Whoever may view a namespace may view these in it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-metrics-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetworkloads, fleetworkloads/scale, fleetmetrics]
+  verbs: [get, list, watch]
+---
+# These objects reach every member, so this is in no built-in role, and is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-metrics-edit
+rules:
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetworkloads, fleetworkloads/scale, fleetmetrics]
+  verbs: [get, list, watch, create, update, patch, delete]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

@@ -58,6 +58,28 @@ rules:
 {{- /* To read the CAs of the hub's front proxy and clients. */}}
 {{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics-authentication-reader"
   "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
+---
+# Whoever may view a namespace may view these in it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-metrics-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetworkloads, fleetworkloads/scale, fleetmetrics]
+  verbs: [get, list, watch]
+---
+# These objects reach every member, so this is in no built-in role, and is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-metrics-edit
+rules:
+- apiGroups: [fleetmetrics.dev]
+  resources: [fleetworkloads, fleetworkloads/scale, fleetmetrics]
+  verbs: [get, list, watch, create, update, patch, delete]
 {{- if .Values.members.adapters }}
 {{- include "fleet-metrics.binding" (dict "root" . "name" "fleet-metrics-adapters" "role" "fleet-metrics-reader") }}
 {{- end }}

@@ -82,6 +82,13 @@ impl<'a> Hub<'a> {
         self.serve(Command::new(OURS), &["serve", "--member-source=karmada", "--allow-scale"])
     }
 
+    pub fn forecasting(&self) -> Server {
+        self.serve(
+            Command::new(OURS),
+            &["serve", "--member-source=karmada", "--prometheus-service=monitoring/prometheus:9090"],
+        )
+    }
+
     /// It waits long for members, as they share its cores. It has as many workers as on a large node.
     pub fn subject(&self) -> Server {
         let mut command = Command::new(OURS);

@@ -6,6 +6,7 @@
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../../tests/suite/cluster/control_plane.rs"]
 mod control_plane;
+mod forecasts;
 mod hub;
 mod load;
 mod overload;
@@ -79,6 +80,8 @@ async fn main() {
 async fn run(scenario: Scenario, flags: &Flags) {
     if scenario == Scenario::Workloads {
         return workloads::run().await;
+    } else if scenario == Scenario::Forecasts {
+        return forecasts::run().await;
     } else if scenario == Scenario::Churn {
         return workloads::run_with_churn().await;
     } else if scenario == Scenario::Overload {

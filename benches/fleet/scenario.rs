@@ -23,10 +23,11 @@ pub enum Scenario {
     TwoTier,
     Idle,
     Discovery,
-    /// These three have members and a load of their own.
+    /// These four have members and a load of their own.
     Workloads,
     Churn,
     Overload,
+    Forecasts,
 }
 
 /// Each worker takes turns among this many queries of its own, as that many HPAs would, so no two share a call.
@@ -40,7 +41,7 @@ impl Scenario {
 
     pub fn members(self) -> usize {
         match self {
-            Self::List | Self::Varied | Self::Mixed | Self::Wan | Self::BigList => 10,
+            Self::List | Self::Varied | Self::Mixed | Self::Wan | Self::BigList | Self::Forecasts => 10,
             Self::Total | Self::Discovery | Self::Workloads | Self::Churn | Self::Overload => 100,
             Self::BigFleet | Self::TwoTier | Self::Idle => 1000,
         }
@@ -62,7 +63,13 @@ impl Scenario {
     /// Queries in flight.
     pub fn workers(self) -> usize {
         match self {
-            Self::Wan | Self::Discovery | Self::Idle | Self::Workloads | Self::Churn | Self::Overload => 1,
+            Self::Wan
+            | Self::Discovery
+            | Self::Idle
+            | Self::Workloads
+            | Self::Churn
+            | Self::Overload
+            | Self::Forecasts => 1,
             Self::BigFleet | Self::TwoTier => 2,
             Self::List | Self::Varied | Self::Mixed | Self::Total | Self::BigList => 8,
         }

@@ -23,7 +23,7 @@ const SYNC: Duration = Duration::from_secs(15);
 const CHANGES: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_mins(10);
 
-async fn wait_for(what: &str, is_done: impl AsyncFn() -> bool, pause: Duration) -> Duration {
+pub async fn wait_for(what: &str, is_done: impl AsyncFn() -> bool, pause: Duration) -> Duration {
     let start = Instant::now();
     while !is_done().await {
         assert!(start.elapsed() < LONGEST_WAIT, "gave up waiting for {what}");

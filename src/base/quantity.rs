@@ -50,6 +50,23 @@ impl Quantity {
         Self { nanos, family: Family::Decimal }
     }
 
+    /// For people: with about four digits, where its exact form has more or is in small units.
+    pub fn rounded(self) -> String {
+        let (exact, value) = (self.to_string(), self.nanos() as f64 / 1e9);
+        let is_plain = !exact.ends_with(['m', 'u', 'n']) || value.abs() < 1.0 && exact.ends_with('m');
+        let decimals = match value.abs() {
+            _ if is_plain => return exact,
+            1000.0.. => 0,
+            100.0.. => 1,
+            10.0.. => 2,
+            1.0.. => 3,
+            0.001.. => return format!("{}m", (value * 1e4).round() / 10.0),
+            _ => return exact,
+        };
+        let text = format!("{value:.decimals$}");
+        if decimals == 0 { text } else { text.trim_end_matches('0').trim_end_matches('.').into() }
+    }
+
     pub fn nanos(self) -> i128 {
         self.nanos
     }
@@ -242,6 +259,14 @@ mod tests {
 
     fn quantity(text: &str) -> Quantity {
         text.parse().unwrap()
+    }
+
+    #[test]
+    fn tables_get_about_four_digits() {
+        let exact =
+            ["141666666667n", "700006713u", "12500m", "40m", "40123456n", "15n", "2Gi", "-1500m", "1234567m"];
+        let rounded = ["141.7", "700", "12.5", "40m", "40.1m", "15n", "2Gi", "-1.5", "1235"];
+        assert_eq!(exact.map(|text| quantity(text).rounded()), rounded);
     }
 
     fn any_quantity() -> impl Strategy<Value = Quantity> {

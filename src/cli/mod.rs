@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod drain;
 mod explain;
+mod forecast;
 mod join;
 mod kubectl;
 mod leave;
@@ -13,6 +14,7 @@ mod parties;
 mod print;
 mod prometheus;
 mod query;
+mod replay;
 pub mod serve;
 #[cfg(test)]
 mod tests;
@@ -46,6 +48,12 @@ enum Command {
     /// Run the server on loopback in front of three simulated members
     #[command(after_help = "Example:\n  fleet-metrics demo --once")]
     Demo(demo::Flags),
+    /// Run a FleetWorkload and its HPA over recorded load, beside an HPA in each member
+    #[command(after_help = replay::EXAMPLES)]
+    Replay(Box<replay::Flags>),
+    /// Print the forecast that the server would have made of recorded load
+    #[command(after_help = forecast::EXAMPLE)]
+    Forecast(forecast::Flags),
     /// Make a cluster a member: create an account in it, and give the hub a kubeconfig for that
     #[command(after_help = join::EXAMPLES)]
     Join(Box<join::Flags>),
@@ -149,6 +157,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         match command {
             Command::Serve(flags) => serve::run(*flags).await,
             Command::Demo(flags) => demo::run(&flags).await,
+            Command::Replay(flags) => replay::run(&flags),
+            Command::Forecast(flags) => forecast::run(&flags),
             Command::Join(flags) => Box::pin(join::run(*flags)).await,
             Command::Adopt(flags) => Box::pin(adopt::run(&flags)).await,
             Command::Drain(flags) => Box::pin(drain::run(*flags)).await,

@@ -5,6 +5,7 @@ pub mod condition;
 pub mod merge;
 pub mod promql;
 pub mod query;
+pub mod recorded;
 
 /// That of our own kinds.
 pub const API_VERSION: &str = "fleetmetrics.dev/v1alpha1";

@@ -4,7 +4,9 @@ mod adapter;
 mod fault;
 mod pki;
 mod refusal;
-pub mod scaling;
+pub mod replay;
+#[cfg(test)]
+mod scaling;
 mod steady;
 
 use std::collections::VecDeque;

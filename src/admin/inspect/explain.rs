@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use super::arithmetic::{self, HubPods, Worked};
 use super::discovery::api_path;
 use super::lints::{self, MetricContext};
+use super::workload::{self, LoadPerPod, loads_per_pod};
 use super::{Ask, Backend, Reading};
 use crate::admin::remote::{Remote, items, text};
 use crate::base::selector::Selector;
@@ -41,6 +42,8 @@ pub struct Explanation {
     /// The status of a FleetWorkload that it scales.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub load_per_pod: Vec<LoadPerPod>,
 }
 
 #[derive(Serialize)]
@@ -111,7 +114,7 @@ pub async fn explain(
     let (mut metrics, mut is_known) = (Vec::new(), warnings.is_empty() && is_its_own_view);
     for given in spec.metrics.iter().flatten() {
         let (metric, target, r#type) = (Metric::of(given), target_of(given), given.type_.clone());
-        let (mut usage, mut has_options) = (None, false);
+        let (mut usage, mut has_options, mut is_for_hub) = (None, false, false);
         let read = async {
             let mut ask =
                 workload.ask(metric.as_ref().context("this type of metric is unknown here")?).await?;
@@ -120,6 +123,7 @@ pub async fn explain(
             ask.request.is_for_hub = kind == AutoscalerKind::HorizontalPodAutoscaler
                 && matches!(backend, Backend::Hub(_))
                 && ask.request.query()?.asked_by_hpa().options.is_for_hub;
+            is_for_hub = ask.request.is_for_hub;
             has_options =
                 ask.request.selector.requirements().iter().any(|wanted| Options::is_reserved(&wanted.key));
             Reading::take(backend, &ask).await
@@ -137,10 +141,11 @@ pub async fn explain(
             .and_then(|(name, container)| Some(Measure::Utilization(Resource::named(&name)?, container)));
         let pods = if needs_pods { workload.pods().await.ok() } else { None };
         let pods = pods.as_ref();
-        let context = MetricContext { kind, metric_type: &r#type, target_type: &target.r#type, pods };
+        let context =
+            MetricContext { kind, metric_type: &r#type, target_type: &target.r#type, pods, is_for_hub };
         reading.warnings.extend(lints::find(&context, &reading));
         if let Some(metric) = &metric {
-            reading.notes.extend(workload.expression_behind(metric).await);
+            reading.notes.extend(workload.source_behind(metric).await.unwrap_or_default());
         }
 
         let scale = Scale { replicas, observed, tolerance: hpa.behavior.tolerance };
@@ -175,6 +180,7 @@ pub async fn explain(
         namespace: namespace.into(),
         name: name.into(),
         scale_target,
+        load_per_pod: status.as_ref().map(|status| loads_per_pod(&metrics, status)).unwrap_or_default(),
         metrics,
         outcome,
         warnings,
@@ -224,18 +230,42 @@ impl Workload<'_> {
         })
     }
 
-    /// If the metric is a FleetMetric's with PromQL in it, and the caller may read that.
-    async fn expression_behind(&self, metric: &Metric) -> Option<String> {
+    /// Notes, if the metric is a FleetMetric's and the caller may read that.
+    async fn source_behind(&self, metric: &Metric) -> Option<Vec<String>> {
         let (name, _) = metric.of_kind("FleetMetric")?;
         let path =
             api_path(API_VERSION) + &encode_path(&["namespaces", self.namespace, "fleetmetrics", name]);
         let found = self.hub.json(&path).await.ok()?;
-        let words: Vec<_> = found["spec"]["prometheus"]["query"].as_str()?.split_whitespace().collect();
-        Some(format!(
-            "each member's Prometheus is asked {}, within the namespace {}",
-            words.join(" "),
-            self.namespace
-        ))
+        let asked = found["spec"]["prometheus"]["query"].as_str().map(|query| {
+            let words: Vec<_> = query.split_whitespace().collect();
+            format!(
+                "each member's Prometheus is asked {}, within the namespace {}",
+                words.join(" "),
+                self.namespace
+            )
+        });
+        let of_member = |of: &Value| {
+            let pattern = of["pattern"]
+                .as_str()
+                .map(|pattern| format!(" follows a {pattern} pattern"))
+                .unwrap_or_default();
+            let history = of["historyHours"]
+                .as_u64()
+                .map(|hours| format!(", with {hours} hours of history"))
+                .unwrap_or_default();
+            format!("the forecast for {}{pattern}{history}: {}", text(&of["member"]), text(&of["message"]))
+        };
+        let forecasts = match (metric.forecast_of(), found["spec"]["forecast"].is_object()) {
+            (Some(_), true) => items(&found["status"]["forecasts"]).iter().map(of_member).collect(),
+            (Some(_), false) => {
+                vec!["the FleetMetric has no spec.forecast, so this is its stable value".into()]
+            }
+            (None, true) => {
+                vec!["the FleetMetric has a forecast, which only the metric named forecast includes".into()]
+            }
+            (None, false) => Vec::new(),
+        };
+        Some(asked.into_iter().chain(forecasts).collect())
     }
 
     /// `None` unless it is a FleetWorkload.
@@ -243,10 +273,9 @@ impl Workload<'_> {
         if !self.reference.is_of_kind(WORKLOAD_KIND) {
             return Ok(None);
         }
-        let path = api_path(API_VERSION)
-            + &encode_path(&["namespaces", self.namespace, "fleetworkloads", &self.reference.name]);
-        let mut object = self.hub.json(&path).await.context("cannot show the shares")?;
-        serde_json::from_value(object["status"].take()).context("the FleetWorkload's status")
+        workload::status(self.hub, self.namespace, &self.reference.name)
+            .await
+            .context("cannot show the shares")
     }
 
     async fn scale(&self) -> anyhow::Result<&Value> {

@@ -16,6 +16,8 @@ pub(super) struct MetricContext<'a> {
     pub target_type: &'a str,
     /// The scale target's, on the hub. `None` if they could not be listed.
     pub pods: Option<&'a HubPods>,
+    /// Only the member that is the hub is asked.
+    pub is_for_hub: bool,
 }
 
 /// A FederatedHPA counts pods in members instead.
@@ -65,7 +67,7 @@ fn of_pod_metric(context: &MetricContext<'_>, reading: &Reading) -> Option<Strin
 }
 
 pub(super) fn find(context: &MetricContext<'_>, reading: &Reading) -> Vec<String> {
-    let MetricContext { kind, metric_type, target_type, pods } = *context;
+    let MetricContext { kind, metric_type, target_type, pods, .. } = *context;
     let (mut lints, has_no_pods) = (Vec::new(), pods.is_some_and(HubPods::is_empty));
     // What another provider serves is no value of the fleet's, and works as it does in any cluster.
     let is_fleets = !reading.is_foreign && !reading.merged.is_empty();
@@ -73,7 +75,7 @@ pub(super) fn find(context: &MetricContext<'_>, reading: &Reading) -> Vec<String
         if is_single_value(metric_type) {
             lints.extend((is_fleets || has_no_pods).then(|| of_value_target(pods)));
         } else {
-            lints.extend(of_pod_metric(context, reading).filter(|_| is_fleets));
+            lints.extend(of_pod_metric(context, reading).filter(|_| is_fleets && !context.is_for_hub));
             if has_no_pods {
                 let remedy = if lints.is_empty() { format!("; {USE_FLEET_WORKLOAD}") } else { String::new() };
                 lints.push(format!(

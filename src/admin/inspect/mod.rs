@@ -6,6 +6,7 @@ mod discovery;
 pub mod explain;
 mod lints;
 pub mod reading;
+pub mod workload;
 
 pub use backend::Backend;
 pub use explain::{AutoscalerKind, explain};

@@ -29,11 +29,14 @@ pub(super) struct Flags {
     /// Exit after the tour, rather than serve until Ctrl-C
     #[arg(long)]
     once: bool,
+    /// Write the report of its last replay
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<std::path::PathBuf>,
 }
 
 pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let terminated = super::termination()?;
-    scaling::show(stdout())?;
+    scaling::show(stdout(), flags.report.as_deref())?;
     let pki = LocalPki::new()?;
     let (mut members, mut contexts) = (Vec::new(), Vec::new());
     for (name, value, version) in MEMBERS {

@@ -1,48 +1,64 @@
-//! The demo's first part: a FleetWorkload through an hour of simulated time.
+//! The demo's first part: a replay of a generated day.
 
-use std::io::{self, Write};
+use std::io::Write;
+use std::path::Path;
 
+use serde_json::json;
 use tabwriter::TabWriter;
 
+use crate::cli::replay::write_report;
 use crate::scaling::placement::State;
-use crate::sim::scaling::{Health, Member, Traffic, World};
+use crate::sim::replay::{Progress, example};
 
-/// What happens, how many minutes pass, and the demand and health that it leaves east, north and west with.
-const STORY: [(&str, u32, [f64; 3], Health); 5] = [
-    ("An ordinary morning", 1, [6.0, 2.0, 4.0], Health::Up),
-    ("Load moves from east to north", 7, [2.0, 6.0, 4.0], Health::Up),
-    ("Load doubles in west", 5, [2.0, 6.0, 8.0], Health::Up),
-    ("West fails, and its users go elsewhere", 20, [2.0, 6.0, 8.0], Health::Down),
-    ("West is back", 15, [2.0, 6.0, 8.0], Health::Up),
+/// By the minute of the day.
+const STORY: [(i64, &str); 5] = [
+    (238, "A quiet night"),
+    (538, "The morning, north's busiest time"),
+    (958, "Load has moved to east and west"),
+    (1078, "West is lost, and its users go elsewhere"),
+    (1198, "West is back"),
 ];
 
-pub(super) fn show(mut out: impl Write) -> io::Result<()> {
-    writeln!(out, "One HPA scales a FleetWorkload on the fleet's CPU, and replicas go where the load is.")?;
-    writeln!(
-        out,
-        "The plan and the metric are the server's own code. The members, the HPA and the clock are simulated.\n"
-    )?;
-    let members =
-        [("east", 6), ("north", 2), ("west", 4)].map(|(name, replicas)| Member::new(name, replicas));
-    let mut world = World::new(members.into(), Traffic::Regional, 0);
+pub(super) fn show(out: impl Write, report: Option<&Path>) -> anyhow::Result<()> {
     let mut table = TabWriter::new(out).padding(3);
-    writeln!(table, "  MINUTE\tTOTAL\tEAST\tNORTH\tWEST\tWHAT HAS HAPPENED")?;
-    for (event, minutes, demands, west) in STORY {
-        world.members.iter_mut().zip(demands).for_each(|(member, demand)| member.demand = demand);
-        world.members[2].health = west;
-        world.run_for(minutes * 60);
-        let Some(hub) = &world.hub else { break };
-        let cells = hub.status.members.iter().map(|member| match member.state {
+    writeln!(
+        table,
+        "One HPA scales a FleetWorkload through a generated day, and replicas go where the load is."
+    )?;
+    writeln!(
+        table,
+        "The plan and the forecast are the server's own code. The members and the clock are simulated.\n"
+    )?;
+    let mut rows = vec!["  TIME\tTOTAL\tEAST\tNORTH\tWEST\tWHAT HAS HAPPENED".to_owned()];
+    let plain = example(&json!({}), false)?.run(|Progress { second, status, .. }| {
+        let Some((minute, event)) = STORY.into_iter().find(|(minute, _)| minute * 60 == second % 86_400)
+        else {
+            return;
+        };
+        let cells = status.members.iter().map(|member| match member.state {
             State::Active => member.ready_replicas.to_string(),
             other => format!("{other:?}"),
         });
-        writeln!(
-            table,
-            "  {}\t{}\t{}\t{event}",
-            world.second() / 60,
-            hub.total,
-            cells.collect::<Vec<_>>().join("\t")
-        )?;
+        let (total, cells) = (status.replicas.unwrap_or_default(), cells.collect::<Vec<_>>().join("\t"));
+        rows.push(format!("  {:02}:{:02}\t{total}\t{cells}\t{event}", minute / 60, minute % 60));
+    })?;
+    writeln!(
+        table,
+        "{}\n\nEach member also gets a batch of work every hour, and a pod takes three minutes to start.\n",
+        rows.join("\n")
+    )?;
+    let spare = json!({"spare": {"forLossOf": "member", "percent": 75}});
+    let both = example(&spare, true)?;
+    let outcome = both.run(|_| {})?;
+    writeln!(table, "  SCALED BY\tPOD-HOURS\tUNSERVED")?;
+    for (side, score) in [
+        ("An HPA in each member", plain.all.hpa_in_each_member),
+        ("The FleetWorkload", plain.all.fleet),
+        ("With a forecast", example(&json!({}), true)?.run(|_| {})?.all.fleet),
+        ("With a forecast, and spares for 75%", outcome.all.fleet),
+    ] {
+        writeln!(table, "  {side}\t{}\t{}", score.pod_hours_text(), score.unserved_text())?;
     }
-    table.flush()
+    table.flush()?;
+    report.map_or(Ok(()), |path| write_report(path, &both, &outcome))
 }

@@ -9,8 +9,10 @@ use tabwriter::TabWriter;
 
 use crate::admin::inspect::explain::{Explained, Explanation, Outcome};
 use crate::admin::inspect::reading::{Merged, Part, State};
+use crate::admin::inspect::workload::{LoadPerPod, Unscaled};
 use crate::admin::inspect::{AutoscalerKind, Reading};
 use crate::base::duration;
+use crate::base::quantity::Quantity;
 use crate::base::text::escape;
 use crate::cli::print::history::History;
 use crate::model::answer::SomeMembers;
@@ -47,8 +49,17 @@ fn without_value(SomeMembers { names, count }: &SomeMembers) -> String {
 
 impl<W: Write> Printer<W> {
     pub fn explanation(&mut self, explanation: &Explanation) -> io::Result<()> {
-        let Explanation { kind, namespace, name, scale_target, metrics, outcome, warnings, workload } =
-            explanation;
+        let Explanation {
+            kind,
+            namespace,
+            name,
+            scale_target,
+            metrics,
+            outcome,
+            warnings,
+            workload,
+            load_per_pod,
+        } = explanation;
         let kind = if *kind == AutoscalerKind::FederatedHpa { "FederatedHPA" } else { "HPA" };
         writeln!(self.out, "{}", safe(&format!("{kind} {namespace}/{name} scales {scale_target}")))?;
         for Explained { r#type, metric, target, reading, .. } in metrics {
@@ -68,7 +79,12 @@ impl<W: Write> Printer<W> {
             writeln!(self.out)?;
         }
         self.remarks("Warning", Colour::Yellow, warnings)?;
-        workload.as_ref().map_or(Ok(()), |status| self.shares(status))
+        workload.as_ref().map_or(Ok(()), |status| self.shares(status, load_per_pod))
+    }
+
+    pub fn workload(&mut self, Unscaled { namespace, name, note, workload }: &Unscaled) -> io::Result<()> {
+        writeln!(self.out, "{}", safe(&format!("FleetWorkload {namespace}/{name}: {note}.")))?;
+        workload.as_ref().map_or(Ok(()), |status| self.shares(status, &[]))
     }
 
     /// From the metrics' values to the replica count.
@@ -90,7 +106,7 @@ impl<W: Write> Printer<W> {
     }
 
     /// From a FleetWorkload's total to each member.
-    fn shares(&mut self, status: &Status) -> io::Result<()> {
+    fn shares(&mut self, status: &Status, loads: &[LoadPerPod]) -> io::Result<()> {
         let count = |count: Option<u32>| count.map_or_else(|| NOTHING.into(), |count| count.to_string());
         let (total, ready) = (count(status.replicas), count(status.ready_replicas));
         writeln!(
@@ -105,18 +121,24 @@ impl<W: Write> Printer<W> {
             if matches!(member.state, Standing::Unreachable | Standing::Refused | Standing::FailedOver) {
                 ready.push_str(" (last seen)");
             }
+            let per_pod: Vec<_> = loads
+                .iter()
+                .filter(|load| load.member == member.name)
+                .map(|load| load.value.rounded())
+                .collect();
             [
                 safe(&member.name),
                 state,
                 needed,
-                share,
+                member.spare.map_or_else(|| share.clone(), |spare| format!("{share}+{spare} spare")),
                 replicas,
                 ready,
+                if per_pod.is_empty() { NOTHING.into() } else { per_pod.join(", ") },
                 safe(member.message.as_deref().unwrap_or(NOTHING)),
             ]
         };
         self.table(
-            &["MEMBER", "STATE", "NEEDED", "SHARE", "REPLICAS", "READY", "WHY"],
+            &["MEMBER", "STATE", "NEEDED", "SHARE", "REPLICAS", "READY", "LOAD/POD", "WHY"],
             &status.members.iter().map(row).collect::<Vec<_>>(),
         )?;
         let remarks =
@@ -147,7 +169,7 @@ impl<W: Write> Printer<W> {
             let rule = reading.rule.unwrap_or(NOTHING);
             let row = |Merged { object, value, .. }: &Merged| {
                 let trend = history.map(|history| history.sparkline(None, Some(object)));
-                [safe(object), rule.into(), value.to_string()].into_iter().chain(trend).collect::<Vec<_>>()
+                [safe(object), rule.into(), value.rounded()].into_iter().chain(trend).collect::<Vec<_>>()
             };
             let merged: Vec<_> = reading.merged.iter().map(row).collect();
             if !parts.is_empty() && !merged.is_empty() {
@@ -175,7 +197,7 @@ impl<W: Write> Printer<W> {
         let mut row = vec![
             or_nothing(part.object.clone()),
             safe(&part.source()),
-            or_nothing(part.value.map(|value| value.to_string())),
+            or_nothing(part.value.map(Quantity::rounded)),
             or_nothing(part.share.map(|share| format!("{:.0}%", share * 100.0))),
             or_nothing(part.age_seconds.map(|seconds| duration::age(Duration::from_secs(seconds)))),
         ];

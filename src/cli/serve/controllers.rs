@@ -91,6 +91,7 @@ pub(super) struct Flags {
 pub(super) struct Reconciling {
     pub is_active: bool,
     pub providers: Vec<Arc<dyn Provider>>,
+    pub fleet_metrics: Option<Arc<Collectors>>,
     pub workloads: Option<(Arc<Workloads>, Writes)>,
     pub hpa_events: Option<(Arc<RecentOutcomes>, Written)>,
     /// For releasing the Lease at the end.
@@ -160,7 +161,7 @@ impl Flags {
             started.status_writes.clone(),
             Arc::clone(&fleet.limits.refusals),
         );
-        let (hub_hpas, mut fleet_metrics) = (Arc::new(HubHpas::new(server.clone())), None);
+        let hub_hpas = Arc::new(HubHpas::new(server.clone()));
         if has(Controller::HpaEvents) {
             let (outcomes, written) = started.hpa_events.insert(<_>::default()).clone();
             let publisher = Publisher { hub: client.clone(), instance: identity.clone(), written };
@@ -188,8 +189,9 @@ impl Flags {
                     tasks,
                 );
                 tasks.spawn(name, Arc::clone(&collectors).supervise());
-                fleet_metrics =
-                    fleet_metrics.or_else(|| (kind == Kind::FleetMetric).then(|| Arc::clone(&collectors)));
+                if kind == Kind::FleetMetric {
+                    started.fleet_metrics = Some(Arc::clone(&collectors));
+                }
                 started.providers.push(collectors);
             }
         }
@@ -210,7 +212,7 @@ impl Flags {
                 writer.clone(),
                 writes.clone(),
                 self.allow_scale,
-                fleet_metrics,
+                started.fleet_metrics.clone(),
                 PartsReader::new(Arc::clone(&workloads), providers, server.clone()),
             );
             let (minimums, sweep) = (Arc::clone(&reconciler.minimums), "minimum-sweep");

@@ -27,7 +27,9 @@ use crate::runtime::tasks::Tasks;
 use crate::server::Server;
 use crate::server::auth::TrustStore;
 use crate::server::listener::{ListenOptions, Listener};
-use crate::server::telemetry::{CertificateExpiry, FleetState, Leader, Metrics, WorkloadState, logging};
+use crate::server::telemetry::{
+    CertificateExpiry, FleetState, ForecastState, Leader, Metrics, WorkloadState, logging,
+};
 use crate::server::tls::ServingCertificate;
 use controllers::Reconciling;
 
@@ -115,8 +117,15 @@ impl Running {
 
         tasks
             .spawn("the member registry", Registry::run(Arc::clone(&fleet), inventory, tasks.meters.clone()));
-        let Reconciling { is_active, providers, workloads, hpa_events, elector, status_writes } =
-            flags.controllers.start(access.hub.as_ref(), &fleet, &mut tasks);
+        let Reconciling {
+            is_active,
+            providers,
+            fleet_metrics,
+            workloads,
+            hpa_events,
+            elector,
+            status_writes,
+        } = flags.controllers.start(access.hub.as_ref(), &fleet, &mut tasks);
         let mut metrics = metrics(&fleet, certificate, Arc::clone(&access.authenticator.trust));
         tasks.meters.register(metrics.registry());
         if is_active {
@@ -126,6 +135,9 @@ impl Running {
                 status_writes,
             );
             metrics.registry().register_collector(Box::new(Leader(tasks.leadership.clone())));
+        }
+        if let Some(collectors) = fleet_metrics {
+            metrics.registry().register_collector(Box::new(ForecastState(collectors)));
         }
         if let Some((workloads, writes)) = workloads {
             metrics.registry().register_collector(Box::new(WorkloadState(workloads, writes)));

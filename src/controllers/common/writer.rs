@@ -73,7 +73,7 @@ impl Writer {
 
 impl<S: StoredStatus> About<'_, S> {
     /// Or how long to wait for it.
-    fn take_turn(&self, urgency: Urgency) -> Result<(), Duration> {
+    pub fn take_turn(&self, urgency: Urgency) -> Result<(), Duration> {
         let Key { namespace, name } = Key::of(self.object);
         let (flow, key) = (id_of((&namespace, urgency)), id_of((&self.resource.kind, name)));
         let turn = self.writer.turns.lock()[usize::from(urgency == Urgency::Decision)].take(

@@ -20,7 +20,7 @@ pub(super) static SERVED: Served = Served {
     resource: "revisions.serving.knative.dev",
     kind: "Revision",
     api_version: "serving.knative.dev/v1",
-    views: [
+    views: &[
         View { metric: "concurrency", series: 0, span: Span::Stable },
         View { metric: "rps", series: 1, span: Span::Stable },
     ],
@@ -50,6 +50,7 @@ pub(super) fn plan(object: &DynamicObject) -> anyhow::Result<Plan> {
         }
     };
     Ok(Plan {
+        forecast: None,
         source: SampleSource::Scrape {
             namespace: Key::of(object).namespace,
             scrape: Scrape::QueueProxy { revision },

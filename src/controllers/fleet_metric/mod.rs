@@ -3,7 +3,7 @@
 mod knative;
 mod plan;
 mod reconciler;
-mod schema;
+pub mod schema;
 mod status;
 
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};

@@ -14,6 +14,7 @@ use crate::model::query::{Api, CLUSTER_SCOPED, MergeRule, Options, Params, Query
 use crate::providers::windows::{
     Average, Location, Plan, PromQl, SampleSource, Scheme, Scrape, Served, Span, View,
 };
+use crate::scaling::forecast::Ahead;
 
 use crate::base::{duration, label};
 
@@ -21,9 +22,10 @@ pub(super) static SERVED: Served = Served {
     resource: "fleetmetrics.fleetmetrics.dev",
     kind: "FleetMetric",
     api_version: "fleetmetrics.dev/v1alpha1",
-    views: [
+    views: &[
         View { metric: "stable", series: 0, span: Span::Stable },
         View { metric: "panic", series: 0, span: Span::Panic },
+        View { metric: "forecast", series: 0, span: Span::Forecast },
     ],
 };
 
@@ -45,6 +47,7 @@ pub(super) fn plan(object: &DynamicObject, permits: &Permits) -> anyhow::Result<
     let rule = spec.merge.parse().map_err(anyhow::Error::msg).context("merge")?;
     ensure!(rule != MergeRule::None, "merge cannot be none");
     Ok(Plan {
+        forecast: spec.ahead()?,
         source: source(&spec, &Key::of(object).namespace, permits)?,
         members: selector(spec.member_selector.as_ref()).context("memberSelector")?,
         stable_window,
@@ -61,6 +64,16 @@ pub(super) fn plan(object: &DynamicObject, permits: &Permits) -> anyhow::Result<
             .map_err(anyhow::Error::msg)
             .context("expect")?,
     })
+}
+
+impl FleetMetricSpec {
+    /// `None` if it has no forecast.
+    pub fn ahead(&self) -> anyhow::Result<Option<Ahead>> {
+        let Some(forecast) = &self.forecast else { return Ok(None) };
+        ensure!(self.prometheus.is_some(), "forecast needs the source prometheus, which has the history");
+        let ahead = duration::parse(&forecast.ahead).context("forecast.ahead")?;
+        Ahead::try_from(ahead).map(Some).map_err(anyhow::Error::msg).context("forecast.ahead")
+    }
 }
 
 /// Whatever the spec says, it reads only the object's own namespace.
@@ -170,6 +183,8 @@ mod tests {
             |key: &str| json!({"pods": {"metric": "m", "metricSelector": {"matchLabels": {key: "max"}}}});
         for (spec, cause) in [
             (json!({}), "exactly one"),
+            (json!({"pods": {"metric": "m"}, "forecast": {"ahead": "5m"}}), "needs the source prometheus"),
+            (json!({"prometheus": {"query": "a"}, "forecast": {"ahead": "2h"}}), "from 1m to 1h"),
             (json!({"pods": {"metric": "m"}, "interval": "0s"}), "interval"),
             (json!({"pods": {"metric": "../../x"}}), "cannot be a name"),
             (json!({"external": {"metric": "m"}}), "--apis"),

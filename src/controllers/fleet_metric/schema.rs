@@ -24,7 +24,9 @@ const METRIC: &str = r#"^[^\x00-\x20\x7f{}"\\]+$"#;
     namespaced,
     status = "FleetMetricStatus"
 )]
-#[kube(doc = "One number, sampled across the fleet and served as the custom metrics stable and panic.")]
+#[kube(
+    doc = "One number, sampled across the fleet and served as the custom metrics stable, panic and forecast."
+)]
 #[kube(printcolumn = r#"{"name": "Stable", "type": "string", "jsonPath": ".status.stable"}"#)]
 #[kube(printcolumn = r#"{"name": "Panic", "type": "string", "jsonPath": ".status.panic"}"#)]
 #[kube(
@@ -48,6 +50,8 @@ const METRIC: &str = r#"^[^\x00-\x20\x7f{}"\\]+$"#;
               : duration(self.interval) + duration(self.interval) + duration(self.interval) + duration(self.interval) \
               <= duration(self.stableWindow))",
      "message": "interval must be from 1s to panicWindow, which by default is a quarter of stableWindow"},
+    {"rule": "!has(self.forecast) || has(self.prometheus)",
+     "message": "forecast needs the source prometheus, which has the history"},
 ]))]
 pub struct FleetMetricSpec {
     /// From 6s to 1h.
@@ -84,6 +88,18 @@ pub struct FleetMetricSpec {
     pub scrape: Option<ScrapeSource>,
     /// PromQL, put to each member's Prometheus. The server needs --prometheus-service, unless members name their own.
     pub prometheus: Option<PrometheusSource>,
+    /// Raises the metric forecast above stable before a rise that each member's past foretells.
+    pub forecast: Option<Forecast>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Forecast {
+    /// How long a pod takes to start, from 1m to 1h.
+    #[schemars(pattern(DURATION), length(max = 32), extend("x-kubernetes-validations" = [
+        {"rule": "duration(self) >= duration('1m') && duration(self) <= duration('1h')",
+         "message": "ahead must be from 1m to 1h"},
+    ]))]
+    pub ahead: String,
 }
 
 fn default_stable_window() -> String {
@@ -180,7 +196,25 @@ pub struct FleetMetricStatus {
     pub stable: Option<String>,
     /// The panic window's, likewise.
     pub panic: Option<String>,
+    /// With a forecast: the load to be ready for, likewise.
+    pub forecast: Option<String>,
+    /// How the forecasts of the first 100 members stand.
+    pub forecasts: Option<Vec<MemberForecast>>,
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberForecast {
+    pub member: String,
+    /// How many hours of its history have values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_hours: Option<i64>,
+    /// The one in use: hourly, daily or weekly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    /// How well it has done in its own trial, or why it adds nothing.
+    pub message: String,
 }

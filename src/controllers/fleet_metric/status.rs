@@ -1,18 +1,21 @@
 //! What an object's status should be, and how soon a difference must be written. Nothing here does I/O.
 
 use super::Kind;
-use super::schema::FleetMetricStatus as Status;
+use super::schema::{FleetMetricStatus as Status, MemberForecast};
 use crate::fleet::watches::quota::OVER_LIMIT;
 use crate::model::condition;
 use crate::model::condition::{Condition, Convention, READY, STARTING, Truth};
-use crate::providers::windows::{Progress, Snapshot};
+use crate::providers::windows::{Outlook, Progress, Snapshot};
+use crate::scaling::forecast::Choice;
+
+const MOST_FORECASTS: usize = 100;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Difference {
     None,
     /// Values, or a message. These may change all the time, so they are written only now and then.
     Details,
-    /// The spec is new, and has had the same result.
+    /// The spec is new, and has had the same result. Or the last member's history has been read.
     Generation,
     /// `Ready` has another status or reason.
     Condition,
@@ -20,6 +23,33 @@ pub(super) enum Difference {
 
 pub(super) fn ready(status: &Status) -> Option<&Condition> {
     condition::find(&status.conditions, READY)
+}
+
+fn has_history(status: &Status) -> bool {
+    status.forecasts.iter().flatten().all(|member| member.history_hours.is_some())
+}
+
+fn described(member: &str, outlook: &Outlook) -> MemberForecast {
+    let idle = |why: &str| MemberForecast {
+        member: member.into(),
+        message: format!("it adds nothing: {why}"),
+        ..<_>::default()
+    };
+    let standing = match outlook {
+        Outlook::Loading => return idle("its history is being read"),
+        Outlook::Failed(why) => return idle(&format!("its history cannot be read: {why}")),
+        Outlook::Made { standing, .. } => standing,
+    };
+    let history_hours = Some(standing.history_minutes as i64 / 60);
+    let Some(Choice { pattern, unserved, pods }) = standing.choice else {
+        return MemberForecast { history_hours, ..idle(standing.why_idle().unwrap_or_default()) };
+    };
+    let message = format!(
+        "lately it would have taken {:.0}% more pods, and left {:.0}% less load unserved than those as plain headroom",
+        (pods - 1.0) * 100.0,
+        (1.0 - unserved) * 100.0
+    );
+    MemberForecast { member: member.into(), history_hours, pattern: Some(pattern.into()), message }
 }
 
 pub(super) fn wanted(
@@ -52,10 +82,19 @@ pub(super) fn wanted(
     let is_news = condition.is_news(&current.conditions);
     let [stable, panic] = [snapshot.stable, snapshot.panic]
         .map(|value| value.filter(|_| is_ours).map(|value| value.to_string()));
-    let wanted = Status { observed_generation: generation, stable, panic, conditions: vec![condition] };
+    let forecast = snapshot.forecast.as_ref();
+    let wanted = Status {
+        observed_generation: generation,
+        stable,
+        panic,
+        forecast: forecast.and_then(|of| of.value).map(|value| value.to_string()),
+        forecasts: forecast
+            .map(|of| of.members.iter().take(MOST_FORECASTS).map(|(name, it)| described(name, it)).collect()),
+        conditions: vec![condition],
+    };
     let difference = if is_news {
         Difference::Condition
-    } else if current.observed_generation != generation {
+    } else if current.observed_generation != generation || has_history(current) != has_history(&wanted) {
         Difference::Generation
     } else if wanted != *current {
         Difference::Details
@@ -75,6 +114,7 @@ mod tests {
             progress,
             stable: value.parse().ok(),
             panic: value.parse().ok(),
+            forecast: None,
         };
         let collecting = |message: &str, value| snapshot(Progress::Collecting(message.into()), value);
         let (mut current, first) =

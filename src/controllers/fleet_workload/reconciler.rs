@@ -14,6 +14,7 @@ use kube::runtime::events::EventType;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::changes::Untold;
 use super::minimums::{FINALIZER, Minimums, Want};
 use super::readings::{Pending, Readings, Wanted};
 use super::schema::FleetWorkload;
@@ -64,6 +65,7 @@ pub struct WorkloadReconciler {
 #[derive(Clone, Default)]
 struct Passes {
     planner: PlannerState,
+    untold: Untold,
     /// It holds only within one term as leader, and for one object and target.
     scope: (u64, Option<String>, String),
     generation: Option<i64>,
@@ -206,7 +208,17 @@ impl WorkloadReconciler {
         self.carry_out(&decision, &input, &view);
         let claimant = object.claimed_by.as_ref().filter(|_| view.hpa.is_some());
         let was_claimed = std::mem::replace(&mut passes.is_total_claimed, claimant.is_some());
+        passes.untold.add(&decision.changes);
+        let now = Instant::now().into_std();
+        let turn = passes.untold.wait(now).filter(Duration::is_zero).map(|_| about.take_turn(Urgency::News));
+        let scaled = turn.filter(Result::is_ok).map(|_| passes.untold.take(now));
+        let to_tell = turn.and_then(Result::err).or(passes.untold.wait(now));
         self.passes.lock().insert(key, passes);
+        if let Some(note) = scaled {
+            // Events with one reason and action fold into the first one's note.
+            let action = format!("Scale-{}", Digest::of(&note).short(4));
+            about.publish(EventType::Normal, "Scaled", &action, &note).await;
+        }
         if let Some(tool) = claimant.filter(|_| !was_claimed) {
             let note = format!(
                 "take replicas out of this FleetWorkload's manifest, or its next apply resets the HPA's total: it is claimed by {tool}"
@@ -218,7 +230,7 @@ impl WorkloadReconciler {
         }
         let due =
             decision.due.map(|at| at.duration_since(Instant::now().into_std()) + Duration::from_millis(1));
-        Ok(Next::After(due.into_iter().chain(put_off).fold(RESYNC_INTERVAL, Duration::min)))
+        Ok(Next::After(due.into_iter().chain(put_off).chain(to_tell).fold(RESYNC_INTERVAL, Duration::min)))
     }
 
     pub fn new(
@@ -271,7 +283,7 @@ impl WorkloadReconciler {
     fn input<'a>(
         &self,
         key: &Key,
-        view @ View { spec, roster, selected, .. }: &View,
+        view @ View { spec, roster, selected, .. }: &'a View,
         before: &'a Status,
     ) -> Option<PlanInput<'a>> {
         let (weights, loads) = self.loads(key, spec);
@@ -286,6 +298,7 @@ impl WorkloadReconciler {
             load: loads.get(name).copied(),
             is_dropped: false,
             is_drained: false,
+            group: None,
         };
         let members = selected.iter().map(|one| {
             let cluster = &roster.clusters[one.index];
@@ -304,6 +317,7 @@ impl WorkloadReconciler {
                 is_hub: is_hub(cluster),
                 older_workload: one.older_workload.clone(),
                 is_drained,
+                group: spec.spare.as_ref().and_then(|spare| label_of(cluster, spare.label.as_ref()?)),
                 ..member
             };
             Some(if spec.sets_minimums { member.under_floor() } else { member })
@@ -328,6 +342,7 @@ impl WorkloadReconciler {
                 (true, false) => Mode::Write,
             },
             weights,
+            spare: spec.spare.as_ref(),
             autoscaler: None,
             unknown_names: unknown_names(view),
             members,
@@ -376,6 +391,10 @@ impl WorkloadReconciler {
             }
         }
     }
+}
+
+fn label_of(cluster: &Cluster, key: &str) -> Option<Arc<str>> {
+    cluster.entries.iter().find_map(|entry| MemberFilter::label_of(&entry.spec.labels, key)).map(Into::into)
 }
 
 fn unknown_names(View { spec, roster, .. }: &View) -> Vec<Arc<str>> {

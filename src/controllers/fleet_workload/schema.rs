@@ -9,6 +9,7 @@ use crate::scaling::placement::Status;
 
 const FAILOVER: &str = r"^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$";
 const API_VERSION: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[a-z0-9]+$";
+const LABEL_KEY: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$";
 const NAME: &str = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
 
 /// One replica count for a workload that runs in many members.
@@ -41,6 +42,10 @@ const NAME: &str = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
 )]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.spare) || !has(self.failoverAfter) || self.failoverAfter != 'never'",
+     "message": "spare cannot go with failoverAfter: never, which is for pods that must not run twice"},
+]))]
 pub struct Spec {
     /// What is scaled, in this namespace of each member. By default, the Deployment of this object's name.
     pub target_ref: Option<TargetRef>,
@@ -64,8 +69,21 @@ pub struct Spec {
     /// What becomes of a member whose target has an HPA or a ScaledObject. Under Conflict, the default, it is not written.
     /// Under Floor its share is that autoscaler's minimum, so it goes on scaling up while the hub is down.
     pub member_autoscalers: Option<MemberAutoscalers>,
+    /// Run replicas beyond the total, so that the loss of a member or a group starts no pod.
+    pub spare: Option<Spare>,
     /// Plan and report, and write nothing to members.
     pub dry_run: Option<bool>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Spare {
+    /// member, the default, or the key of a member label such as region. Members with the same value are lost together.
+    #[schemars(pattern(LABEL_KEY), length(max = 317))]
+    pub for_loss_of: Option<String>,
+    /// How much of the total is to be ready after that loss. By default 100.
+    #[schemars(range(min = 1, max = 100))]
+    pub percent: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

@@ -6,14 +6,14 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::schema::{MemberAutoscalers, Placement, Spec};
+use super::schema::{self, MemberAutoscalers, Placement, Spec};
 use crate::base::duration;
 use crate::controllers::common::selector::{LabelSelector, selector};
 use crate::model::WORKLOAD_KIND;
 use crate::model::query::MemberFilter;
 use crate::providers::workload::ResolvedSpec;
 use crate::scaling::hpa::Target;
-use crate::scaling::placement::Rule;
+use crate::scaling::placement::{Rule, Spare};
 
 const FAILOVER_AFTER: Duration = Duration::from_mins(1);
 
@@ -40,7 +40,12 @@ impl ResolvedSpec {
         let placement =
             spec.placement.iter().flatten().map(|entry| Ok((filter(entry.members.as_ref())?, rule(entry)?)));
         let is_fixed = |entry: &Placement| entry.tier.is_some() || entry.weight > Some(0);
+        ensure!(
+            spec.spare.is_none() || failover_after.is_some(),
+            "spare cannot go with failoverAfter: never"
+        );
         Ok(Self {
+            spare: spec.spare.map(spare).transpose()?,
             follows_load: spec.weights_from.is_none() && !spec.placement.iter().flatten().any(is_fixed),
             target,
             total: count(spec.replicas, "replicas")?,
@@ -52,6 +57,12 @@ impl ResolvedSpec {
             is_dry_run: spec.dry_run.unwrap_or_default(),
         })
     }
+}
+
+fn spare(given: schema::Spare) -> anyhow::Result<Spare> {
+    let percent = count(given.percent, "spare.percent")?.unwrap_or(100);
+    ensure!((1..=100).contains(&percent), "spare.percent must be from 1 to 100");
+    Ok(Spare { label: given.for_loss_of.filter(|key| key != "member"), percent })
 }
 
 fn filter(labels: Option<&LabelSelector>) -> anyhow::Result<MemberFilter> {

@@ -42,6 +42,7 @@ impl Status {
             (
                 member.state,
                 member.assigned,
+                member.spare,
                 member.kept_replicas,
                 member.proportion,
                 member.load_part,

@@ -14,7 +14,7 @@ use std::fmt;
 
 use promql_parser::parser::value::ValueType;
 
-pub use reply::{error_message, sample};
+pub use reply::{Labelled, error_message, matrix, sample};
 pub use scope::{NamespaceLabel, Tenancy};
 pub use service::PrometheusService;
 
@@ -60,6 +60,12 @@ impl Confined {
             return Err(Refused("it cannot be confined to a namespace without changing its meaning".into()));
         }
         Ok(Self(printed))
+    }
+
+    /// As one series, so that the size of a range's reply does not depend on the tenant.
+    fn added_up(&self) -> String {
+        let is_scalar = parse::parse(&self.0).is_ok_and(|tree| tree.value_type() == ValueType::Scalar);
+        if is_scalar { self.0.clone() } else { format!("sum({})", self.0) }
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,5 +1,7 @@
 //! The reply to an instant query.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -47,10 +49,37 @@ struct Series {
 #[derive(Deserialize)]
 struct Point(IgnoredAny, String);
 
-/// The sum of a vector, or a scalar. `None` for an empty vector.
-pub fn sample(body: &[u8]) -> Result<Option<f64>, Failure> {
+/// One series of a range query. Its points are in seconds since 1970, and those that are no numbers are left out.
+pub struct Labelled {
+    pub labels: BTreeMap<String, String>,
+    pub points: Vec<(f64, f64)>,
+}
+
+pub fn matrix(body: &[u8]) -> Result<Vec<Labelled>, Failure> {
+    #[derive(Deserialize)]
+    struct Range<'a> {
+        #[serde(default)]
+        metric: BTreeMap<String, String>,
+        #[serde(borrow)]
+        values: Vec<(f64, &'a str)>,
+    }
+    let Data { result_type, result } = whole_result(body)?;
+    if result_type != "matrix" {
+        return Err(Failure::invalid("it is no result of a range query"));
+    }
+    let all: Option<Vec<Range<'_>>> = serde_json::from_str(result.get()).map_err(Failure::invalid)?;
+    let point =
+        |(at, text): (f64, &str)| Some((at, text.parse().ok().filter(|value: &f64| value.is_finite())?));
+    let read = |Range { metric, values }| Labelled {
+        labels: metric,
+        points: values.into_iter().filter_map(point).collect(),
+    };
+    Ok(all.into_iter().flatten().map(read).collect())
+}
+
+fn whole_result(body: &[u8]) -> Result<Data<'_>, Failure> {
     let reply: Reply<'_> = serde_json::from_slice(body).map_err(Failure::invalid)?;
-    let Some(Data { result_type, result }) = reply.data.filter(|_| reply.status == "success") else {
+    let Some(data) = reply.data.filter(|_| reply.status == "success") else {
         return Err(Failure::invalid(reply.error.as_deref().unwrap_or("it is no result of a query")));
     };
     let says = |text: &str, phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
@@ -66,6 +95,12 @@ pub fn sample(body: &[u8]) -> Result<Option<f64>, Failure> {
     if reply.is_partial == Some(true) {
         return Err(Failure::invalid("it is partial"));
     }
+    Ok(data)
+}
+
+/// The sum of a vector, or a scalar. `None` for an empty vector.
+pub fn sample(body: &[u8]) -> Result<Option<f64>, Failure> {
+    let Data { result_type, result } = whole_result(body)?;
     let series: Option<Vec<Series>> = match result_type.as_str() {
         "vector" => serde_json::from_str(result.get()),
         "scalar" => serde_json::from_str(result.get()).map(|point| Some(vec![Series { value: Some(point) }])),

@@ -1,5 +1,6 @@
 //! Where a member's Prometheus is.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -35,16 +36,32 @@ impl PrometheusService {
     /// For a GET, since the right to POST would also reach the administrative API. With `timeout` it stops working when
     /// we stop waiting. The next two make Thanos and VictoriaMetrics fail rather than leave data out. Without `nocache`,
     /// VictoriaMetrics answers for 30 s ago and stamps that as now.
-    pub fn url(&self, expression: &Confined, timeout: Duration) -> String {
+    fn url_of(&self, endpoint: &str, asked: &[(&str, &str)], timeout: Duration) -> String {
         let timeout = timeout.as_secs_f64().to_string();
-        let params = [
-            ("query", expression.as_str()),
-            ("timeout", &timeout),
+        let usual = [
+            ("timeout", &*timeout),
             ("partial_response", "false"),
             ("deny_partial_response", "1"),
             ("nocache", "1"),
         ];
+        let params = asked.iter().chain(&usual);
         let params = form_urlencoded::Serializer::new(String::new()).extend_pairs(params).finish();
-        format!("{}/api/v1/query?{params}", self.0)
+        format!("{}/api/v1/{endpoint}?{params}", self.0)
+    }
+
+    pub fn url(&self, expression: &Confined, timeout: Duration) -> String {
+        self.url_of("query", &[("query", expression.as_str())], timeout)
+    }
+
+    /// For a value in each of these minutes since 1970.
+    pub fn range_url(
+        &self,
+        expression: &Confined,
+        minutes: &RangeInclusive<i64>,
+        timeout: Duration,
+    ) -> String {
+        let [start, end] = [minutes.start(), minutes.end()].map(|minute| (minute * 60).to_string());
+        let asked = [("query", &*expression.added_up()), ("start", &start), ("end", &end), ("step", "60")];
+        self.url_of("query_range", &asked, timeout)
     }
 }

@@ -269,6 +269,11 @@ impl MemberFilter {
         names.into_iter().flatten().map(String::as_str).filter(is_wanted)
     }
 
+    /// A member's value of a label, by the name that a selector would give it.
+    pub fn label_of<'a>(labels: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+        label_values(labels, name).next()
+    }
+
     /// Whether a cluster is wanted, given the name and labels of each entry that leads to it.
     pub fn selects<'a>(
         &self,

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::window::{Values, Window};
-use super::{Plan, Span, View};
+use super::window::{Values, Window, nanos_of};
+use super::{Outlook, Plan, Span, View};
 use crate::base::fair::Limit;
 use crate::base::moment::Moment;
 use crate::base::quantity::Quantity;
@@ -66,6 +66,7 @@ struct MemberRecord {
     /// Our own, which outlasts an interval in which the answer cache forgets the query.
     history: History,
     hold_override: HoldOverride,
+    outlook: Option<Box<Outlook>>,
 }
 
 impl MemberRecord {
@@ -80,6 +81,7 @@ impl MemberRecord {
             lacking_since: None,
             history,
             hold_override: HoldOverride::None,
+            outlook: None,
         }
     }
 
@@ -135,6 +137,12 @@ pub struct Snapshot {
     pub progress: Progress,
     pub stable: Option<Quantity>,
     pub panic: Option<Quantity>,
+    pub forecast: Option<Forecast>,
+}
+
+pub struct Forecast {
+    pub value: Option<Quantity>,
+    pub members: Vec<(Arc<str>, Outlook)>,
 }
 
 impl Collection {
@@ -243,7 +251,36 @@ impl Collection {
         let length = self.plan.window(view.span);
         let mean = record.window.mean(view.series, length, self.plan.average)?;
         let window_seconds = i64::try_from(mean.span.as_secs().max(1)).ok();
-        Some(Sample { value: Quantity::from_nanos(mean.nanos), timestamp: record.sampled, window_seconds })
+        let outlook = record
+            .outlook
+            .as_ref()
+            .filter(|_| matches!(view.span, Span::Forecast) && self.plan.forecast.is_some());
+        let nanos = outlook
+            .and_then(|outlook| nanos_of(outlook.load()?))
+            .map_or(mean.nanos, |load| load.max(mean.nanos));
+        Some(Sample { value: Quantity::from_nanos(nanos), timestamp: record.sampled, window_seconds })
+    }
+
+    /// The member's last sample, unless it has failed since.
+    pub fn latest(&self, member: &str) -> Option<f64> {
+        let record = self.members.get(member).filter(|record| matches!(record.seen, Seen::Value(())))?;
+        Some(record.window.mean(0, self.plan.interval, self.plan.average)?.nanos as f64 / 1e9)
+    }
+
+    /// Returns whether it is of another kind than the last.
+    pub fn set_outlook(&mut self, member: &str, outlook: Outlook) -> bool {
+        let (Some(record), kind) = (self.members.get_mut(member), discriminant(&outlook)) else {
+            return false;
+        };
+        record.outlook.replace(Box::new(outlook)).is_none_or(|old| discriminant(&*old) != kind)
+    }
+
+    /// Each member's. There are none unless the plan has a forecast.
+    pub fn outlooks(&self) -> Vec<(Arc<str>, Outlook)> {
+        let members = self.members.iter().filter(|_| self.plan.forecast.is_some());
+        members
+            .map(|(name, record)| (Arc::clone(name), record.outlook.as_deref().cloned().unwrap_or_default()))
+            .collect()
     }
 
     fn tally(&self, span: Span) -> Tally {

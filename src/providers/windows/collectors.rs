@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::admission::Admission;
 use super::collection::Collection;
-use super::{Plan, Progress, Snapshot, Span, View};
+use super::{Forecast, Outlook, Plan, Progress, Snapshot, Span, Turns, View};
 use crate::cluster::objects::Key;
 use crate::fleet::Fleet;
 use crate::runtime::Queue;
@@ -30,13 +30,14 @@ pub struct Served {
     pub resource: &'static str,
     pub kind: &'static str,
     pub api_version: &'static str,
-    pub views: [View; 2],
+    pub views: &'static [View],
 }
 
 pub struct Collectors {
     pub served: &'static Served,
     /// Gets an object's key when its [`Progress`] changes.
     pub changes: Arc<Queue>,
+    pub turns: Arc<Turns>,
     pub(super) fleet: Arc<Fleet>,
     pub(super) objects: RwLock<BTreeMap<Key, Collector>>,
     /// `None` until the first try at listing the objects.
@@ -60,6 +61,7 @@ impl Collectors {
         Arc::new(Self {
             served,
             changes: Arc::default(),
+            turns: Arc::default(),
             wait_until: Instant::now() + fleet.settings.member_timeout + READINESS_MARGIN,
             fleet,
             objects: RwLock::default(),
@@ -95,8 +97,13 @@ impl Collectors {
     fn spawn(&self, key: Key, collection: Arc<Mutex<Collection>>) -> AbortOnDropHandle<()> {
         let mut next_start = self.next_start.lock();
         *next_start = Instant::now().max(*next_start + START_SPACING);
-        let admission =
-            Admission { fleet: Arc::clone(&self.fleet), collection, key, changes: Arc::clone(&self.changes) };
+        let admission = Admission {
+            fleet: Arc::clone(&self.fleet),
+            collection,
+            key,
+            changes: Arc::clone(&self.changes),
+            turns: Arc::clone(&self.turns),
+        };
         let has_panicked = self.has_panicked.clone();
         let run = AssertUnwindSafe(admission.run(*next_start, self.served.kind))
             .catch_unwind()
@@ -121,10 +128,26 @@ impl Collectors {
             Ok(collection) => {
                 let collection = collection.lock();
                 let [stable, panic] = [Span::Stable, Span::Panic].map(|span| collection.value(span));
-                Snapshot { progress: collection.progress(), stable, panic }
+                let forecast = collection.plan.forecast.map(|_| Forecast {
+                    value: collection.value(Span::Forecast),
+                    members: collection.outlooks(),
+                });
+                Snapshot { progress: collection.progress(), stable, panic, forecast }
             }
-            Err(why) => Snapshot { progress: Progress::Unusable(why.clone()), stable: None, panic: None },
+            Err(why) => Snapshot {
+                progress: Progress::Unusable(why.clone()),
+                stable: None,
+                panic: None,
+                forecast: None,
+            },
         })
+    }
+
+    /// One for each member of each object that has a forecast.
+    pub fn outlooks(&self) -> Vec<Outlook> {
+        let objects = self.objects.read();
+        let collections = objects.values().filter_map(|object| object.collection.as_ref().ok());
+        collections.flat_map(|collection| collection.lock().outlooks()).map(|(_, outlook)| outlook).collect()
     }
 
     /// Each member's fresh mean over the stable window. `None` until there has been a try at them.

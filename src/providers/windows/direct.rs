@@ -2,13 +2,10 @@
 
 use tokio::time::Instant;
 
-use super::window::Values;
 use crate::base::fair::{Limit, Tenant};
 use crate::cluster::objects::ApiServer;
 use crate::fleet::{Backoff, Cluster, Fleet, Strike};
 use crate::model::answer::Failure;
-
-type Sampled = Result<Option<Values>, Failure>;
 
 /// One object's samples of one member.
 pub(super) struct Direct {
@@ -34,12 +31,12 @@ impl Direct {
     }
 
     /// `None` without an `api`, as when no entry of the cluster fits.
-    pub async fn sample<F: Future<Output = Sampled>>(
+    pub async fn sample<T, F: Future<Output = Result<Option<T>, Failure>>>(
         &mut self,
         (fleet, cluster): (&Fleet, &Cluster),
         api: Option<Result<ApiServer, Failure>>,
         take: impl FnOnce(ApiServer) -> F,
-    ) -> Sampled {
+    ) -> Result<Option<T>, Failure> {
         let (Some(api), began) = (api.transpose()?, Instant::now()) else { return Ok(None) };
         if let Some(backoff) = self.backoff.as_ref().filter(|backoff| backoff.is_paused(began)) {
             return Err(backoff.failure.clone());

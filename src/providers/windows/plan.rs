@@ -8,6 +8,7 @@ use crate::base::selector::Selector;
 use crate::fleet::Settings;
 use crate::model::merge::Terms;
 use crate::model::query::{Expect, MergeRule, OnFailure, Query};
+use crate::scaling::forecast::Ahead;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -22,6 +23,7 @@ pub struct Plan {
     pub on_failure: OnFailure,
     /// With none, the server's flags choose.
     pub expect: Option<Expect>,
+    pub forecast: Option<Ahead>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +80,8 @@ pub struct View {
 pub enum Span {
     Stable,
     Panic,
+    /// The stable window, or the forecast if that is higher.
+    Forecast,
 }
 
 impl Plan {
@@ -95,7 +99,7 @@ impl Plan {
 
     pub(super) fn window(&self, span: Span) -> Duration {
         match span {
-            Span::Stable => self.stable_window,
+            Span::Stable | Span::Forecast => self.stable_window,
             Span::Panic => self.panic_window,
         }
     }

@@ -1,6 +1,8 @@
 //! One sample from one member's Prometheus, through its API server's service proxy.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
 use tokio::time::Instant;
@@ -15,6 +17,8 @@ use crate::model::promql::{self, Confined, PrometheusService, Refused, Tenancy};
 
 /// Some 20,000 series. An expression should add them up itself.
 const MAX_REPLY_SIZE: usize = 4 << 20;
+
+const RANGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the operator says of members' Prometheus.
 #[derive(Clone, Default)]
@@ -59,9 +63,34 @@ impl PromQl {
         direct.sample((fleet, cluster), api, |api| self.evaluate(cluster, api)).await
     }
 
+    /// The total in each of these minutes since 1970 that has one.
+    pub(super) async fn range(
+        &self,
+        (fleet, cluster): (&Fleet, &Cluster),
+        minutes: &RangeInclusive<i64>,
+        direct: &mut Direct,
+    ) -> Result<Vec<(i64, f64)>, Failure> {
+        let read = async |api: ApiServer| {
+            let api = ApiServer { timeout: api.timeout.max(RANGE_TIMEOUT), ..api };
+            let url = self.service_of(cluster)?.range_url(&self.expression, minutes, api.timeout);
+            let all = ask(&api, url, promql::matrix).await?;
+            #[expect(clippy::cast_possible_truncation, reason = "the cast saturates")]
+            let points = all
+                .iter()
+                .flat_map(|one| &one.points)
+                .map(|(at, value)| ((at / 60.0).round() as i64, *value));
+            Ok(Some(points.filter(|(minute, _)| minutes.contains(minute)).collect()))
+        };
+        let api = fleet.api_of(cluster, |spec| self.fits(spec));
+        Ok(direct.sample((fleet, cluster), api, read).await?.unwrap_or_default())
+    }
+
     async fn evaluate(&self, cluster: &Cluster, api: ApiServer) -> Result<Option<Values>, Failure> {
         let (url, start) = (self.service_of(cluster)?.url(&self.expression, api.timeout), Instant::now());
-        let sample = ask(&api, url).await;
+        let values = |total| {
+            nanos_of(total).map(|nanos| [nanos, 0]).ok_or_else(|| Failure::invalid("its total is too large"))
+        };
+        let sample = ask(&api, url, promql::sample).await.and_then(|total| total.map(values).transpose());
         if let Some(counters) = cluster.entries.first().map(|entry| entry.member.counters()) {
             match &sample {
                 Ok(_) => counters.latency.observe(start.elapsed().as_secs_f64()),
@@ -81,7 +110,11 @@ impl PromQl {
     }
 }
 
-async fn ask(api: &ApiServer, url: String) -> Result<Option<Values>, Failure> {
+async fn ask<T: Send + 'static>(
+    api: &ApiServer,
+    url: String,
+    parse: fn(&[u8]) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let reply = api.proxied(url, MAX_REPLY_SIZE).await.map_err(|failure| match failure.cause {
         Cause::TooLarge => {
             Failure::new(Cause::TooLarge, "its Prometheus's reply is too large: add it up with sum()")
@@ -97,9 +130,5 @@ async fn ask(api: &ApiServer, url: String) -> Result<Option<Values>, Failure> {
             None => format!("the way to its Prometheus {refusal}"),
         }));
     }
-    let (total, _) = reply.parse(&api.client, promql::sample).await?;
-    let values = |total| {
-        nanos_of(total).map(|nanos| [nanos, 0]).ok_or_else(|| Failure::invalid("its total is too large"))
-    };
-    total.map(values).transpose()
+    Ok(reply.parse(&api.client, parse).await?.0)
 }

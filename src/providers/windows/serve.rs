@@ -50,7 +50,7 @@ impl Collectors {
                 return Err(MergeError::Unavailable(format!("{} have not been listed yet", served.resource)));
             }
         }
-        let view = served.views.into_iter().find(|view| view.metric == target.metric);
+        let view = served.views.iter().copied().find(|view| view.metric == target.metric);
         let Some((view, namespace)) = view.zip(target.namespace.as_ref()) else { return Ok(Vec::new()) };
         let objects = self.objects.read();
         let first = Key { namespace: namespace.clone(), name: target.name.clone().unwrap_or_default() };

@@ -75,7 +75,8 @@ impl Evaluation<'_> {
         Ok(outcomes.map(|(outcome, cluster)| Report { member: Arc::clone(&cluster.name), outcome }).collect())
     }
 
-    pub fn pool(&self, reports: Vec<Report>) -> Result<Tally, MergeError> {
+    pub fn pool(&self, mut reports: Vec<Report>) -> Result<Tally, MergeError> {
+        utilization::leave_out_spares(&mut reports, self.status, self.measure);
         let Key { namespace, name } = self.key;
         let metric = &self.measure.name();
         let about =

@@ -47,7 +47,7 @@ fn metric_id(namespace: &str, metric: &Metric) -> Option<MetricId> {
     let id = || MetricId::of(&metric.partial_query(namespace)?);
     let Source::Object(object, series) = &metric.source else { return id() };
     match (&*object.kind, &*series.name) {
-        ("FleetMetric", "stable" | "panic") | (WORKLOAD_KIND, _) => {
+        ("FleetMetric", "stable" | "panic" | "forecast") | (WORKLOAD_KIND, _) => {
             Some(MetricId::of_own(namespace, &object.kind, &object.name))
         }
         _ => Some(id()?.of_kind(object.group_kind())),

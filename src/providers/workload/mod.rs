@@ -53,6 +53,7 @@ pub struct ResolvedSpec {
     /// It has `memberAutoscalers: Floor`.
     pub sets_minimums: bool,
     pub is_dry_run: bool,
+    pub spare: Option<crate::scaling::placement::Spare>,
 }
 
 /// A reason and a message.
@@ -270,8 +271,13 @@ impl Workloads {
         self.hpas.is_loading()
     }
 
-    pub fn statuses(&self) -> Vec<Arc<Status>> {
-        self.known.lock().all.values().map(|workload| Arc::clone(&workload.status)).collect()
+    pub fn statuses(&self) -> Vec<(Key, Arc<Status>)> {
+        self.known
+            .lock()
+            .all
+            .iter()
+            .map(|(key, workload)| (key.clone(), Arc::clone(&workload.status)))
+            .collect()
     }
 
     /// Whether queries for `cpu` and `memory` have once had what they need. Workloads that come later do not count.

@@ -18,7 +18,7 @@ use crate::fleet::Gathered;
 use crate::model::query::{Api, MergeRule, Query, Via};
 use crate::model::{WORKLOAD_KIND, WORKLOAD_RESOURCE};
 use crate::providers::{Provided, Providers, Request};
-use crate::scaling::hpa::{Goal, Hpa, Metric, Source, Target};
+use crate::scaling::hpa::{Goal, Hpa, Measure, Metric, Source, Target};
 use crate::scaling::placement::{MetricParts, Part, Reading};
 use crate::scaling::utilization::Unit;
 
@@ -68,7 +68,15 @@ impl PartsReader {
                 read => read.ok(),
             };
             if parts.is_some() { &reads.done } else { &reads.failed }.inc();
-            Some(MetricParts { name: printable(&metric.source.to_string()), target, parts })
+            let query = metric.of_kind(WORKLOAD_KIND).filter(|(of, _)| *of == workload.name);
+            let query = query.and_then(|_| metric.partial_query(&workload.namespace));
+            Some(MetricParts {
+                name: printable(&metric.source.to_string()),
+                measure: query.and_then(|query| Measure::of(&query).ok()),
+                is_forecast: metric.forecast_of().is_some(),
+                target,
+                parts,
+            })
         };
         let metrics = join_all(hpa.metrics.iter().take(MOST_METRICS).map(read)).await;
         Reading { at, metrics: metrics.into_iter().flatten().collect() }

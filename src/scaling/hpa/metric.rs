@@ -122,6 +122,11 @@ impl Metric {
         self.request(namespace, "objects", &Selector::default()).ok()?.query().ok().map(Query::asked_by_hpa)
     }
 
+    /// The FleetMetric whose forecast it is.
+    pub fn forecast_of(&self) -> Option<&str> {
+        self.of_kind("FleetMetric").filter(|(_, metric)| *metric == "forecast").map(|(name, _)| name)
+    }
+
     /// For an `Object` metric of this kind: the object's name and the metric's.
     pub fn of_kind(&self, kind: &str) -> Option<(&str, &str)> {
         match &self.source {

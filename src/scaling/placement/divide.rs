@@ -89,6 +89,11 @@ pub(super) fn in_proportion(amount: u32, asked: &[u32]) -> Vec<u32> {
 /// A member's replica number k falls due at (2k + 1) × scale ÷ its weight. So a search for the time at which `amount`
 /// have fallen due takes the place of handing them out.
 fn hand_out(amount: u32, mut bids: Vec<Bid>) -> Vec<Bid> {
+    if amount == 0 {
+        return bids;
+    } else if bids.iter().map(|bid| u64::from(bid.most - bid.has)).sum::<u64>() <= amount.into() {
+        return bids.into_iter().map(|bid| Bid { has: bid.most, ..bid }).collect();
+    }
     // With this scale, no member has two that fall due in one unit of time.
     let scale = bids.iter().map(|bid| bid.weight).max().unwrap_or(1);
     let due_before = |bid: &Bid, time: u128| {

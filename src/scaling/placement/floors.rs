@@ -45,12 +45,13 @@ impl Pass<'_> {
                 timers.kept_since = None;
                 continue;
             };
-            let last_count = before.replicas.map(|replicas| replicas.max(before.assigned));
+            let last_count = before.replicas.map(|replicas| replicas.max(before.count()));
             let rose_unseen = !was_seen && count > last_count && (follows_load || last_count.is_some());
             let is_taken_over = is_resumed || follows_load && before.state == State::Conflict;
             let has_failed_over = follows_load && row.state == State::FailedOver && before.state != row.state;
+            let own = count.map(|count| count - input.before.spares_among(&member.name, count));
             let new =
-                count.filter(|_| rose_unseen || is_taken_over).or(has_failed_over.then_some(before.assigned));
+                own.filter(|_| rose_unseen || is_taken_over).or(has_failed_over.then_some(before.assigned));
             // No traffic comes to a member without pods, so after a drain its need alone would never bring any back.
             let is_empty =
                 follows_load && row.state == State::Active && count == Some(0) && before.assigned == 0;

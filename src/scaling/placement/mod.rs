@@ -1,18 +1,21 @@
 //! From a spec, what is seen of members and the time, to a status and writes. Nothing here does I/O.
 //!
 //! Members get a `state`, and the workload a `total`. Each member has a `need` and other `floors`, and `weights` for
-//! the rest. Those make `shares`, and `pace` says how far each member may move now. All that must outlive a leader is
+//! the rest. Those make `shares`, `spare` adds to them, and `pace` says how far each member may move now. All that must outlive a leader is
 //! in the status.
 
+mod cause;
 mod demand;
 mod divide;
 mod floors;
+mod idle;
 mod minimum;
 mod need;
 mod observed;
 mod pace;
 mod report;
 mod shares;
+mod spare;
 mod state;
 mod status;
 mod stuck;
@@ -23,13 +26,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use cause::{Cause, Change};
 pub use demand::LoadSample;
-pub use divide::{Constraints, Rule};
+pub use divide::{Constraints, Rule, divide};
 pub use minimum::{Bounds, OwnAutoscaler};
 pub use need::{Autoscaler, MetricParts, Part, Reading};
 pub use observed::{Declared, Found, Observed, Removal, Rival, Shortfall};
 pub use report::{Verdict, claims, hold_overrides};
-pub use status::{MemberStatus, State, Status};
+pub use spare::Spare;
+pub use status::{IdleUsage, MemberStatus, State, Status};
 
 use crate::base::timestamp::Timestamp;
 use demand::Damper;
@@ -41,6 +46,7 @@ pub struct PlanInput<'a> {
     pub failover_after: Option<Duration>,
     pub mode: Mode,
     pub weights: Weights,
+    pub spare: Option<&'a Spare>,
     pub autoscaler: Option<Autoscaler>,
     /// In name order.
     pub members: Vec<Member>,
@@ -90,6 +96,8 @@ pub struct Member {
     pub is_dropped: bool,
     /// Its weight is 0 because of a mark on the member.
     pub is_drained: bool,
+    /// Its value of the label that `spare` names.
+    pub group: Option<Arc<str>>,
 }
 
 /// What a leader keeps of one workload between passes.
@@ -110,6 +118,9 @@ struct MemberMemory {
     floor: floors::FloorTimers,
     /// Since when its need has been well above its share.
     hot_since: Option<Instant>,
+    /// Why its count is to change, and to what.
+    cause: Option<Cause>,
+    caused: u32,
 }
 
 /// One pass over a workload. `rows` and `memories` are in the order of the input's members.
@@ -117,6 +128,8 @@ struct Pass<'a> {
     input: &'a PlanInput<'a>,
     rows: Vec<MemberStatus>,
     memories: Vec<MemberMemory>,
+    /// What each is to run: its share and its spares.
+    counts: Vec<u32>,
     /// When something may change with no news.
     due: Vec<Instant>,
 }
@@ -135,6 +148,9 @@ pub struct Decision {
     pub seed: Option<u32>,
     /// By a member's index: the count to write.
     pub writes: Vec<(usize, u32)>,
+    /// Those of them that change a count.
+    pub changes: Vec<Change>,
+    pub idle_usage: Vec<IdleUsage>,
     /// When something may change with no news.
     pub due: Option<Instant>,
 }
@@ -168,6 +184,8 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
     let candidates = pass.candidates(all_constraints);
     let shares = shares::shares(divided, &candidates);
     pass.assign(&candidates, &shares, !follows_load);
+    let lack_of_spares = pass.add_spares(total.count, &candidates);
+    pass.note_causes(total.count);
 
     let has_weights = match input.weights {
         Weights::Needs | Weights::Plain | Weights::Measured => true,
@@ -181,7 +199,9 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
         writes.extend(pass.retries(divided, &shares, &writes));
     }
     pass.explain(&candidates, &shares);
-    let verdict = pass.verdict(&total, &shares, has_weights, planner.readings.remark.as_deref());
+    let verdict =
+        pass.verdict(&total, &shares, has_weights, (planner.readings.remark.as_deref(), lack_of_spares));
+    let changes = pass.changes(&writes);
     let Pass { rows, memories, due, .. } = pass;
     planner.members = input.members.iter().map(|member| Arc::clone(&member.name)).zip(memories).collect();
     Decision {
@@ -194,6 +214,8 @@ pub fn plan(input: &PlanInput<'_>, planner: &mut PlannerState) -> Decision {
         unplaced: shares.unplaced,
         members: rows,
         writes,
+        changes,
+        idle_usage: planner.readings.idle_usage(input),
         due: due.into_iter().filter(|at| *at > input.now).min(),
     }
 }
@@ -217,9 +239,10 @@ impl<'a> Pass<'a> {
                 _ if member_state.state == State::Absent => (Some(0), 0),
                 (None, before) => before.map_or((None, 0), |before| (before.replicas, before.ready_replicas)),
             };
+            let without_spares = replicas.map(|count| count - input.before.spares_among(&member.name, count));
             let kept = match before {
-                _ if found.is_some() => replicas,
-                Some(before) if before.state.is_seen() => replicas,
+                _ if found.is_some() => without_spares,
+                Some(before) if before.state.is_seen() => without_spares,
                 before => before.map(|before| before.assigned),
             };
             let is_weighed = !matches!(input.weights, Weights::Plain | Weights::Needs);
@@ -238,6 +261,7 @@ impl<'a> Pass<'a> {
                 ),
                 drained: member.is_drained.then_some(true),
                 ready_replicas,
+                spare: None,
                 needed: None,
                 kept_replicas: None,
                 proportion: None,
@@ -249,7 +273,7 @@ impl<'a> Pass<'a> {
             (row, memory)
         };
         let (rows, memories) = input.members.iter().map(row).unzip();
-        Self { input, rows, memories, due }
+        Self { input, rows, memories, counts: Vec::new(), due }
     }
 
     /// A dry run shows what would happen once nothing else scales the target.
@@ -266,7 +290,11 @@ impl<'a> Pass<'a> {
             Candidate {
                 constraints,
                 state,
-                replicas: if state.keeps_count() { row.assigned } else { row.replicas.unwrap_or_default() },
+                replicas: match row.replicas {
+                    _ if state.keeps_count() => row.assigned,
+                    Some(count) => count - self.input.before.spares_among(&row.name, count),
+                    None => 0,
+                },
                 is_unseen: state == State::Unreachable
                     && row.replicas.is_none()
                     && self.input.failover_after.is_none(),
@@ -326,7 +354,7 @@ impl<'a> Pass<'a> {
         let managed =
             input.members.iter().zip(&self.rows).enumerate().filter(|(_, (_, row))| row.state.is_managed());
         let (indices, as_set): (Vec<_>, Vec<_>) = managed
-            .filter_map(|(index, (member, row))| Some((index, (member.found()?.as_set(), row.assigned))))
+            .filter_map(|(index, (member, _))| Some((index, (member.found()?.as_set(), self.counts[index]))))
             .unzip();
         let members: Vec<_> =
             as_set.iter().map(|(found, share)| (&**found, found.setting_for(*share))).collect();
@@ -334,7 +362,13 @@ impl<'a> Pass<'a> {
         let keepers = self.rows.iter().filter(|row| row.state.keeps_count());
         let relied_on = sum(keepers.map(|row| row.ready_replicas.min(row.assigned))).min(shares.reserved);
         // Caps are kept even if that leaves too few. A member that is only being drained waits for somewhere to go.
+        let has_stuck = self.rows.iter().any(|row| row.state.is_stuck());
+        let spares = indices
+            .iter()
+            .filter(|_| !has_stuck)
+            .map(|index| self.counts[*index] - self.rows[*index].assigned);
         let needed = (total - relied_on)
+            .saturating_add(sum(spares))
             .min(sum(indices.iter().map(|index| input.members[*index].constraints.rule.cap)));
 
         let mut writes = Vec::new();

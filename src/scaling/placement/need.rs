@@ -8,11 +8,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::divide::in_proportion;
-use super::{Pass, State};
+use super::idle::IdleLearner;
+use super::{IdleUsage, Pass, PlanInput, State, Status};
 use crate::base::quantity::Quantity;
 use crate::model::answer::{Group, Load};
 use crate::model::merge::{Outcome, Report};
-use crate::scaling::hpa::{Behavior, Hpa, Proposal, Recommender, Scale, Tolerance};
+use crate::scaling::hpa::{Behavior, Hpa, Measure, Proposal, Recommender, Scale, Tolerance};
 use crate::scaling::utilization::{PodGoal, Unit};
 
 /// The HPA that scales a workload.
@@ -32,6 +33,9 @@ pub struct Reading {
 
 pub struct MetricParts {
     pub name: String,
+    /// If it is one of the workload's own.
+    pub measure: Option<Measure>,
+    pub is_forecast: bool,
     /// For each replica.
     pub target: Quantity,
     /// A member that has no value is not among them. `None` if the query failed.
@@ -53,6 +57,8 @@ pub(super) struct Need {
     pub count: u32,
     /// What its load asks for, with no tolerance or `behavior`.
     pub wanted: u32,
+    /// The metric that asks for most is a forecast.
+    pub is_forecast: bool,
     recommender: Recommender,
 }
 
@@ -74,9 +80,35 @@ pub(super) struct Readings {
     has_single_source: bool,
     /// A member without pods shows its demand, and may stay without them.
     pub can_wake: bool,
+    /// For each of the workload's own metrics, by its name in the status: what a pod uses while idle.
+    idle: Vec<(String, IdleLearner, Option<i128>)>,
 }
 
 impl Readings {
+    /// It is learned all the time, so that the first spares teach it, and stored only while there are spares.
+    pub fn idle_usage(&self, input: &PlanInput<'_>) -> Vec<IdleUsage> {
+        let usage = |(metric, _, estimate): &(String, _, Option<i128>)| {
+            Some(IdleUsage { metric: metric.clone(), per_pod: (*estimate)?.try_into().ok()? })
+        };
+        match input.spare {
+            None => Vec::new(),
+            Some(_) if self.last_at.is_none() => input.before.idle_usage.clone().unwrap_or_default(),
+            Some(_) => self.idle.iter().filter_map(usage).collect(),
+        }
+    }
+
+    fn learn_idle_usage(&mut self, reading: &Reading, before: &Status) {
+        let mut known = std::mem::take(&mut self.idle);
+        for (metric, measure) in reading.metrics.iter().filter_map(|it| Some((it, it.measure.as_ref()?))) {
+            let name = IdleUsage::name_of(measure);
+            let learner =
+                known.iter().position(|(other, ..)| *other == name).map(|at| known.swap_remove(at).1);
+            let mut learner = learner.unwrap_or_default();
+            let estimate = learner.see(metric, before.idle_usage_of(measure));
+            self.idle.push((name, learner, estimate));
+        }
+    }
+
     pub fn window(&self) -> Duration {
         self.window.unwrap_or(Behavior::default().down_window)
     }
@@ -84,7 +116,7 @@ impl Readings {
 
 impl Need {
     fn new(count: u32) -> Self {
-        Self { count, wanted: 0, recommender: Recommender::default() }
+        Self { count, wanted: 0, is_forecast: false, recommender: Recommender::default() }
     }
 }
 
@@ -100,13 +132,20 @@ impl MetricParts {
         parts.collect()
     }
 
-    /// For a member that has `replicas`, and whose own HPA would stand at `count`. `None` if it cannot be told.
-    fn proposal(&self, member: &str, replicas: u32, count: u32, tolerance: Tolerance) -> Option<Proposal> {
+    /// For a member that has `replicas` beside its spares, and whose own HPA would stand at `count`. `None` if it cannot be told.
+    fn proposal(
+        &self,
+        (member, status): (&str, &Status),
+        replicas: u32,
+        count: u32,
+        tolerance: Tolerance,
+    ) -> Option<Proposal> {
         let scale = Scale::new(count, tolerance);
+        let own = |load| self.measure.as_ref().map_or(load, |of| status.without_spares(member, of, load));
         match self.parts.as_ref()?.get(member) {
-            Some(Part::Pods(load, unit)) if load.all().pods > 0 => {
+            Some(Part::Pods(load, unit)) if own(*load).all().pods > 0 => {
                 let goal = PodGoal { each: self.target, unit: *unit, tolerance };
-                goal.by_pods(resized(*load, i128::from(count) - i128::from(replicas)), count).ok()
+                goal.by_pods(resized(own(*load), i128::from(count) - i128::from(replicas)), count).ok()
             }
             Some(Part::Value(value)) => Some(scale.by_value_per_replica(*value, self.target)),
             Some(Part::Pods(..)) | None if replicas == 0 => Some(scale.by_value_per_replica(0, self.target)),
@@ -116,7 +155,7 @@ impl MetricParts {
 }
 
 /// The same usage on `change` more pods. Those that are not ready are the first to go.
-fn resized(load: Load, change: i128) -> Load {
+pub(super) fn resized(load: Load, change: i128) -> Load {
     let with = |group: Group, pods: i128| Group {
         pods,
         requests: (group.requests * pods).checked_div(group.pods).unwrap_or_default(),
@@ -153,7 +192,8 @@ impl Pass<'_> {
                 memory.need = None;
             } else if memory.need.is_none() && had_needs {
                 let stored = input.before.member(&row.name).and_then(|before| before.needed);
-                memory.need = stored.or(row.replicas).map(Need::new);
+                let own = row.replicas.map(|count| count - input.before.spares_among(&row.name, count));
+                memory.need = stored.or(own).map(Need::new);
             }
         }
         match &input.autoscaler {
@@ -218,6 +258,7 @@ impl Pass<'_> {
     }
 
     fn take_reading(&mut self, hpa: &Hpa, reading: &Reading, readings: &mut Readings) {
+        readings.learn_idle_usage(reading, self.input.before);
         let metrics = self.metrics_that_count(reading, readings);
         if !readings.gives_needs {
             return;
@@ -226,17 +267,22 @@ impl Pass<'_> {
         readings.can_wake = hpa.min_replicas == 0 && parts.any(|part| matches!(part, Part::Value(_)));
         for ((member, row), memory) in self.input.members.iter().zip(&self.rows).zip(&mut self.memories) {
             let Some(replicas) = member.found().map(|found| found.replicas) else { continue };
+            let replicas = replicas - self.input.before.spares_among(&member.name, replicas);
             let need = memory.need.get_or_insert_with(|| Need::new(replicas));
             let should_run =
                 replicas > 0 || self.input.follows_load() && self.input.part_of_total(member).is_some();
             let least = u32::from(should_run && !readings.can_wake);
             let current = if row.state == State::Conflict { replicas } else { need.count.max(least) };
             let propose = |metric: &MetricParts, count| {
-                metric.proposal(&member.name, replicas, count, hpa.behavior.tolerance)
+                metric.proposal((&member.name, self.input.before), replicas, count, hpa.behavior.tolerance)
             };
             let proposals: Vec<_> = metrics.iter().map(|metric| propose(metric, current)).collect();
             need.wanted =
                 proposals.iter().flatten().map(|proposal| proposal.wanted).max().unwrap_or(need.wanted);
+            let asks_most =
+                |proposal: &Option<Proposal>| proposal.as_ref().is_some_and(|it| it.wanted == need.wanted);
+            need.is_forecast =
+                metrics.iter().zip(&proposals).all(|(metric, it)| metric.is_forecast || !asks_most(it));
             let counts = metrics.iter().zip(proposals).map(|(metric, proposal)| {
                 // Fixed weights never give it its need, so that must not stand above a count that would do.
                 let would_do = !self.input.follows_load()

@@ -79,8 +79,10 @@ impl Pass<'_> {
                 shares.assigned[index].saturating_sub(shares.plain[index]),
                 row.load_part.unwrap_or_default(),
             );
-            let beyond_share = row.min_replicas.and(row.replicas).unwrap_or_default().saturating_sub(share);
-            let reasons: [(bool, &dyn Fn() -> String); 12] = [
+            let planned = self.counts[index] - share;
+            let beyond_share =
+                row.min_replicas.and(row.replicas).unwrap_or_default().saturating_sub(row.count());
+            let reasons: [(bool, &dyn Fn() -> String); 13] = [
                 (self.is_contested(index), &|| {
                     format!(
                         "someone else keeps changing its {}",
@@ -90,6 +92,7 @@ impl Pass<'_> {
                 (rule.weight == 0, &|| {
                     if row.drained.is_some() { "it is drained" } else { "its weight is 0" }.into()
                 }),
+                (planned > 0 && self.input.mode != Mode::Write, &|| format!("it would keep {planned} spare")),
                 (beyond_share > 0, &|| format!("its own autoscaler runs {beyond_share} more")),
                 (share == rule.floor && share > 0, &|| "at its minReplicas".into()),
                 (share == rule.cap, &|| "at its maxReplicas".into()),
@@ -187,19 +190,19 @@ impl Pass<'_> {
         total: &Total,
         shares: &Shares,
         has_weights: bool,
-        unfollowed: Option<&str>,
+        (unfollowed, lack_of_spares): (Option<&str>, Option<String>),
     ) -> Verdict {
         let Self { input, rows, memories, .. } = self;
         let in_state = |reason, state| self.naming(reason, &|_, row| row.state == state);
-        let unwritten = rows.iter().zip(&input.members).filter(|(row, member)| {
+        let unwritten = rows.iter().zip(&input.members).zip(&self.counts).filter(|((row, member), count)| {
             let is_set = |found: &Found| {
                 !found.is_writing
-                    && found.setting() == found.setting_for(row.assigned)
+                    && found.setting() == found.setting_for(**count)
                     && found.replicas >= found.setting()
             };
             row.state.is_managed() && !member.found().is_some_and(is_set)
         });
-        let unwritten: Vec<_> = unwritten.map(|(row, _)| &row.name).collect();
+        let unwritten: Vec<_> = unwritten.map(|((row, _), _)| &row.name).collect();
         let troubles = [
             self.obstacle(),
             in_state("Refused", State::Refused),
@@ -231,6 +234,7 @@ impl Pass<'_> {
                 "Unplaced",
                 &format!("no member can take {} of the replicas", shares.unplaced),
             ),
+            lack_of_spares.map(|why| Verdict::not_ready("NoSpare", why)),
             self.naming("Imbalanced", &|index, _| {
                 memories[index].hot_since.is_some_and(|since| since + IMBALANCE.1 <= input.now)
             }),

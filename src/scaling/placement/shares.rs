@@ -3,6 +3,7 @@
 use super::State;
 use super::divide::{Constraints, divide};
 
+#[derive(Clone, Copy)]
 pub(super) struct Candidate {
     pub constraints: Constraints,
     pub state: State,

@@ -36,6 +36,11 @@ pub struct Status {
     /// The part of the total that no member can take.
     #[schemars(with = "Option<i32>")]
     pub unplaced_replicas: Option<u32>,
+    /// The replicas that run beyond the total, for the loss of a member or a group.
+    #[schemars(with = "Option<i32>")]
+    pub spare_replicas: Option<u32>,
+    /// With spares: what a pod has been seen to use merely by running. That much of each spare's usage is not load.
+    pub idle_usage: Option<Vec<IdleUsage>>,
     /// For autoscalers, which need one. It matches no pod.
     pub selector: Option<String>,
     /// The first members' shares, in a line.
@@ -60,6 +65,10 @@ pub struct MemberStatus {
     /// Its share of the total.
     #[schemars(with = "i32")]
     pub assigned: u32,
+    /// What it runs beyond its share, for the loss of other members.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub spare: Option<u32>,
     /// The target's count there, as last seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]
@@ -102,6 +111,15 @@ pub struct MemberStatus {
     pub message: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IdleUsage {
+    /// One of this workload's own, with its container or selector if it has one.
+    pub metric: String,
+    /// In thousandths of a core, or of the metric's unit.
+    pub per_pod: i64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum State {
     Active,
@@ -137,6 +155,11 @@ impl State {
 }
 
 impl MemberStatus {
+    /// Its share and its spares.
+    pub fn count(&self) -> u32 {
+        self.assigned.saturating_add(self.spare.unwrap_or(0))
+    }
+
     /// Its share has gone to the others, though its pods may still run.
     pub fn is_replaced(&self) -> bool {
         self.state == State::FailedOver
@@ -162,14 +185,19 @@ impl Status {
     #[must_use]
     pub fn decided(
         self,
-        Decision { total, is_in_force, is_seeded_with_zero, follows_load, members, unplaced, .. }: &Decision,
+        Decision {
+            total, is_in_force, is_seeded_with_zero, follows_load, members, unplaced, idle_usage, ..
+        }: &Decision,
     ) -> Self {
         let ready =
             members.iter().filter(|member| member.state.is_seen()).map(|member| member.ready_replicas);
-        let shares = members
-            .iter()
-            .filter(|member| member.assigned > 0)
-            .map(|member| format!("{}={}", member.name, member.assigned));
+        let shares = members.iter().filter(|member| member.count() > 0).map(
+            |MemberStatus { name, assigned, spare, .. }| match spare {
+                Some(spare) => format!("{name}={assigned}+{spare}"),
+                None => format!("{name}={assigned}"),
+            },
+        );
+        let spares = members.iter().filter_map(|member| member.spare).reduce(u32::saturating_add);
         Self {
             // An HPA proposes this very number while within its tolerance, so it must not be a count of pods.
             replicas: *total,
@@ -178,6 +206,8 @@ impl Status {
             seeded_with_zero: is_seeded_with_zero.then_some(true),
             ready_replicas: Some(ready.fold(0, u32::saturating_add)),
             unplaced_replicas: Some(*unplaced),
+            spare_replicas: spares,
+            idle_usage: Some(idle_usage.clone()).filter(|all| !all.is_empty()),
             shares: Some(list_within(shares.collect::<Vec<_>>().iter(), ",", SHARES_SIZE)),
             members: members.clone(),
             ..self

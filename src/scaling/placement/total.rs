@@ -21,7 +21,9 @@ impl Pass<'_> {
         let (input, before) = (self.input, self.input.before);
         let is_writing = input.mode == Mode::Write;
         let seen = || self.rows.iter().filter(|row| row.state.is_seen());
-        let running = sum(seen().filter_map(|row| row.replicas));
+        let running =
+            sum(seen()
+                .filter_map(|row| row.replicas.map(|count| count - before.spares_among(&row.name, count))));
         let was_zero = before.seeded_with_zero == Some(true);
         // A tool that applies the spec may remove the total. One that was only tried out does not come back.
         let last = before.replicas.filter(|_| is_writing && before.in_force == Some(true));

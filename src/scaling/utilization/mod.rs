@@ -8,12 +8,13 @@ use std::sync::Arc;
 pub use member::{Measurement, SampledPod, counts};
 pub use propose::{PodGoal, Unit};
 
+use super::hpa::Measure;
 use super::placement::{MemberStatus, State, Status};
 use crate::base::quantity::Quantity;
 use crate::base::text::list_within;
 use crate::base::timestamp::Timestamp;
 use crate::model::answer::custom::{About, List};
-use crate::model::answer::{Group, Items, Load, Sample};
+use crate::model::answer::{Answer, Group, Items, Load, Sample};
 use crate::model::merge::{Held, MergeError, Outcome, Report, Tally};
 use crate::model::query::OnFailure;
 
@@ -58,7 +59,9 @@ fn cover_running_pods(reports: &mut [Report], status: &Status, now: Timestamp) {
     let known = known.fold(Group::default(), |sum, (load, _)| sum + load.all());
     for Report { member, outcome } in reports {
         let running = i128::from(status.member(member).map_or(0, |member| match member.replicas {
-            _ if member.state.is_seen() => member.ready_replicas,
+            _ if member.state.is_seen() => {
+                member.ready_replicas - status.spares_among(&member.name, member.ready_replicas)
+            }
             Some(_) => member.ready_replicas.min(member.assigned),
             None => member.assigned,
         }));
@@ -75,6 +78,19 @@ fn cover_running_pods(reports: &mut [Report], status: &Status, now: Timestamp) {
                 *held = Some(Held { answer, age: std::time::Duration::ZERO });
             }
             _ => {}
+        }
+    }
+}
+
+/// Makes each member's load the one that its share alone would have.
+pub fn leave_out_spares(reports: &mut [Report], status: &Status, measure: &Measure) {
+    for Report { member, outcome } in reports.iter_mut().filter(|_| status.spare_replicas.is_some()) {
+        if let Outcome::Answered(answer) | Outcome::Failed(_, Some(Held { answer, .. })) = outcome
+            && let Some((load, at)) = answer.items.load()
+        {
+            let items = Items::Load(Box::new((status.without_spares(member, measure, load), at)));
+            *answer =
+                Arc::new(Answer { items, coverage: answer.coverage, warnings: answer.warnings.clone() });
         }
     }
 }

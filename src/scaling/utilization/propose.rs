@@ -26,7 +26,7 @@ impl Unit {
     }
 
     /// For so many pods like those that are counted, of which there are some.
-    fn total(self, load: &Load, pods: i128) -> i128 {
+    pub(in crate::scaling) fn total(self, load: &Load, pods: i128) -> i128 {
         match self {
             Self::Percent => pods * (load.usage * 100 / load.counted.requests).min(1 << 40) * 1000,
             Self::Amount => load.usage.saturating_mul(pods) / load.counted.pods.max(1),

@@ -1,6 +1,7 @@
 //! Logs and Prometheus metrics. Every label takes its values from a fixed set, from members' names, or from
 //! a bounded list of the tenants that have met a limit.
 
+mod forecasts;
 mod limits;
 pub mod logging;
 mod process;
@@ -16,6 +17,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+pub use forecasts::ForecastState;
 pub use limits::LimitState;
 pub use state::{CertificateExpiry, FleetState, Leader};
 pub use workloads::WorkloadState;

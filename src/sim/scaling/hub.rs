@@ -33,6 +33,7 @@ pub struct Hub {
     pub failover_after: Option<Duration>,
     /// It has `memberAutoscalers: Floor`.
     pub sets_minimums: bool,
+    pub spare: Option<placement::Spare>,
     pub total: u32,
     pub status: Status,
     /// `None` while no replica of the server runs.
@@ -63,6 +64,7 @@ impl Hub {
             follows_load: true,
             sample_interval: None,
             sets_minimums: false,
+            spare: None,
             failover_after: Some(Duration::from_mins(1)),
             total: members.iter().map(|member| member.replicas).sum(),
             status: Status::default(),
@@ -154,7 +156,13 @@ impl Hub {
             let parts = self.measure(hpa, members, clock, |_, reports| {
                 Some(MetricParts::of_pods(&reports, Unit::Percent))
             });
-            let metrics = vec![MetricParts { name: "cpu".into(), target: goal(hpa).each, parts }];
+            let metrics = vec![MetricParts {
+                name: "cpu".into(),
+                measure: Some(Measure::Utilization(Resource::Cpu, None)),
+                is_forecast: false,
+                target: goal(hpa).each,
+                parts,
+            }];
             // A reading is as likely to come before a member's own HPA would sync as after, so the two are made to meet.
             let due = clock.second + SYNC_SECONDS - (clock.second - SYNC_DELAY) % SYNC_SECONDS;
             (self.last_pass, self.reading) =
@@ -179,6 +187,7 @@ impl Hub {
             older_workload: None,
             is_dropped: false,
             is_drained: false,
+            group: None,
             load: window
                 .mean(0, STABLE_WINDOW, Average::Linear)
                 .zip(window.last_sampled())
@@ -198,6 +207,7 @@ impl Hub {
                 hpa: Arc::new(hpa.clone()),
                 reading: self.reading.as_ref().map(|(reading, _)| Arc::clone(reading)),
             }),
+            spare: self.spare.as_ref(),
             unknown_names: Vec::new(),
             members: all
                 .map(|member| if self.sets_minimums { member.under_floor() } else { member })

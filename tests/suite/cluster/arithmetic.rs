@@ -19,7 +19,8 @@ struct Case {
 
 fn cases() -> Vec<Case> {
     let each = |value| json!({"type": "AverageValue", "averageValue": value});
-    let pods = |name| json!({"type": "Pods", "pods": {"metric": {"name": name}, "target": each("10")}});
+    let summed = json!({"matchLabels": {"fleetmetrics.dev/merge": "sum"}});
+    let pods = |name| json!({"type": "Pods", "pods": {"metric": {"name": name, "selector": summed}, "target": each("10")}});
     let cpu = |target: &Value| json!({"type": "Resource", "resource": {"name": "cpu", "target": target}});
     let (half, whole) =
         (json!({"type": "Utilization", "averageUtilization": 50}), json!({"type": "Value", "value": "35"}));
@@ -36,9 +37,9 @@ fn cases() -> Vec<Case> {
         ("settled", pods("settled"), 3, 4, everyones),
         ("starting", pods("starting"), 4, 36, everyones),
         ("podless", pods("podless"), 0, 3, Some("needs pods on the hub, and fails")),
-        ("mean", cpu(&each("10m")), 3, 6, everyones),
-        ("used", cpu(&half), 3, 6, everyones),
-        ("warming", cpu(&half), 4, 47, everyones),
+        ("mean", cpu(&each("10m")), 3, 6, None),
+        ("used", cpu(&half), 3, 6, None),
+        ("warming", cpu(&half), 4, 47, None),
     ]
     .map(|(name, metric, hub_pods, replicas, warning)| Case { name, metric, hub_pods, replicas, warning })
     .into()
@@ -89,19 +90,22 @@ async fn explain_foretells_the_real_controllers_count_for_each_type_of_metric_an
         Adapter { custom_versions: vec![], ..Adapter::default() }.with_external("lag", Value::Null, "70");
     let (hub, _provider) = Cluster::with_adapter(&lab, theirs).await;
     let mut hub = hub.into_hub(&lab).await;
+    let uid = hub.uid().await;
+    east.edit(|adapter| adapter.uid = uid);
     let server =
         hub.serve(&lab, &[&lab.set_members(&[lab.context("east", &east), lab.context("idle", &idle)])]).await;
     hub.kubectl("apply -f apiservice/optional/resource-metrics.yaml").await;
     tokio::join!(hub.register(&lab, &server), create(&hub, &cases));
 
     let as_admin = format!("--kubeconfig={}", hub.path("kubeconfig").display());
-    for Case { name, replicas, warning, .. } in &cases {
+    for Case { name, replicas, warning, metric, .. } in &cases {
         let shown = run(&["explain", &format!("hpa/{name}"), &as_admin]).await.unwrap();
         let outcome =
             if *replicas == 3 { "stays at 3 ".into() } else { format!("goes from 3 to {replicas} ") };
         assert!(shown.contains(&outcome), "{shown}");
         assert!(warning.map_or(!shown.contains("Warning"), |text| shown.contains(text)), "{shown}");
-        assert_eq!(shown.contains("none is expected of them: idle\n"), *name != "foreign", "{shown}");
+        let is_fleets = metric["type"] == "Object" || metric["type"] == "Pods";
+        assert_eq!(shown.contains("none is expected of them: idle\n"), is_fleets, "{shown}");
     }
     hub.run_only("horizontal-pod-autoscaler-controller");
     for Case { name, replicas, .. } in &cases {

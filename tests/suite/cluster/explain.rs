@@ -15,7 +15,7 @@ fn metrics() -> Value {
             "describedObject": {"apiVersion": "networking.k8s.io/v1beta1", "kind": "Ingress", "name": "front"},
             "metric": {"name": "latency", "selector": {"matchLabels": {"fleetmetrics.dev/merge": "max"}}},
             "target": {"type": "Value", "value": "1"}}},
-        {"type": "Pods", "pods": {"metric": {"name": "rps"}, "target": average}},
+        {"type": "Pods", "pods": {"metric": {"name": "rps", "selector": {"matchLabels": {"fleetmetrics.dev/merge": "sum"}}}, "target": average}},
         {"type": "External", "external": {"metric": {"name": "Lag"}, "target": average}},
         {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}}},
     ])
@@ -55,6 +55,8 @@ async fn explain_shows_each_type_of_metric_and_its_traps_with_the_callers_rights
         )
     };
     let (east, west, hub) = (member("30"), member("40"), Cluster::hub(&lab).await);
+    let uid = hub.uid().await;
+    west.edit(|adapter| adapter.uid = uid);
     let server =
         hub.serve(&lab, &[&lab.set_members(&[lab.context("east", &east), lab.context("west", &west)])]).await;
     hub.kubectl("apply -f apiservice/optional/external-metrics.yaml").await;
@@ -86,10 +88,10 @@ async fn explain_shows_each_type_of_metric_and_its_traps_with_the_callers_rights
         "web-0 sum 70",
         "Warning: same-named pods in several members are summed",
         "lag sum 70",
-        "web-0 west 40m 57%",
-        "Warning: a Resource metric gets every member's pods, not only the hub's",
+        "web-0 west 40m 100%",
     ];
     assert_rows(&shown, &rows);
+    assert!(!shown.contains("a Resource metric gets every member's pods"), "{shown}");
     assert!(shown.contains("held: answered 503") && !shown.contains('\x1b'), "{shown}");
     assert!(east.seen("/rps").last().unwrap().url.ends_with("labelSelector=app%3Dweb"));
 

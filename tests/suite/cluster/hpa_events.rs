@@ -28,13 +28,20 @@ impl Cluster {
         until("the Events", async || self.hpa_events().await, |found| found == wanted).await;
     }
 
+    /// An adapter that has it is taken for this cluster's.
+    pub async fn uid(&self) -> Option<String> {
+        self.get("/api/v1/namespaces/kube-system").await.json()["metadata"]["uid"].as_str().map(str::to_owned)
+    }
+
     async fn hpa_watches(&self) -> u64 {
         self.metric(&["apiserver_longrunning_requests{", "resource=\"horizontalpodautoscalers\""]).await
     }
 }
 
 fn pods_metric() -> Value {
-    json!({"type": "Pods", "pods": {"metric": {"name": "rps"}, "target": {"type": "AverageValue", "averageValue": "1"}}})
+    // With no option of ours, it would be for the hub's pods alone.
+    let metric = json!({"name": "rps", "selector": {"matchLabels": {"fleetmetrics.dev/merge": "sum"}}});
+    json!({"type": "Pods", "pods": {"metric": metric, "target": {"type": "AverageValue", "averageValue": "1"}}})
 }
 
 #[tokio::test]

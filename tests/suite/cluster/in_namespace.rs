@@ -179,7 +179,7 @@ async fn both_kinds_of_scrape_sample_ready_pods_through_the_pod_proxy() {
 }
 
 /// Makes it the Service `kube-public/NAME`. The proxy wants a pod behind each address.
-async fn add_prometheus(cluster: &Cluster, name: &str, host: u8, depth: u64) -> Prometheus {
+async fn add_service(cluster: &Cluster, name: &str, host: u8) -> SocketAddr {
     let address = Ipv4Addr::new(192, 0, 2, host);
     add_pod(cluster, name, "kube-public", address, "True").await;
     let metadata = json!({"name": name, "namespace": "kube-public"});
@@ -194,11 +194,15 @@ async fn add_prometheus(cluster: &Cluster, name: &str, host: u8, depth: u64) -> 
                    "subsets": [{"addresses": [{"ip": address, "targetRef": pod}], "ports": ports}]}),
         ])
         .await;
+    (address, PORT).into()
+}
+
+async fn add_prometheus(cluster: &Cluster, name: &str, host: u8, depth: u64) -> Prometheus {
     let series = [("default", "a", 10), ("default", "b", depth), ("other", "a", 1000)];
     let series = series.map(|(namespace, queue, value)| {
         (format!("depth{{namespace=\"{namespace}\",queue=\"{queue}\"}}"), value)
     });
-    Prometheus::start((address, PORT).into(), &series, unix_now()).await
+    Prometheus::start(add_service(cluster, name, host).await, &series, unix_now()).await
 }
 
 async fn grant_prometheus(cluster: &Cluster, service: &str) {
@@ -285,4 +289,62 @@ async fn promql_reaches_each_members_prometheus_through_the_service_proxy() {
         .get(&served("total", "stable"))
         .await
         .assert_warned("70", &["west is held", "Prometheus answered 404"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a Kubernetes control plane, Prometheus and VictoriaMetrics in a network namespace: run tests/run"]
+async fn a_rise_is_foreseen_from_the_history_in_prometheus_and_in_victoria_metrics() {
+    let lab = Lab::new();
+    let (hub, west) = tokio::join!(Cluster::hub(&lab), Cluster::start(&lab.pki));
+    hub.kubectl("delete apiservices -l app.kubernetes.io/name=fleet-metrics").await;
+    let addresses = tokio::join!(add_service(&hub, "prometheus", 22), add_service(&west, "prometheus", 23));
+    // Each hour the load goes from 100 to 400 for ten minutes, which is next in eight.
+    let now = unix_now() / 60;
+    let samples = |series, size: u64| {
+        (now - 15 * 60..=now).map(move |minute| {
+            (series, size * if (minute + 6000 - now - 8) % 60 < 10 { 4 } else { 1 }, minute * 60)
+        })
+    };
+    let all =
+        || samples(r#"load{namespace="default"}"#, 100).chain(samples(r#"load{namespace="bank"}"#, 9000));
+    let text: Vec<_> = all().map(|(series, value, time)| format!("{series} {value} {time}\n")).collect();
+    let (_prometheus, victoria) = tokio::join!(
+        Prometheus::backfilled(addresses.0, text.concat()),
+        Prometheus::victoria_metrics(addresses.1)
+    );
+    victoria.import(all()).await;
+    victoria.until_sample("last_over_time(load{namespace='default'}[5m])", 100.0).await;
+    let members = lab.set_members(&[hub.join(&lab, "east", &[]).await, west.join(&lab, "west", &[]).await]);
+    for cluster in [&hub, &west] {
+        grant_prometheus(cluster, "kube-public/prometheus:9090").await;
+    }
+
+    let server = hub.serve(&lab, &[&members, "--prometheus-service=kube-public/prometheus:9090"]).await;
+    let forecast = json!({"forecast": {"ahead": "10m"}});
+    let source = |query| json!({"prometheus": {"query": query}});
+    hub.apply(&[
+        fleet_metric("hourly", &[&source("last_over_time(load[5m])"), &forecast]),
+        fleet_metric("flat", &[&source("scalar(count(last_over_time(load[5m])))"), &forecast]),
+    ])
+    .await;
+    let is_foreseen = |reply: &Reply| {
+        reply.code == 200
+            && (640..=800).contains(&(reply.values().parse::<Quantity>().unwrap().thousandths() / 1000))
+    };
+    server.until(&served("hourly", "forecast"), is_foreseen).await;
+    server.until_whole(&served("hourly", "stable"), "200").await;
+    server.until_metric("fleet_metrics_forecasts{state=\"idle\"}", Some(2.0)).await;
+    server.until_whole(&served("flat", "forecast"), "2").await;
+    // Eight pages for each of two metrics in two members.
+    assert_eq!(server.metric("fleet_metrics_range_queries_total{result=\"done\"}").await, Some(32.0));
+    let has_pattern = |reply: &Reply| reply.text.matches(r#""pattern":"hourly""#).count() == 2;
+    hub.until(&format!("{OBJECTS}/hourly"), has_pattern).await;
+
+    let unfounded = fleet_metric("jobs", &[&super::fleet_metric::jobs_source(), &forecast]).to_string();
+    assert!(
+        hub.kubectl_with(&["apply", "-f", "-"], &unfounded)
+            .await
+            .unwrap_err()
+            .contains("needs the source prometheus")
+    );
 }

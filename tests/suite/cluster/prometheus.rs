@@ -31,12 +31,18 @@ pub fn unix_now() -> u64 {
 impl Prometheus {
     /// Each series has a sample every 15 s, and rises by 1 each time, to its value at `end`.
     pub async fn start(address: SocketAddr, series: &[(String, u64)], end: u64) -> Self {
-        let (directory, mut text) = (TempDir::new().unwrap(), String::new());
+        let mut text = String::new();
         for (name, last) in series {
             for age in (0..=*last.min(&40)).rev() {
                 writeln!(text, "{name} {} {}", last - age, end - 15 * age).unwrap();
             }
         }
+        Self::backfilled(address, text).await
+    }
+
+    /// Each line of `text` is a series, a value and a time.
+    pub async fn backfilled(address: SocketAddr, text: String) -> Self {
+        let directory = TempDir::new().unwrap();
         std::fs::write(directory.path().join("samples"), text + "# EOF\n").unwrap();
         std::fs::write(directory.path().join("prometheus.yml"), "{}").unwrap();
         let command = |program| {
@@ -81,6 +87,11 @@ impl Prometheus {
             .body(Bytes::from(lines.collect::<Vec<_>>().concat()));
         assert!(self.client.send(&request.unwrap()).await.unwrap().status().is_success());
         send(&self.client, "GET", "/internal/force_flush", &[]).await.unwrap();
+    }
+
+    pub async fn until_sample(&self, expression: &str, value: f64) {
+        let sample = async || self.sample(expression, unix_now() + 60).await;
+        until("the samples", sample, |seen| *seen == Ok(Some(value))).await.unwrap();
     }
 
     /// The sample that a FleetMetric would take, or the status of a reply that has none.

@@ -166,6 +166,7 @@ async fn a_new_leader_finishes_the_work_and_sweeps_a_member_that_was_away() {
     let second = hub.serve(&lab, &flags).await;
     hub.apply(&["deleted", "deselected", "kept"].map(with_vpa)).await;
     west.until_vpas(&["deleted", "deselected", "kept"]).await;
+    hub.until_vpas(&["deleted", "deselected", "kept"]).await;
 
     let uid = async || hub.get(&format!("{VPAS}/kept")).await.json()["metadata"]["uid"].take();
     let before = uid().await;

@@ -14,6 +14,7 @@ struct Rig {
 impl Rig {
     fn new(on_failure: OnFailure, expect: Expect, rule: MergeRule) -> Self {
         let plan = Plan {
+            forecast: None,
             source: SampleSource::Query(Query::from_url(Api::Custom, "nodes/n/heat").unwrap().into()),
             members: crate::base::selector::Selector::default(),
             stable_window: 60 * SECOND,

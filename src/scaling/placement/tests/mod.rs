@@ -1,5 +1,6 @@
 mod minimums;
 mod needs;
+mod spares;
 mod stuck;
 
 use super::*;
@@ -15,6 +16,7 @@ struct Rig {
     failover_after: Option<Duration>,
     mode: Mode,
     sets_minimums: bool,
+    spare: Option<Spare>,
     weights: Weights,
     autoscaler: Option<Autoscaler>,
     are_sources_loaded: bool,
@@ -49,6 +51,7 @@ impl Rig {
             load: None,
             is_dropped: false,
             is_drained: false,
+            group: None,
         };
         let mut rig = Self {
             members: ["east", "south", "west"].into_iter().zip(counts).map(member).collect(),
@@ -56,6 +59,7 @@ impl Rig {
             failover_after: Some(MINUTE),
             mode: Mode::Write,
             sets_minimums: false,
+            spare: None,
             weights: Weights::Plain,
             autoscaler: None,
             are_sources_loaded: true,
@@ -80,6 +84,7 @@ impl Rig {
             mode: self.mode,
             weights: self.weights.clone(),
             autoscaler: self.autoscaler.clone(),
+            spare: self.spare.as_ref(),
             unknown_names: Vec::new(),
             members: self
                 .members

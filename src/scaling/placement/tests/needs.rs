@@ -23,6 +23,8 @@ impl Rig {
             .zip(queues)
             .filter_map(|(member, queue)| Some((member.name.clone(), part(queue?))));
         let metric = MetricParts {
+            measure: None,
+            is_forecast: false,
             name: "jobs".into(),
             target: Quantity::from_nanos(1_000_000_000),
             parts: Some(parts.collect()),

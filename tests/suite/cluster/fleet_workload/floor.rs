@@ -120,6 +120,7 @@ async fn members_keep_their_hpas_and_get_their_own_minimums_back_whatever_happen
     let spec = json!({"scaleTargetRef": {"name": "worker"}, "triggers": [{"type": "cron", "metadata": {}}]});
     west.cluster.apply(&[json!({"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"name": "worker"}, "spec": spec})]).await;
     hub.kubectl("delete hpa worker").await;
+    west.cluster.kubectl("scale deploy worker --replicas=8").await;
     hub.apply(&[super::workload("worker", &json!({"memberAutoscalers": "Floor"}))]).await;
     let scaled_object = "/apis/keda.sh/v1alpha1/namespaces/default/scaledobjects/worker";
     west.cluster.until(scaled_object, |reply| reply.json()["spec"]["minReplicaCount"] == 8).await;

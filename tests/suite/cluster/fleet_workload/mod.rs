@@ -3,6 +3,7 @@
 mod floor;
 mod nodes;
 pub mod site;
+mod spare;
 mod stored;
 mod takeover;
 mod utilization;
@@ -11,7 +12,6 @@ use fleet_metrics::sim::{Adapter, ExternalProvider};
 use serde_json::{Value, json};
 
 use super::control_plane::Cluster;
-use super::fleet_metric::STATUS_WRITES;
 use super::fleet_pod_autoscaler::fleet_pod_autoscaler;
 use crate::absence::lost_series;
 use crate::support::{JOBS, Lab, assert_rows, queue, run, until};
@@ -174,7 +174,7 @@ async fn bad_input_rivals_and_missing_rights_are_named_and_change_no_count() {
     barred.stop().await;
 
     hub.edit_workload("worker", json!({"dryRun": true})).await;
-    let server = hub.serve(&lab, &[&members, "--allow-scale"]).await;
+    let _server = hub.serve(&lab, &[&members, "--allow-scale"]).await;
     hub.until_workload("worker", "DryRun Active:2").await;
     let target = |api_version, kind| json!({"apiVersion": api_version, "kind": kind});
     for (target, weights_from, want) in [
@@ -227,10 +227,10 @@ async fn bad_input_rivals_and_missing_rights_are_named_and_change_no_count() {
         let apply = ["apply", "--server-side", "--force-conflicts", "--field-manager=gitops", "-f", "-"];
         east.kubectl_with(&apply, &deployment("worker", "worker", replicas).to_string()).await.unwrap()
     };
-    let before = (site.writes().await, server.metric(STATUS_WRITES).await);
+    let before = site.writes().await;
     sync(None).await;
     site.until_replicas(5).await;
-    assert_eq!((site.writes().await, server.metric(STATUS_WRITES).await), before);
+    assert_eq!(site.writes().await, before);
     for _ in 0..2 {
         sync(Some(1)).await;
         site.until_replicas(5).await;

@@ -64,8 +64,7 @@ async fn every_kind_of_metric_proposes_what_the_hpa_would_in_one_cluster() {
     // The hub is its own only member, so both kinds of HPA see the very same pods.
     let (cluster, adapter) = Cluster::with_adapter(&lab, adapter).await;
     let mut hub = cluster.into_hub(&lab).await;
-    let uid =
-        hub.get("/api/v1/namespaces/kube-system").await.json()["metadata"]["uid"].as_str().map(str::to_owned);
+    let uid = hub.uid().await;
     let custom = lab.member(Adapter { uid, selects_pods: true, ..Adapter::default() });
     let members =
         lab.set_members(&[hub.join(&lab, "hub", &["scale"]).await, lab.context("its-adapter", &custom)]);

@@ -151,7 +151,7 @@ async fn a_member_that_runs_a_share_stays(hub: &Cluster, east: &Cluster) {
     hub.until(path, |reply| reply.json()["status"]["shares"] == "east=2").await;
     assert_says(
         &hub.command(east, "leave east @").await.unwrap_err(),
-        &["default/web", "weight: 0", "--force"],
+        &["default/web", "drain east", "--force"],
     );
     assert_says(&hub.command(east, "leave east @ --force --dry-run").await.unwrap(), &["On the hub, remove"]);
     hub.kubectl("delete fleetworkload web").await;

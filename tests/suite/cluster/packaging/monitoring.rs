@@ -48,7 +48,11 @@ async fn the_alerts_and_the_dashboard_name_only_metrics_that_are_exported() {
         hub.serve(&lab, &[&lab.set_members(&[lab.context("east", &east)]), "--max-held-size=1"]).await;
     server.until_whole(JOBS, "30").await;
     let scrape = server.scrape().await;
-    let exported: BTreeSet<_> = scrape.lines().filter_map(|line| line.split(['{', ' ']).next()).collect();
+    // A workload's own gauges have no series here, where there is no workload.
+    let lines = scrape
+        .lines()
+        .map(|line| line.strip_prefix("# TYPE ").filter(|rest| rest.ends_with(" gauge")).unwrap_or(line));
+    let exported: BTreeSet<_> = lines.filter_map(|line| line.split(['{', ' ']).next()).collect();
 
     let mut rules = Vec::new();
     for file in ["alerts.yaml", "dashboard.json"] {
