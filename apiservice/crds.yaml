@@ -1240,7 +1240,8 @@ spec:
                       the same value are lost together.
                     maxLength: 317
                     nullable: true
-                    pattern: ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                    pattern: >-
+                      ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
                     type: string
                   percent:
                     description: How much of the total is to be ready after that loss. By default 100.

@@ -47,6 +47,23 @@ pub enum SelectorError {
 }
 
 impl Selector {
+    /// As in a spec.
+    pub fn to_object(&self) -> serde_json::Value {
+        let expression = |Requirement { key, operator, values }: &Requirement| {
+            let operator = match operator {
+                Operator::Exists => "Exists",
+                Operator::DoesNotExist => "DoesNotExist",
+                Operator::Equals | Operator::DoubleEquals | Operator::In => "In",
+                Operator::NotEquals | Operator::NotIn => "NotIn",
+                // A spec has none like these, so the API server refuses them.
+                Operator::GreaterThan => "Gt",
+                Operator::LessThan => "Lt",
+            };
+            serde_json::json!({"key": key, "operator": operator, "values": values})
+        };
+        serde_json::json!({"matchExpressions": self.0.iter().map(expression).collect::<Vec<_>>()})
+    }
+
     /// From the form that objects' specs use.
     pub fn from_object(selector: LabelSelector) -> anyhow::Result<Self> {
         let labels = selector

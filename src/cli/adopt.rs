@@ -52,5 +52,5 @@ pub(super) async fn run(flags: &Flags) -> anyhow::Result<()> {
     let adoption =
         adopt(fleet, &MemberFilter::by_labels(&flags.selector), &namespace, &flags.workload).await?;
     adoption.notes.iter().for_each(|note| tell(format_args!("note: {note}")));
-    Ok(std::io::stdout().write_all(adoption.to_yaml()?.as_bytes())?)
+    Ok(std::io::stdout().write_all(adoption.to_yaml(&flags.selector)?.as_bytes())?)
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::carry::{Adoption, reference};
+use crate::base::selector::Selector;
 use crate::base::text::printable;
 use crate::model::query::MEMBER_LABEL;
 use crate::model::{API_VERSION, WORKLOAD_KIND};
@@ -29,6 +30,8 @@ struct Manifest<S> {
 #[serde(rename_all = "camelCase")]
 struct WorkloadSpec<'a> {
     target_ref: &'a Target,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    member_selector: Option<Value>,
     member_autoscalers: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     placement: Vec<Placement>,
@@ -69,7 +72,8 @@ impl From<&MetricSpec> for TypeFirst {
 }
 
 impl Adoption {
-    pub fn to_yaml(&self) -> anyhow::Result<String> {
+    /// `selector` is the one that members were chosen by.
+    pub fn to_yaml(&self, selector: &Selector) -> anyhow::Result<String> {
         let Self { target, namespace, bounds, metrics, behavior, unscaled, members, notes } = self;
         let metadata = || json!({"name": target.name, "namespace": namespace});
         let fixed = |(member, count): &(String, u32)| Placement {
@@ -79,6 +83,7 @@ impl Adoption {
         };
         let spec = WorkloadSpec {
             target_ref: target,
+            member_selector: (!selector.is_empty()).then(|| selector.to_object()),
             member_autoscalers: "Floor",
             placement: unscaled.iter().map(fixed).collect(),
         };

@@ -17,7 +17,7 @@ fn adopted(hpas: &[MemberHpa], unscaled: &[(&str, u32)]) -> anyhow::Result<(Vec<
     let target = Target { api_version: "apps/v1".into(), kind: "Deployment".into(), name: "web".into() };
     let unscaled = unscaled.iter().map(|(member, count)| ((*member).to_owned(), *count)).collect();
     let adoption = Adoption::new(target, "shop", hpas, unscaled)?;
-    Ok((serde_saphyr::from_multiple(&adoption.to_yaml()?)?, adoption.notes.join("\n")))
+    Ok((serde_saphyr::from_multiple(&adoption.to_yaml(&<_>::default())?)?, adoption.notes.join("\n")))
 }
 
 fn cpu(percent: u32) -> Value {

@@ -4,12 +4,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::controllers::common::selector::LabelSelector;
+use crate::controllers::common::selector::{LABEL_KEY, LabelSelector};
 use crate::scaling::placement::Status;
 
 const FAILOVER: &str = r"^(never|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$";
 const API_VERSION: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[a-z0-9]+$";
-const LABEL_KEY: &str = r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$";
 const NAME: &str = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
 
 /// One replica count for a workload that runs in many members.

@@ -47,7 +47,11 @@ impl Pass<'_> {
             };
             let last_count = before.replicas.map(|replicas| replicas.max(before.count()));
             let rose_unseen = !was_seen && count > last_count && (follows_load || last_count.is_some());
-            let is_taken_over = is_resumed || follows_load && before.state == State::Conflict;
+            // Its own autoscaler has gone, and may have run more than its minimum.
+            let has_lost_autoscaler =
+                before.min_replicas.is_some() && row.min_replicas.is_none() && count > Some(before.count());
+            let is_taken_over =
+                is_resumed || has_lost_autoscaler || follows_load && before.state == State::Conflict;
             let has_failed_over = follows_load && row.state == State::FailedOver && before.state != row.state;
             let own = count.map(|count| count - input.before.spares_among(&member.name, count));
             let new =

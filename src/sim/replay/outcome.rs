@@ -158,7 +158,12 @@ impl Score {
     }
 
     pub fn pod_hours_text(self) -> String {
-        format!("{:.*}", usize::from(self.pod_hours < 100.0), self.pod_hours)
+        match self.pod_hours.round() {
+            ..100.0 => format!("{:.1}", self.pod_hours),
+            hours @ ..1e3 => hours.to_string(),
+            hours @ ..1e6 => format!("{},{:03}", (hours / 1e3).floor(), hours % 1e3),
+            hours => format!("{:.2} million", hours / 1e6),
+        }
     }
 }
 

@@ -80,3 +80,14 @@ fn a_minimum_that_keeps_being_put_back_is_contested() {
     }
     assert_eq!(rig.after(0), "4 4 4 Contested");
 }
+
+#[test]
+fn pods_that_an_autoscaler_ran_stay_for_the_window_when_it_is_deleted() {
+    let mut rig = Rig::with_hpas([4, 4, 4], [(1, 50); 3]);
+    rig.minimums();
+    rig.hpas_set([9, 4, 4]);
+    rig.minimums();
+    rig.found(0).rival = None;
+    assert_eq!([rig.after(1), rig.after(290)], ["9 4 4 Placed"; 2]);
+    assert_eq!(rig.after(10), "4 4 4 Moving");
+}

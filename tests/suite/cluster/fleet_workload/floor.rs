@@ -62,6 +62,13 @@ async fn members_keep_their_hpas_and_get_their_own_minimums_back_whatever_happen
     let members = lab.set_members(&[east.context.clone(), west.context.clone()]);
     let manifests = run(&["adopt", "deploy/worker", "-n", "default", &members]).await.unwrap();
     assert!(manifests.contains("minReplicas: 3\n  maxReplicas: 24\n"), "{manifests}");
+    let narrowed =
+        run(&["adopt", "deploy/worker", "-n=default", "-lfleetmetrics.dev/member!=west", &members])
+            .await
+            .unwrap();
+    let stored =
+        hub.kubectl_with(&["apply", "--dry-run=server", "-o=json", "-f", "-"], &narrowed).await.unwrap();
+    assert!(stored.contains(r#""operator": "NotIn""#) && stored.contains(r#""maxReplicas": 12"#), "{stored}");
     hub.kubectl_with(&["apply", "-f", "-"], &manifests).await.unwrap();
     hub.until_workload("worker", "Placed Active:5 Active:3").await;
     tokio::join!(east.until_minimum(5, Some("1")), west.until_minimum(3, Some("2")));
