@@ -35,19 +35,19 @@ async fn query_asks_members_directly_with_nothing_installed() {
     let want = "\
 OBJECT   MEMBER   VALUE   SHARE   AGE   STATE
 jobs     east     30      95%     0s    fresh
-jobs     west     1500m   5%      0s    fresh
+jobs     west     1.5     5%      0s    fresh
 -        north    -       -       -     missing: answered 503
 
 OBJECT   MERGE   VALUE
-jobs     sum     31500m
+jobs     sum     31.5
 
 Note: not serving custom.metrics.k8s.io: bare
 ";
     assert_eq!(query("svc/jobs queue_depth", &members).await.unwrap(), want);
-    assert_rows(&query("--external q --merge max", &members).await.unwrap(), &["q west 1500m", "q max 30"]);
+    assert_rows(&query("--external q --merge max", &members).await.unwrap(), &["q west 1.5", "q max 30"]);
     assert_rows(
         &query("node/n heat -l fleetmetrics.dev/member=west", &members).await.unwrap(),
-        &["n sum 1500m"],
+        &["n sum 1.5"],
     );
     assert_rows(
         &query("pods rps -n shop -l app=web", &members).await.unwrap(),
