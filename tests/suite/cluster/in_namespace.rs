@@ -259,7 +259,7 @@ async fn promql_reaches_each_members_prometheus_through_the_service_proxy() {
         ("deep", "topk(scalar(count(depth)) - 1, depth)", "50"),
     ];
     let failures = [
-        ("empty", "depth{namespace=~'other'}", "NoData", "no value in east, west"),
+        ("empty", "depth{queue='other'}", "NoData", "no value in east, west"),
         ("nan", "sum(depth) * 0 / 0", "CollectionFailed", "value is NaN"),
         ("broken", "sum(depth depth)", "CollectionFailed", "prometheus.query: this is not PromQL's syntax"),
     ];

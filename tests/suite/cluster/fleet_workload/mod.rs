@@ -87,7 +87,7 @@ async fn an_hpa_scales_deployments_in_two_members_through_a_failover_and_back() 
         &[
             "jobs sum 70",
             "queue_depth of Service/jobs asks for 7 replicas",
-            "east Active 5 5 5 5 it has 71% of the load",
+            "east Active 5 5 5 5 10 it has 71% of the load",
         ],
     );
     assert!(!explained.contains("Warning"), "{explained}");
