@@ -4,9 +4,24 @@ use std::collections::VecDeque;
 
 pub const MINUTES: usize = 28 * 1440;
 
-/// The latest first. NaN is a gap, which halves the size.
+/// The upper half of an `f32`, which is within 0.4% of it. NaN is a gap.
+#[derive(Clone, Copy)]
+struct Packed(u16);
+
+impl Packed {
+    fn new(load: Option<f32>) -> Self {
+        let bits = load.map_or(f32::NAN, |load| load.min(1e38)).to_bits();
+        Self((bits.saturating_add(1 << 15) >> 16) as u16)
+    }
+
+    fn get(self) -> Option<f32> {
+        Some(f32::from_bits(u32::from(self.0) << 16)).filter(|value| !value.is_nan())
+    }
+}
+
+/// The latest first.
 pub(super) struct History {
-    values: VecDeque<f32>,
+    values: VecDeque<Packed>,
     known: usize,
 }
 
@@ -19,10 +34,10 @@ impl Default for History {
 impl History {
     pub fn push(&mut self, load: Option<f32>) {
         if self.values.len() > MINUTES {
-            self.known -= usize::from(self.values.pop_back().is_some_and(|oldest| !oldest.is_nan()));
+            self.known -= usize::from(self.values.pop_back().and_then(Packed::get).is_some());
         }
         self.known += usize::from(load.is_some());
-        self.values.push_front(load.unwrap_or(f32::NAN));
+        self.values.push_front(Packed::new(load));
     }
 
     pub fn known(&self) -> usize {
@@ -30,7 +45,7 @@ impl History {
     }
 
     pub fn ago(&self, minutes: usize) -> Option<f32> {
-        self.values.get(minutes).copied().filter(|value| !value.is_nan())
+        self.values.get(minutes)?.get()
     }
 
     /// The highest value in the `length` minutes after the one that is `minutes` ago.

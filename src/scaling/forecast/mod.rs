@@ -77,7 +77,7 @@ pub struct Forecaster {
 
 impl Forecaster {
     /// A bound on its memory, in bytes.
-    pub const SIZE: usize = 176 << 10;
+    pub const SIZE: usize = 96 << 10;
 
     pub fn new(ahead: Ahead) -> Self {
         Self {
